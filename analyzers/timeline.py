@@ -1,0 +1,93 @@
+"""The form that every source's attribution takes: stretches of time, each with the blame for it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tfscope.recording.tables import Column
+from tfscope.report.findings import CATEGORIES, Category, Ledger, Where
+
+
+class Blame(NamedTuple):
+    category: Category
+    where: Where = Where()
+
+
+UNKNOWN = Blame("unattributed")
+Mix = Mapping[Blame, float]
+"""Shares that sum to 1."""
+Seconds = dict[Blame, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """Sorted, disjoint pieces of time. Piece i is shared out as `mixes[mix[i]]`; time between pieces is unknown."""
+
+    start_ns: Column
+    end_ns: Column
+    mix: Column
+    mixes: Sequence[Mix]
+
+    @classmethod
+    def empty(cls) -> Timeline:
+        nothing = np.empty(0, np.int64)
+        return cls(nothing, nothing, nothing, [])
+
+    def over(self, start_ns: Column | int, end_ns: Column | int) -> Seconds:
+        """Blame for one interval, or for sorted, disjoint intervals. It sums to their length."""
+        starts, ends = np.atleast_1d(start_ns), np.atleast_1d(end_ns)
+        if not len(starts):
+            return {}
+        near = slice(np.searchsorted(self.end_ns, starts[0], "right"), np.searchsorted(self.start_ns, ends[-1]))
+        inside = covered(starts, ends, self.start_ns[near], self.end_ns[near])
+        by_mix = np.bincount(self.mix[near], inside)
+        seconds: Seconds = defaultdict(float)
+        for mix in np.flatnonzero(by_mix):
+            mix_s = float(by_mix[mix]) / 1e9
+            for blame, share in self.mixes[mix].items():
+                seconds[blame] += mix_s * share
+        if unknown_ns := int((ends - starts).sum() - inside.sum()):
+            seconds[UNKNOWN] += unknown_ns / 1e9
+        return dict(seconds)
+
+
+def covered(starts: Column, ends: Column, query_starts: Column, query_ends: Column) -> Column:
+    """For each query interval, the nanoseconds of it that the sorted, disjoint intervals cover."""
+    if not len(starts):
+        return np.zeros(len(query_starts), np.int64)
+    before = np.concatenate([[0], np.cumsum(ends - starts)])
+
+    def up_to(times: Column) -> Column:
+        last = np.maximum(np.searchsorted(starts, times, "right") - 1, 0)
+        return before[last] + np.clip(times - starts[last], 0, ends[last] - starts[last])
+
+    return up_to(query_ends) - up_to(query_starts)
+
+
+def union(starts: Column, ends: Column) -> tuple[Column, Column]:
+    """Any intervals, merged into sorted, disjoint ones."""
+    if not len(starts):
+        return starts, ends
+    order = np.argsort(starts, kind="stable")
+    starts, reach = starts[order], np.maximum.accumulate(ends[order])
+    first = np.concatenate([[True], starts[1:] > reach[:-1]])
+    return starts[first], reach[np.append(first[1:], True)]
+
+
+def shares(seconds: Mapping[Blame, float]) -> Mix:
+    """Seconds as a mix. No seconds at all is unknown."""
+    total = sum(seconds.values())
+    return {blame: value / total for blame, value in seconds.items() if value > 0} if total > 0 else {UNKNOWN: 1.0}
+
+
+def ledger_of(seconds: Mapping[Blame, float]) -> Ledger:
+    """Seconds by category, with every category present."""
+    ledger: Ledger = dict.fromkeys(CATEGORIES, 0.0)
+    for blame, value in seconds.items():
+        ledger[blame.category] += value
+    return ledger

@@ -1,0 +1,1 @@
+"""Turn a live process or a saved file into Recording tables."""

@@ -1,0 +1,1 @@
+"""Runnable training jobs, and small traces recorded from them."""

@@ -1,0 +1,56 @@
+"""The `tfscope` program: gathers the commands, and turns bad input into one line and exit status 2."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import pkgutil
+import sys
+from typing import Annotated
+
+import typer
+
+from tfscope import __version__, commands
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tfscope {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Where did this TensorFlow job's time go, and what should I change?
+
+    Start with: tfscope run -- python train.py
+    """
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_options)
+    for module in pkgutil.iter_modules(commands.__path__):
+        if not module.name.startswith("_"):
+            importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main() -> None:
+    try:
+        build()(prog_name="tfscope")
+    except BrokenPipeError:  # `| head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        from tfscope.recording import InputError
+        from tfscope.report.text import printable
+
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}"
+        elif isinstance(error, InputError):
+            message = str(error)
+        else:
+            raise
+        print(f"tfscope: {printable(message)}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Record live processes: run the collectors and write what they yield to the store."""

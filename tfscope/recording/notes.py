@@ -1,0 +1,227 @@
+"""The Recording's small facts. Each is stored as JSON under its class name, so new fields need defaults."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Process:
+    """Which process a rank is. The newest note counts."""
+
+    pid: int = 0
+    host: str = ""
+    command: tuple[str, ...] = ()
+    mode: Literal["run", "attach", "passive", "file"] = "file"
+    """Only `run` saw the start-up, the warm-up and the shutdown."""
+    start_ns: int | None = None
+    """When observation began: the process's own start under `run`."""
+    cores: float | None = None
+    """What affinity and the cgroup's quota allow."""
+    memory_bytes: int | None = None
+    cpu_model: str | None = None
+    environment: dict[str, str] = field(default_factory=dict)
+    """Allow-listed variables only."""
+    rank: int | None = None
+
+
+@dataclass(frozen=True)
+class Ended:
+    """Observation stopped in good order."""
+
+    time_ns: int
+    job_ended: bool
+    exit_status: int | None = None
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something missing, skipped or assumed, for the report's warnings."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """What the probe saw of TensorFlow. The newest note counts."""
+
+    thread: int = 0
+    """The training thread, as in Samples.thread."""
+    versions: dict[str, str] = field(default_factory=dict)
+    gpus: int = 0
+    """GPUs that TensorFlow can use."""
+    asynchronous: bool = False
+    """Whether calls may return before their ops finish."""
+    settings: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Thread:
+    pid: int
+    id: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """A GPU that the job can see. `index` is the one used in Counters.device."""
+
+    index: int
+    name: str = ""
+    uuid: str = ""
+    memory_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class SourceLine:
+    """A line of the user's code that the recording cites."""
+
+    file: str
+    line: int
+    text: str
+    function: str | None = None
+    """The enclosing `def`, with lambdas and comprehensions folded into it."""
+    library: str | None = None
+    """What the statement calls, for when no library frame shows: `numpy`, `sleep`, `io`..."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place from which the training thread calls TensorFlow."""
+
+    id: int
+    kind: Literal["train", "model", "other", "input", "sync", "io", "trace"]
+    """`train` takes gradients or updates weights; `model` only reads them; `sync` fetches a value from the device."""
+    name: str
+    """The tf.function's name, or the API called."""
+    file: str | None = None
+    line: int | None = None
+    function: str | None = None
+    """With file and line, the innermost frame in the user's code."""
+    api: str | None = None
+    """The Keras method through which the user got here: `fit`, `predict`, `train_on_batch`..."""
+    eager: bool = False
+    jit: bool = False
+    reads_input: bool = False
+    """Whether the graph pulls from an iterator or queue, or runs Python, so that its time may be a wait."""
+    graph: str | None = None
+    """The `name` of its Graph note."""
+
+
+@dataclass(frozen=True)
+class Retrace:
+    """A tf.function was traced or compiled again."""
+
+    time_ns: int
+    site: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Loop:
+    """The outermost Python loop around steps: the job is still training while its stack is inside these lines."""
+
+    file: str
+    first_line: int
+    last_line: int
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A boundary that Keras or the public API announced."""
+
+    time_ns: int
+    kind: Literal["epoch_begin", "epoch_end", "loop_begin", "loop_end"]
+    epoch: int = 0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How long the pass that begins now will be, as far as the job knows."""
+
+    time_ns: int
+    kind: int
+    """A StepKind."""
+    steps: int | None = None
+    epochs: int | None = None
+
+
+@dataclass(frozen=True)
+class StepSource:
+    """Where the Steps table came from, when not from the probe."""
+
+    source: Literal["probe", "marker", "inferred", "log"]
+
+
+@dataclass(frozen=True)
+class Window:
+    """A trace window. The job was paused from `open_ns` to `start_ns`, and from `end_ns` to `closed_ns`."""
+
+    open_ns: int
+    start_ns: int
+    end_ns: int
+    closed_ns: int
+    path: str | None = None
+    """The XPlane, relative to the recording; None if the window failed."""
+    reason: str = ""
+    device_tracing: bool = True
+
+
+@dataclass(frozen=True)
+class Pause:
+    """The probe itself held up the training thread, outside any window."""
+
+    start_ns: int
+    end_ns: int
+
+
+@dataclass(frozen=True)
+class GraphNode:
+    name: str
+    type: str
+    inputs: tuple[str, ...] = ()
+    """Names of the nodes that it waits for, by data or control."""
+    calls: tuple[str, ...] = ()
+    """Keys of Graph.functions that it runs."""
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Graph:
+    """The dataflow of a traced function or a Session's fetches, without any tensor's value."""
+
+    name: str
+    nodes: tuple[GraphNode, ...]
+    functions: dict[str, tuple[GraphNode, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class DatasetStage:
+    """One tf.data transformation as the user built it, before TensorFlow's rewrites."""
+
+    kind: str
+    """The Python class without `Dataset`: `Map`, `ParallelMap`, `Batch`, `Shuffle`, `TensorSlice`..."""
+    parent: int | None = None
+    """Index of the stage that consumes it; None for the last."""
+    file: str | None = None
+    line: int | None = None
+    function: str | None = None
+    """The function that it maps or generates from."""
+    size: int | None = None
+    """Batch size, buffer size or parallelism, as the kind implies; -1 is AUTOTUNE."""
+    random: bool = False
+    """Whether its function may give another result next epoch."""
+    python: bool = False
+    """Whether its function runs Python, and so needs the GIL."""
+    cardinality: int | None = None
+    element_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A dataset over which the job made an iterator."""
+
+    time_ns: int
+    stages: tuple[DatasetStage, ...]

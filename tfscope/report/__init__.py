@@ -1,0 +1,84 @@
+"""The Report model: what a recording means, as frozen dataclasses that map one to one onto the JSON report.
+
+Times are seconds unless the name says otherwise, shares run from 0 to 1, and an unknown is None.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tfscope.report.findings import Category, Cause, Finding, Ledger, Where
+from tfscope.report.machine import Device, Layer, Op, PathNode, Stage
+from tfscope.report.progress import Progress
+from tfscope.report.speed import RankSummary, StepStats, Throughput
+
+SCHEMA = 1
+PHASES = ("startup", "warmup", "train", "eval", "between_epochs", "shutdown")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    category: Category | None
+    share: float | None
+    summary: str
+
+
+@dataclass(frozen=True)
+class Phase:
+    wall_s: float
+    steps: int
+    ledger: Ledger
+
+
+@dataclass(frozen=True)
+class Epoch:
+    index: int
+    wall_s: float
+    steps: int
+    ledger: Ledger
+
+
+@dataclass(frozen=True)
+class Fluctuation:
+    kind: Literal["none", "epoch_synchronised", "periodic", "trend", "shift", "insufficient_data"]
+    period_steps: float | None = None
+    period_epochs: float | None = None
+    p_value: float | None = None
+    slow_epochs: list[int] = field(default_factory=list)
+    cause: Finding | None = None
+    pattern: Literal["within_epoch", "whole_epochs", "epoch_levels"] | None = None
+    """Which kind of `epoch_synchronised`."""
+    effect: float | None = None
+    """How much longer the slow steps take than the fast ones: 0.3 is 30%."""
+    summary: str = ""
+
+
+@dataclass(frozen=True)
+class Report:
+    schema: int
+    wall_s: float
+    ledger: Ledger
+    host_libraries: dict[str, float]
+    phases: dict[str, Phase]
+    verdict: Verdict
+    steps: StepStats
+    epochs: list[Epoch]
+    throughput: Throughput
+    progress: Progress | None
+    devices: list[Device]
+    ops: list[Op]
+    layers: list[Layer]
+    pipeline: list[Stage]
+    critical_path: list[PathNode]
+    causes: list[Cause]
+    """The ledger's drill-down, largest first."""
+    findings: list[Finding]
+    what_if: dict[str, float | None]
+    fluctuation: Fluctuation
+    ranks: list[RankSummary]
+    environment: dict[str, str]
+    warnings: list[str]
+
+
+__all__ = ["PHASES", "SCHEMA", "Epoch", "Finding", "Fluctuation", "Phase", "Report", "Verdict", "Where"]

@@ -1,0 +1,82 @@
+"""Where time went, and what to do about it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
+from typing import Literal, get_args
+
+Category = Literal[
+    "input",
+    "host",
+    "compute",
+    "transfer",
+    "communication",
+    "compile",
+    "io",
+    "framework",
+    "blocked",
+    "profiler",
+    "unattributed",
+]
+CATEGORIES: tuple[Category, ...] = get_args(Category)
+Ledger = dict[Category, float]
+
+
+@dataclass(frozen=True)
+class Where:
+    """Whichever apply. The frame is the innermost in the user's own code."""
+
+    file: str | None = None
+    line: int | None = None
+    function: str | None = None
+    library: str | None = None
+    stage: str | None = None
+    op: str | None = None
+    rank: int | None = None
+
+    @property
+    def place(self) -> str | None:
+        """`train.py:25`."""
+        if self.file is None:
+            return None
+        name = PureWindowsPath(self.file).name  # splits on either kind of slash
+        return f"{name}:{self.line}" if self.line else name
+
+    def __str__(self) -> str:
+        code = f"{self.function} ({self.place})" if self.function and self.place else self.function or self.place
+        parts = [self.op, self.stage and f"the {self.stage} stage", code]
+        text = " in ".join(part for part in parts if part) or self.library or ""
+        return text if self.rank is None else f"{text} on rank {self.rank}".strip()
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One line of the ledger's drill-down."""
+
+    category: Category
+    where: Where
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Saving:
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    severity: Literal["problem", "info"]
+    category: Category
+    phase: str | None
+    seconds: float
+    share: float
+    where: Where
+    evidence: str
+    fix: str
+    saving_s: Saving | None = None
+    source: str | None = None
+    """The text of the line that `where` names."""

@@ -1,0 +1,27 @@
+"""How figures and users' text are written, wherever a report is shown."""
+
+from __future__ import annotations
+
+
+def printable(text: str) -> str:
+    """One line that a terminal will not act on: control characters are spelled out."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def duration(seconds: float) -> str:
+    """`42.1 ms`, `17.9 s`, `35 min`, `2.5 h`."""
+    size = abs(seconds)
+    if size == 0:
+        return "0 s"
+    if size < 1e-4:
+        return f"{seconds * 1e6:.1f} µs"
+    if size < 0.9995:
+        return f"{seconds * 1e3:.3g} ms"
+    if size < 300:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if size < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def counted(number: float, noun: str) -> str:
+    """`1 step`, `4,800 steps`."""
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
