@@ -1,0 +1,211 @@
+"""What the operating system knows of a job: who it is, and its CPU, disk and memory counters."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import socket
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Literal
+
+import psutil
+
+from tfscope.collectors.cgroup import Cgroup, read_fields, read_text
+from tfscope.recording.notes import Process
+from tfscope.recording.tables import Counters
+
+# Most specific launcher first: mpirun inside a Slurm allocation gives every rank the same SLURM_PROCID.
+RANK_VARIABLES = ("HOROVOD_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK")
+ALLOWED_VARIABLES = frozenset(
+    {*RANK_VARIABLES, "HOROVOD_SIZE", "HOROVOD_LOCAL_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"}
+    | {"PMI_SIZE", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_NTASKS", "SLURM_JOB_ID", "SLURM_CPUS_PER_TASK"}
+    | {"HOROVOD_FUSION_THRESHOLD", "HOROVOD_CYCLE_TIME", "NCCL_ALGO", "NCCL_P2P_DISABLE", "NCCL_IB_DISABLE"}
+    | {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS", "KMP_BLOCKTIME"}
+    | {"KMP_AFFINITY", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "TF_GPU_THREAD_MODE", "TF_GPU_THREAD_COUNT"}
+    | {"XLA_FLAGS", "TF_XLA_FLAGS", "TF_ENABLE_ONEDNN_OPTS", "TF_DETERMINISTIC_OPS", "TF_CUDNN_DETERMINISTIC"}
+    | {"TF_CUDNN_USE_AUTOTUNE", "TF_FORCE_GPU_ALLOW_GROWTH", "TF_GPU_ALLOCATOR", "TF_ENABLE_AUTO_MIXED_PRECISION"}
+    | {"TF_USE_LEGACY_KERAS", "KERAS_BACKEND", "NVIDIA_TF32_OVERRIDE", "NVIDIA_VISIBLE_DEVICES"}
+    | {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_LAUNCH_BLOCKING", "CUDA_MODULE_LOADING"}
+)
+TICKS_PER_S = os.sysconf("SC_CLK_TCK")
+PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+# Reading a file for each thread is the costly part of a poll, and TensorFlow starts several for each core.
+THREAD_READS_PER_S = 100
+# Fields of /proc/PID/stat, counted from the one after the command's name.
+_STATE, _MAJOR_FAULTS, _CHILD_MAJOR_FAULTS, _CPU, _START, _RSS = 0, 9, 10, slice(11, 15), 19, 21
+
+
+def _stat(pid: int | str) -> list[str]:
+    return read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()
+
+
+def is_running(pid: int) -> bool:
+    """Whether the process exists and is not a zombie."""
+    try:
+        return psutil.Process(pid).status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
+    except psutil.Error as error:
+        return isinstance(error, psutil.AccessDenied)
+
+
+def start_ticks(pid: int) -> int | None:
+    """When a live process started, in ticks since boot. With the pid, it tells a process from a later one."""
+    stat = _stat(pid)
+    return int(stat[_START]) if stat and stat[_STATE] not in "ZX" else None
+
+
+def started_ns(pid: int) -> int | None:
+    """When the process started, in Unix time, to a clock tick. psutil's figure can be a second out."""
+    stat = _stat(pid)
+    if not stat:
+        return None
+    return time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME) + int(stat[_START]) * 10**9 // TICKS_PER_S
+
+
+def own_pid(pid: int) -> int:
+    """What a process or thread takes its own id to be, which differs in a container."""
+    found = re.search(r"^NSpid:.*\s(\d+)$", read_text(f"/proc/{pid}/status"), re.MULTILINE)
+    return int(found[1]) if found else pid
+
+
+def descendants(pid: int) -> list[int]:
+    """Children, their children, and so on."""
+    if not os.path.exists("/proc/thread-self/children"):
+        with contextlib.suppress(psutil.Error):
+            return [child.pid for child in psutil.Process(pid).children(recursive=True)]
+        return []
+    found = [pid]
+    for parent in found:
+        for thread in _threads(parent):
+            found += map(int, read_text(f"/proc/{parent}/task/{thread}/children").split())
+    return found[1:]
+
+
+def _threads(pid: int) -> list[str]:
+    try:
+        return os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return []
+
+
+def environment_of(pid: int) -> dict[str, str]:
+    """The whole environment with which the process started. Only `describe`'s part of it may be recorded."""
+    try:
+        return dict(psutil.Process(pid).environ())
+    except (psutil.Error, OSError):
+        return {}
+
+
+def rank_of(environment: Mapping[str, str]) -> int | None:
+    """The process's place among the workers of a distributed job."""
+    for name in RANK_VARIABLES:
+        if environment.get(name, "").isdecimal():
+            return int(environment[name])
+    with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        config = json.loads(environment["TF_CONFIG"])
+        roles = ("chief", "master", "worker")
+        earlier = roles[: roles.index(config["task"]["type"])]
+        return int(config["task"].get("index", 0)) + sum(len(config["cluster"].get(role, ())) for role in earlier)
+    task = environment.get("SLURM_PROCID", "")
+    return int(task) if task.isdecimal() and environment.get("SLURM_NTASKS") != "1" else None
+
+
+def describe(pid: int, mode: Literal["run", "attach", "passive", "file"]) -> Process:
+    """The Process note for a live process. What cannot be read is left unknown."""
+    environment, cgroup = environment_of(pid), Cgroup(read_text(f"/proc/{pid}/cgroup"))
+    command: list[str] = []
+    cores: float | None = None
+    with contextlib.suppress(psutil.Error, OSError, AttributeError):
+        command = psutil.Process(pid).cmdline()
+        cores = min(len(os.sched_getaffinity(pid)), cgroup.cores or float("inf"))
+    model = re.search(r"^model name\s*: (.*)", read_text("/proc/cpuinfo"), re.MULTILINE)
+    return Process(
+        pid=pid,
+        host=socket.gethostname(),
+        command=tuple(map(valid_text, command)),
+        mode=mode,
+        start_ns=(started_ns(pid) if mode == "run" else None) or time.time_ns(),
+        cores=cores,
+        memory_bytes=min(psutil.virtual_memory().total, cgroup.memory_bytes or 2**63),
+        cpu_model=model[1] if model else None,
+        environment={name: valid_text(environment[name]) for name in sorted(ALLOWED_VARIABLES & environment.keys())},
+        rank=rank_of(environment),
+    )
+
+
+def valid_text(text: str) -> str:
+    """An argument or variable as text that JSON can hold: the system allows any bytes."""
+    return os.fsencode(text).decode(errors="replace")
+
+
+class SystemCounters:
+    """Counters of a process and its descendants. One that cannot be read is left out."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._cgroup = Cgroup(read_text(f"/proc/{pid}/cgroup"))
+        self._highest: dict[str, float] = {}
+        self._family = [pid]
+        self._waits_ns: dict[str, int] = {}
+        self._waited_ns = 0
+        self._threads_due = 0.0
+
+    def poll(self) -> Counters:
+        now_ns = time.time_ns()
+        if start_ticks(self._pid) is None:
+            return Counters.empty()
+        readings: dict[str, float] = defaultdict(float)
+        if time.monotonic() >= self._threads_due:
+            self._family = [self._pid, *descendants(self._pid)]
+            readings |= self._runqueue_wait()
+        for pid in self._family:
+            for name, value in _process_counters(pid).items():
+                readings[name] += value
+        readings |= self._machine_counters()
+        # A child that is killed unreaped, or moves to another parent, takes its share of a total with it.
+        for name in readings.keys() - {"memory.rss_bytes", "memory.swap_bytes", "memory.available_bytes"}:
+            readings[name] = self._highest[name] = max(readings[name], self._highest.get(name, 0.0))
+        return Counters.of(time_ns=now_ns, name=list(readings), value=list(readings.values()))
+
+    def _runqueue_wait(self) -> dict[str, float]:
+        """Summed over threads, and kept for those that have ended."""
+        waits_ns = {}
+        for pid in self._family:
+            for thread in _threads(pid):
+                if schedstat := read_text(f"/proc/{pid}/task/{thread}/schedstat").split():
+                    waits_ns[thread] = int(schedstat[1])
+        self._waited_ns += sum(max(wait - self._waits_ns.get(thread, 0), 0) for thread, wait in waits_ns.items())
+        self._waits_ns = waits_ns
+        self._threads_due = time.monotonic() + len(waits_ns) / THREAD_READS_PER_S
+        return {"cpu.runqueue_wait_s": self._waited_ns / 1e9} if waits_ns else {}
+
+    def _machine_counters(self) -> dict[str, float]:
+        cpu = psutil.cpu_times()
+        idle_s = sum(getattr(cpu, name, 0.0) for name in ("idle", "iowait", "guest", "guest_nice"))
+        readings = {"cpu.machine_busy_s": sum(cpu) - idle_s}
+        machine_kib = read_fields("/proc/meminfo").get("MemAvailable")
+        room = [self._cgroup.available_bytes(), None if machine_kib is None else machine_kib * 1024]
+        if known := [size for size in room if size is not None]:
+            readings["memory.available_bytes"] = min(known)
+        if (throttled_s := self._cgroup.throttled_s()) is not None:
+            readings["cpu.throttled_s"] = throttled_s
+        return readings
+
+
+def _process_counters(pid: int) -> dict[str, float]:
+    """The kernel adds a reaped child's CPU time, faults and I/O to its parent's."""
+    stat = _stat(pid)
+    if not stat:
+        return {}
+    readings = {
+        "cpu.process_s": sum(map(int, stat[_CPU])) / TICKS_PER_S,
+        "memory.major_faults": int(stat[_MAJOR_FAULTS]) + int(stat[_CHILD_MAJOR_FAULTS]),
+        "memory.rss_bytes": int(stat[_RSS]) * PAGE_BYTES,
+        "memory.swap_bytes": read_fields(f"/proc/{pid}/status").get("VmSwap", 0) * 1024,
+    }
+    io = read_fields(f"/proc/{pid}/io")
+    names = {"io.read_bytes": "read_bytes", "io.write_bytes": "write_bytes", "io.read_chars": "rchar"}
+    return readings | {name: io[field] for name, field in names.items() if field in io}
