@@ -35,8 +35,10 @@ class Cgroup:
     def __init__(self, membership: str, root: Path = ROOT) -> None:
         quotas = [(cores, group) for group in _groups(membership, root, "cpu") if (cores := _quota(group))]
         limits = [(size, group) for group in _groups(membership, root, "memory") if (size := _limit(group))]
-        self.cores, self._cpu = min(quotas) if quotas else (None, None)
-        self.memory_bytes, self._memory = min(limits) if limits else (None, None)
+        self.cores = min(quotas)[0] if quotas else None
+        self.memory_bytes = min(limits)[0] if limits else None
+        self._cpu = min(quotas)[1] if quotas else None
+        self._memory = min(limits)[1] if limits else None
 
     def throttled_s(self) -> float | None:
         stat = read_fields(self._cpu / "cpu.stat") if self._cpu else {}

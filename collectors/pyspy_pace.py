@@ -10,6 +10,8 @@ FIRST_CHUNK_S, SHORTEST_CHUNK_S, LONGEST_CHUNK_S = 0.6, 2.0, 30.0
 RESTART_SHARE, BOOST_SHARE = 0.35, 0.15
 # Boosts that can follow each other at once. A job that changes phase every second must not stay at the top rate.
 BOOSTS_SAVED = 3
+# What a boost costs with its way down, over what its seconds at the top rate cost.
+BOOST_MARKUP = 2.5
 # The weight of the newest measurement of a cost.
 SMOOTHING = 0.4
 
@@ -44,7 +46,7 @@ class Pace:
     def boost(self, now: float) -> bool:
         """Go to the top rate if the savings allow. True if the py-spy now running is slower than that."""
         top_cost = TOP_RATE_HZ * self._sample_cpu_s + self._start_cpu_s / SHORTEST_CHUNK_S
-        earned_s = (now - self._saved_at) * BOOST_SHARE * self._budget / top_cost
+        earned_s = (now - self._saved_at) * BOOST_SHARE * self._budget / (BOOST_MARKUP * top_cost)
         self._saved_s, self._saved_at = min(self._saved_s + earned_s, BOOSTS_SAVED * self._burst_s), now
         top_from = max(now, self._top_until)
         added_s = min(now + self._burst_s - top_from, self._saved_s)

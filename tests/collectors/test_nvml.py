@@ -1,0 +1,99 @@
+"""The real NVML binding, against a stand-in for the driver's library."""
+
+import ctypes
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pynvml
+import pytest
+
+from tfscope.collectors.nvml import Gpus, gpus_by_pid
+
+BUS_ORDER = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    if not shutil.which("cc"):
+        pytest.skip("no C compiler")
+    built = tmp_path_factory.mktemp("nvml") / "stand-in.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", built, Path(__file__).with_name("stand_in_nvml.c")], check=True)
+    return ctypes.CDLL(str(built))
+
+
+@pytest.fixture
+def driver(library, monkeypatch):
+    monkeypatch.setattr(pynvml, "nvmlLib", library)
+    monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer_cache", {})
+    monkeypatch.setenv("STAND_IN_JOB", str(os.getpid()))
+
+
+def readings(environment, pid=None):
+    gpus = Gpus(pid or os.getpid(), environment)
+    counters = gpus.poll()
+    gpus.close()
+    assert set(counters.device) == {0}
+    return dict(zip(counters.name, counters.value, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("visible", "order", "names"),
+    [
+        (None, BUS_ORDER, ["Slow", "Fast", "Split"]),
+        (None, {}, ["Fast", "Split", "Slow"]),
+        ("2, 0", BUS_ORDER, ["Split", "Slow"]),
+        ("0", {}, ["Fast"]),
+        ("", {}, []),
+        ("-1", {}, []),
+        ("1,9,0", BUS_ORDER, ["Fast"]),
+        ("1,1", {}, []),
+        ("GPU-aaaa-0000,GPU-bbc", {}, ["Slow", "Split"]),
+        ("GPU-bb", {}, []),
+        ("MIG-eeee-4444", {}, ["Split MIG 2g"]),
+        ("MIG-GPU-bbcc-2222/7/0", {}, ["Split MIG 1g"]),
+    ],
+)
+def test_devices_are_those_the_job_sees_in_its_order(driver, visible, order, names):
+    gpus = Gpus(os.getpid(), order | ({} if visible is None else {"CUDA_VISIBLE_DEVICES": visible}))
+    assert [(gpu.index, gpu.name, gpu.memory_bytes) for gpu in gpus.notes()] == [
+        (index, name, 16 << 30) for index, name in enumerate(names)
+    ]
+    gpus.close()
+
+
+def test_counters_are_in_their_named_units_and_leave_out_other_processes(driver):
+    assert readings({"CUDA_VISIBLE_DEVICES": "GPU-bbbb"}) == {
+        "gpu.utilisation": 0.4,
+        "gpu.memory_bytes": 2 << 30,
+        "gpu.power_w": 101.5,
+        "gpu.power_limit_w": 300,
+        "gpu.temperature_c": 71,
+        "gpu.sm_clock_mhz": 1230,
+        "gpu.throttle_reasons": 0x24,
+        "gpu.process_utilisation": 0.25,
+        "gpu.process_memory_bytes": 512 << 20,
+    }
+
+
+def test_a_job_that_nvml_does_not_list_has_an_unknown_share_not_a_zero_one(driver):
+    assert not [name for name in readings({"CUDA_VISIBLE_DEVICES": "GPU-aaaa"}) if "process" in name]
+
+
+def test_a_mig_instance_has_its_own_memory_its_cards_power_and_no_utilisation(driver):
+    found = readings({"CUDA_VISIBLE_DEVICES": "MIG-dddd"})
+    assert (found["gpu.memory_bytes"], found["gpu.power_w"]) == (4 << 30, 102.5)
+    assert "gpu.utilisation" not in found
+
+
+def test_processes_are_listed_with_their_cards(driver):
+    assert gpus_by_pid() == {os.getpid(): [1], 1: [1]}
+
+
+def test_without_the_driver_there_is_nothing_and_no_error(monkeypatch):
+    monkeypatch.setattr(pynvml, "nvmlLib", ctypes.CDLL(None))  # a library with no NVML in it
+    monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer_cache", {})
+    gpus = Gpus(os.getpid(), {})
+    assert (gpus.notes(), len(gpus.poll()), gpus_by_pid()) == ([], 0, {})
+    gpus.close()
