@@ -29,6 +29,7 @@ SEGMENT_S = 120.0
 LIVE_S = 15.0
 
 T = TypeVar("T", bound=Table)
+N = TypeVar("N")
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,11 +199,8 @@ def read_rank(directory: Path, damaged: list[Path] | None = None) -> Rank:
     # Rows are read before what they refer to, because a live writer writes them after it.
     steps, calls = read_table(directory, Steps, damaged).settled(), read_table(directory, Calls, damaged)
     samples, counters = read_table(directory, Samples, damaged), read_table(directory, Counters, damaged)
-    frames, notes = read_table(directory, Frames, damaged), read_table(directory, Notes, damaged)
-    rank = Rank(steps, calls, samples[samples.frame < len(frames)], frames, counters)
-    for kind, document in zip(notes.kind, notes.json, strict=True):
-        rank.raw_notes.setdefault(kind, []).append(document.encode())
-    return rank
+    frames = read_table(directory, Frames, damaged)
+    return _with_notes(Rank(steps, calls, samples[samples.frame < len(frames)], frames, counters), directory, damaged)
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
@@ -245,3 +243,15 @@ def _last_write(directory: Path) -> float:
         with contextlib.suppress(FileNotFoundError):
             newest = max(newest, segment.stat().st_mtime)
     return newest
+
+
+def read_notes(path: Path, kind: type[N]) -> list[N]:
+    """Every process's notes of one kind, without reading the bulk tables."""
+    return [note for directory in process_directories(path) for note in _with_notes(Rank(), directory).notes(kind)]
+
+
+def _with_notes(rank: Rank, directory: Path, damaged: list[Path] | None = None) -> Rank:
+    notes = read_table(directory, Notes, damaged)
+    for kind, document in zip(notes.kind, notes.json, strict=True):
+        rank.raw_notes.setdefault(kind, []).append(document.encode())
+    return rank

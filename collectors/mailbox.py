@@ -1,0 +1,158 @@
+"""tfscope's end of the channel to the probe: a private directory that both sides can reach.
+
+    probe/          a copy of the probe, so that the job needs nothing of tfscope's installation
+    settings.json   what the probe may do
+    lock            held by tfscope; when it is released, however that happens, the probe removes itself
+    out/PID/        records as numbered JSON files, finished trace windows, and orders as empty files
+
+Files, unlike a socket, can never block the job, and they cross mount and network namespaces.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tfscope.recording.tables import Calls, Steps
+
+PROBE = Path(__file__).resolve().parent / "probe"
+Stack = list[tuple[str, int, str]]
+
+
+@dataclass
+class Delivery:
+    """What one process has sent since the last read."""
+
+    steps: Steps = field(default_factory=Steps.empty)
+    calls: Calls = field(default_factory=Calls.empty)
+    stacks: list[tuple[int, int, int, Stack]] = field(default_factory=list)
+    """start_ns, end_ns, thread and frames, from the probe's own sampler."""
+    notes: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
+
+
+class Mailbox:
+    """Process ids here are those that the job knows itself by (`system.own_pid`)."""
+
+    def __init__(
+        self,
+        parent: Path | None = None,
+        *,
+        seen_as: Path | None = None,
+        owner: tuple[int, int] | None = None,
+        trace: bool = True,
+        device_trace: bool | None = None,
+        budget: float = 0.005,
+        spacing_s: float = 0.5,
+    ) -> None:
+        """
+        `seen_as` is `parent` as the job sees it, and `owner` the job's user and group where they are not ours.
+        `device_trace` None traces a single GPU but not several. Windows beyond the first few take at most `budget`
+        of the job's time, and are `spacing_s` apart.
+        """
+        self.path = Path(tempfile.mkdtemp(prefix="tfscope-", dir=parent))
+        self._as_seen = (seen_as or self.path.parent) / self.path.name
+        try:
+            shutil.copytree(PROBE, self.path / "probe", ignore=shutil.ignore_patterns("__pycache__"))
+            (self.path / "out").mkdir()
+            settings = {"trace": trace, "device_trace": device_trace, "budget": budget, "spacing_s": spacing_s}
+            (self.path / "settings.json").write_text(json.dumps({**settings, "reader_pid": os.getpid()}))
+            self._lock = open(self.path / "lock", "w")  # noqa: SIM115 - held until close()
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+            if owner is not None:
+                for entry in [*self.path.rglob("*"), self.path]:
+                    os.chown(entry, *owner, follow_symlinks=False)
+        except OSError:
+            shutil.rmtree(self.path, ignore_errors=True)
+            raise
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        """An environment in which every Python that starts loads the probe."""
+        path = [str(self._as_seen / "probe" / "boot"), *filter(None, [base.get("PYTHONPATH")])]
+        return {**base, "PYTHONPATH": os.pathsep.join(path)}
+
+    def loader_source(self, deadline_ns: int, launched: bool = False) -> str:
+        """One line of ASCII Python that loads the probe, unless it is run too late. It raises and defines nothing."""
+        loader = str(self._as_seen / "probe" / "boot" / "load.py")
+        body = (
+            "try:\n"
+            f" import time;p={loader!a}\n"
+            f" if time.time()<{deadline_ns // 10**9 + 1}:\n"
+            "  with open(p) as f:c=compile(f.read(),p,'exec')\n"
+            f"  exec(c,dict(__file__=p,launched={launched}))\n"
+            "except Exception:pass"
+        )
+        return f"exec({body!r},{{}})"
+
+    def pids(self) -> list[int]:
+        """The processes that have asked to be recorded."""
+        try:
+            return sorted(int(name) for name in os.listdir(self.path / "out") if name.isdecimal())
+        except FileNotFoundError:  # swept away by a cleaner of temporary files
+            return []
+
+    def has_left(self, pid: int) -> bool:
+        """Whether the probe in that process has removed its hooks and sent its last record."""
+        return (self._out(pid) / "done").exists()
+
+    def read(self, pid: int) -> Delivery:
+        """Take the records that have arrived."""
+        rows: dict[str, list[Any]] = {"steps": [], "calls": [], "stacks": [], "notes": []}
+        for path in sorted(self._out(pid).glob("*.json")):
+            with contextlib.suppress(OSError, ValueError):
+                for name, found in json.loads(_read_plain(path)).items():
+                    rows[name] += found
+            path.unlink(missing_ok=True)
+        return Delivery(Steps.from_rows(rows["steps"]), Calls.from_rows(rows["calls"]), rows["stacks"], rows["notes"])
+
+    def take_window(self, pid: int, name: str, destination: Path) -> bool:
+        """Move a finished window's XPlane to `destination`. False if there is none."""
+        directory = self._out(pid) / Path(name).name
+        try:
+            for source in directory.glob("plugins/profile/*/*.xplane.pb"):
+                if source.resolve().is_relative_to(self.path.resolve()):
+                    destination.parent.mkdir(parents=True, exist_ok=True)
+                    draft = destination.with_suffix(".draft")
+                    shutil.copyfile(source, draft)
+                    draft.replace(destination)
+                    return True
+            return False
+        finally:
+            shutil.rmtree(directory, ignore_errors=True)
+
+    def request_window(self, pid: int) -> None:
+        """Trace from the next step boundary."""
+        self._order(pid, "window")
+
+    def request_samples(self, pid: int) -> None:
+        """Start the probe's own stack sampler."""
+        self._order(pid, "sample")
+
+    def request_detach(self, pid: int) -> None:
+        """Remove the hooks and send what is left; `has_left` says when that is done."""
+        self._order(pid, "detach")
+
+    def close(self) -> None:
+        """Let go of every probe, and delete the directory."""
+        self._lock.close()
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    def _out(self, pid: int) -> Path:
+        return self.path / "out" / str(pid)
+
+    def _order(self, pid: int, order: str) -> None:
+        with contextlib.suppress(OSError):
+            os.close(os.open(self._out(pid) / f"{order}.order", os.O_CREAT | os.O_EXCL | os.O_WRONLY))
+
+
+def _read_plain(path: Path) -> bytes:
+    """The directory may be another user's, so a link or a pipe in it is not followed."""
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        return file.read() or b""

@@ -1,0 +1,1 @@
+"""What goes on a launched job's PYTHONPATH."""

@@ -1,0 +1,91 @@
+"""Describe a tf.data pipeline as the user built it."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType
+from typing import Any
+
+from . import graphs
+from .places import is_users, variables
+
+_BUILT = "_tfscope_built"
+_SIZES = ("_batch_size", "_buffer_size", "_num_parallel_calls", "_batch_size_t")
+_MAX_STAGES = 200
+
+
+def remember_origin(dataset: Any) -> None:
+    """Called as a dataset is made: note the user's line, unless Keras made it for them."""
+    origin: dict[str, Any] = {}
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not is_users(frame.f_code.co_filename):
+        if frame.f_code.co_name in ("from_generator", "_from_generator"):
+            generator = variables(frame, ("generator",))[0]
+            origin.update(kind="Generator", python=True, random=True, function=getattr(generator, "__name__", None))
+        if "keras/" in frame.f_code.co_filename:
+            break
+        frame = frame.f_back
+    if frame is not None and is_users(frame.f_code.co_filename):
+        origin.update(file=frame.f_code.co_filename, line=frame.f_lineno)
+    vars(dataset)[_BUILT] = origin
+
+
+def stages(dataset: Any, eager: bool) -> list[dict[str, Any]]:
+    """DatasetStage notes, the last stage first."""
+    described: list[dict[str, Any]] = []
+    pending: list[tuple[Any, int | None]] = [(dataset, None)]
+    while pending and len(described) < _MAX_STAGES:
+        dataset, parent = pending.pop()
+        kind = type(dataset).__name__.strip("_").replace("Dataset", "")
+        if kind == "V1Adapter":
+            pending.append((dataset._dataset, parent))
+            continue
+        if kind != "Options":
+            stage = {"kind": kind, "parent": parent, **_function(dataset), **vars(dataset).get(_BUILT, {})}
+            stage.update(size=_size(dataset), element_bytes=_element_bytes(dataset))
+            if eager and hasattr(dataset, "cardinality"):
+                count = int(dataset.cardinality())
+                stage["cardinality"] = count if count >= 0 else None
+            parent = len(described)
+            described.append(stage)
+            if stage["kind"] == "Generator":  # the stages below are its plumbing
+                continue
+        pending += [(source, parent) for source in dataset._inputs()]
+    return described
+
+
+def batch_size(described: list[dict[str, Any]]) -> int:
+    sizes = [stage["size"] or 0 for stage in described if stage["kind"].endswith("Batch")]
+    return sizes[0] if sizes else 0
+
+
+def _function(dataset: Any) -> dict[str, Any]:
+    wrappers = dataset._functions() if hasattr(dataset, "_functions") else ()
+    if not wrappers:
+        return {}
+    ops = [op for wrapper in wrappers for op in graphs.all_ops(wrapper.function.graph)]
+    found: dict[str, Any] = {"random": graphs.is_random(ops), "python": graphs.runs_python(ops)}
+    code = getattr(getattr(wrappers[0], "_func", None), "__code__", None)
+    if code is not None and is_users(code.co_filename):
+        found.update(function=code.co_name, file=code.co_filename, line=code.co_firstlineno)
+    return found
+
+
+def _size(dataset: Any) -> int | None:
+    for name in _SIZES:
+        value = vars(dataset).get(name)
+        if value is not None:
+            if type(value).__name__ != "EagerTensor" and not isinstance(value, int):
+                value = sys.modules["tensorflow.python.framework.tensor_util"].constant_value(value)
+            return None if value is None else int(value)
+    return None
+
+
+def _element_bytes(dataset: Any) -> int | None:
+    total = 0
+    for spec in sys.modules["tensorflow.python.util.nest"].flatten(dataset.element_spec):
+        count = spec.shape.num_elements() if type(spec).__name__ == "TensorSpec" else None
+        if count is None or spec.dtype.name in ("string", "variant", "resource"):
+            return None
+        total += count * spec.dtype.size
+    return int(total)

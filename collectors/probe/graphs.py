@@ -1,0 +1,117 @@
+"""Look into TensorFlow graphs: what a call does, and its dataflow for the op graph."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Iterable, NamedTuple
+
+from .places import is_users
+
+_GRADIENT_SCOPE = re.compile(r"(^|/)(gradient_tape|gradients)(_\d+)?/")
+_UPDATE = re.compile(r"(Resource)?(Sparse)?Apply")
+_INPUT = re.compile(r"(MultiDevice)?IteratorGetNext|QueueDequeue|Unstage|ReaderRead")
+_PYTHON = re.compile(r"(Eager)?PyFunc")
+_VARIABLE = re.compile(r"Variable|VarHandleOp|ReadVariableOp|ResourceGather")
+_SAVE = re.compile(r"Save|Restore|MergeV2Checkpoints")
+_FUNCTION_ATTRIBUTES = {
+    "PartitionedCall": ("f",),
+    "While": ("cond", "body"),
+    "If": ("then_branch", "else_branch"),
+}
+
+
+class Traits(NamedTuple):
+    kind: str
+    """A Site.kind."""
+    reads_input: bool = False
+    jit: bool = False
+
+
+def bodies(graph: Any) -> dict[str, Any]:
+    """The graphs of the functions that a function's graph calls, by name."""
+    found: dict[str, Any] = {}
+    pending = [graph]
+    while pending:
+        for name, function in list(getattr(pending.pop(), "_functions", {}).items()):
+            name = name.decode() if isinstance(name, bytes) else name
+            if name not in found and getattr(function, "graph", None) is not None:
+                found[name] = function.graph
+                pending.append(function.graph)
+    return found
+
+
+def all_ops(graph: Any) -> list[Any]:
+    return [op for each in (graph, *bodies(graph).values()) for op in each.get_operations()]
+
+
+def ancestors(fetches: Iterable[Any]) -> list[Any]:
+    """The ops that a Session must run for these ops."""
+    found = {id(op): op for op in fetches}
+    pending = list(found.values())
+    while pending:
+        for op in _predecessors(pending.pop()):
+            if id(op) not in found:
+                found[id(op)] = op
+                pending.append(op)
+    return list(found.values())
+
+
+def _predecessors(op: Any) -> list[Any]:
+    return [tensor.op for tensor in op.inputs] + list(op.control_inputs)
+
+
+def traits(ops: list[Any]) -> Traits:
+    types = {op.type for op in ops}
+
+    def has(pattern: re.Pattern[str]) -> bool:
+        return any(pattern.match(name) for name in types)
+
+    if has(_UPDATE) or any(_GRADIENT_SCOPE.search(op.name) for op in ops):
+        kind = "train"
+    elif has(_SAVE):
+        kind = "io"
+    elif has(_VARIABLE) and (has(_INPUT) or "Placeholder" in types):
+        kind = "model"
+    else:
+        kind = "input" if has(_INPUT) else "other"
+    jit = any(op.type.endswith("PartitionedCall") and _attribute(op, "_XlaMustCompile") for op in ops)
+    return Traits(kind, has(_INPUT) or has(_PYTHON), jit)
+
+
+def is_random(ops: list[Any]) -> bool:
+    """Whether a dataset function may give other results for the same input. Python can do anything."""
+    return any(re.search("Random|Sample|Multinomial|TruncatedNormal|Rng|PyFunc", op.type) for op in ops)
+
+
+def runs_python(ops: list[Any]) -> bool:
+    return any(_PYTHON.match(op.type) for op in ops)
+
+
+def _attribute(op: Any, name: str) -> Any:
+    try:
+        return op.get_attr(name)
+    except ValueError:
+        return None
+
+
+def nodes(ops: list[Any]) -> list[dict[str, Any]]:
+    """GraphNode notes."""
+    described = []
+    for op in ops:
+        node: dict[str, Any] = {"name": op.name, "type": op.type, "inputs": [p.name for p in _predecessors(op)]}
+        base = op.type.replace("Stateful", "").replace("Stateless", "")
+        if base in _FUNCTION_ATTRIBUTES:
+            node["calls"] = [getattr(_attribute(op, name), "name", "") for name in _FUNCTION_ATTRIBUTES[base]]
+        if op.type not in ("Const", "Placeholder", "Identity", "ReadVariableOp"):
+            node.update(_source(op))
+        described.append(node)
+    return described
+
+
+def _source(op: Any) -> dict[str, Any]:
+    trace = getattr(op, "traceback", None) or ()
+    for frame in reversed(list(trace.get_user_frames() if hasattr(trace, "get_user_frames") else trace)):
+        file, line = frame[0], frame[1]
+        if is_users(file) and "__autograph_generated" not in file:
+            return {"file": file, "line": line}
+    return {}

@@ -1,0 +1,142 @@
+"""Where in the user's program a call comes from: the line, and the loops around it."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from types import CodeType, FrameType
+from typing import Any
+
+from .bytecode import LoopCode, loops_of
+
+_LIBRARY = re.compile(
+    r"-packages/(tensorflow(_core|_estimator)?|keras|tf_keras|tensorboard|horovod|absl|numpy|tqdm"
+    r"|IPython|ipykernel(_launcher)?|tornado|traitlets)[/.]|^<frozen |^<__array"
+)
+_STDLIB = os.path.dirname(os.__file__) + os.sep
+_PROBE = os.path.dirname(__file__) + os.sep
+# Libraries whose own loop runs the steps, without Keras's callbacks to announce them.
+_LOOP_OWNER = re.compile(r"/(estimator/estimator|training/evaluation|slim/learning)\.py$")
+_KERAS_LOOP = re.compile(r"keras/.*train(er|ing)\w*\.py$")
+KERAS_LOOPS = ("fit", "evaluate", "predict", "fit_generator", "evaluate_generator", "predict_generator")
+_OPTIMISED = 1  # CO_OPTIMIZED: the frame keeps its variables in slots
+# Code made at run time (exec in a loop) must not grow the caches without end.
+_MAX_CACHED = 20_000
+
+
+def is_users(file: str) -> bool:
+    if file.startswith(_PROBE) or _LIBRARY.search(file):
+        return False
+    return not file.startswith(_STDLIB) or "-packages" in file
+
+
+def variables(frame: FrameType, names: tuple[str, ...]) -> list[Any]:
+    """The values of these names in a running frame, or None for each that is unset."""
+    scope = frame.f_locals
+    values = [scope.get(name, frame.f_globals.get(name)) for name in names]
+    code = frame.f_code
+    # Before 3.13 that made a snapshot, which would keep the job's last batch alive. Three references mean that only
+    # the frame and this function hold it; a tracer (a debugger) would write the snapshot back.
+    if code.co_flags & _OPTIMISED and type(scope) is dict and sys.getrefcount(scope) <= 3 and not sys.gettrace():
+        for name in code.co_varnames + code.co_cellvars + code.co_freevars:
+            scope.pop(name, None)
+    return values
+
+
+class Loop:
+    """One loop, reached by one chain of calls, and what has been learnt about it."""
+
+    def __init__(self, code: LoopCode | None, file: str, frame: int, parent: Loop | None) -> None:
+        self.code, self.file, self.frame, self.parent = code, file, frame, parent
+        self.counters = code.counters if code else ()
+        self.values: list[Any] = []
+        self.tick = 0  # iterations seen, over all passes
+        self.iteration = 0  # in this pass
+        self.longest_pass = 0
+        self.began_ns = 0  # when the step now under way began
+        self.index = 0  # of the next step
+        self.stepped_tick = 0  # the last iteration that made a step
+        self.kind: int | None = None  # a StepKind, once it has made steps
+        self.trained_by: set[str] = set()
+        self.entered_at = -2  # the training loop's tick when this inner loop last began
+        self.routine = False  # whether it runs in every iteration of a training loop around it
+
+
+class Place:
+    """A chain of the user's frames, each at one instruction."""
+
+    def __init__(self, position: tuple[int, ...], loops: tuple[Loop, ...], frame: FrameType | None) -> None:
+        self.position, self.loops = position, loops
+        self.file = frame.f_code.co_filename if frame else None
+        self.line = frame.f_lineno if frame else None
+        self.function = frame.f_code.co_name if frame else None
+        self.api: str | None = None
+        self.in_keras_loop = False
+
+
+class Places:
+    def __init__(self) -> None:
+        self._codes: dict[int, tuple[CodeType, list[LoopCode] | None]] = {}
+        self._places: dict[tuple[int, ...], Place] = {}
+        self._loops: dict[tuple[int, ...], Loop] = {}
+        self.no_loop = Loop(None, "", 0, None)
+
+    def here(self) -> tuple[Place, list[FrameType]]:
+        """The caller's place, and its frames, outermost first. The frames must not be kept."""
+        frames, key = [], []
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None:
+            code = frame.f_code
+            known = self._codes.get(id(code)) or self._learn(code)
+            if known[1] is not None:
+                frames.append(frame)
+                key += [frame.f_lasti, id(code)]
+            frame = frame.f_back
+        frames.reverse()
+        chain = tuple(key[::-1])
+        return self._places.get(chain) or self._build(chain, frames), frames
+
+    def _learn(self, code: CodeType) -> tuple[CodeType, list[LoopCode] | None]:
+        file = code.co_filename
+        loops: list[LoopCode] | None = None
+        if is_users(file) or _LOOP_OWNER.search(file):
+            loops = loops_of(code)
+        elif is_keras_loop(code):
+            loops = []
+        if len(self._codes) > _MAX_CACHED:
+            self._codes, self._places, self._loops = {}, {}, {}
+        self._codes[id(code)] = code, loops  # holding the code keeps its id unique
+        return code, loops
+
+    def _build(self, chain: tuple[int, ...], frames: list[FrameType]) -> Place:
+        loops: list[Loop] = []
+        for depth, frame in enumerate(frames):
+            known = self._codes.get(id(frame.f_code)) or self._learn(frame.f_code)
+            for code in known[1] or ():
+                if code.first <= frame.f_lasti <= code.last:
+                    key = (*chain[: 2 * depth + 1], code.first, code.last)
+                    if key not in self._loops:
+                        self._loops[key] = Loop(code, frame.f_code.co_filename, depth, loops[-1] if loops else None)
+                    loops.append(self._loops[key])
+        users = [frame for frame in frames if is_users(frame.f_code.co_filename)]
+        place = self._places[chain] = Place(chain[1::2], tuple(loops), users[-1] if users else None)
+        place.in_keras_loop = any(is_keras_loop(frame.f_code) for frame in frames)
+        place.api = _api_called(users[-1]) if users else None
+        return place
+
+
+def is_keras_loop(code: CodeType) -> bool:
+    return code.co_name in KERAS_LOOPS and bool(_KERAS_LOOP.search(code.co_filename))
+
+
+def _api_called(user: FrameType) -> str | None:
+    """The outermost public Keras method between the user's frame and here."""
+    api = None
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame is not user:
+        name = frame.f_code.co_name
+        if (name in KERAS_LOOPS or name.endswith("_on_batch")) and _KERAS_LOOP.search(frame.f_code.co_filename):
+            api = name
+        frame = frame.f_back
+    return api

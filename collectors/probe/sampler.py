@@ -1,0 +1,54 @@
+"""Sample Python stacks from inside the job, for when py-spy is denied ptrace."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import time
+from types import FrameType
+
+from .outbox import Outbox, now_ns
+
+TOP_RATE_HZ = 100
+# The share of a core that sampling may use, once the first seconds are over.
+BUDGET, BURST_S = 0.01, 10.0
+# An unchanged stack is still sent this often, so that a stuck job shows.
+MAX_HELD_NS = 10**9
+
+
+def sample(outbox: Outbox, stopped: threading.Event) -> None:
+    """Run until stopped. A sample needs the GIL, so it stands for the whole time since the one before."""
+    held: dict[int, tuple[int, list[tuple[str, int, str]]]] = {}
+    named: set[int] = set()
+    began_ns = last_ns = now_ns()
+    interval_s = 1 / TOP_RATE_HZ
+    while not stopped.wait(interval_s):
+        cpu_s, time_ns = time.thread_time(), now_ns()
+        names = {thread.ident: thread.name for thread in threading.enumerate()}
+        stacks = {
+            thread: _stack(frame)
+            for thread, frame in sys._current_frames().items()
+            if not names.get(thread, "").startswith("tfscope")
+        }
+        for thread, (since_ns, stack) in list(held.items()):
+            if stacks.get(thread) != stack or last_ns - since_ns > MAX_HELD_NS:
+                outbox.stacks.append((since_ns, last_ns, thread, stack))
+                del held[thread]
+        for thread, stack in stacks.items():
+            held.setdefault(thread, (last_ns, stack))
+            if thread not in named and thread in names:
+                named.add(thread)
+                outbox.note("Thread", pid=os.getpid(), id=thread, name=names[thread])
+        last_ns = time_ns
+        if time_ns - began_ns > BURST_S * 1e9:
+            interval_s = max(1 / TOP_RATE_HZ, (time.thread_time() - cpu_s) / BUDGET)
+    outbox.stacks.extend((since_ns, last_ns, thread, stack) for thread, (since_ns, stack) in held.items())
+
+
+def _stack(frame: FrameType | None) -> list[tuple[str, int, str]]:
+    stack = []
+    while frame is not None:
+        stack.append((frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name))
+        frame = frame.f_back
+    return stack[::-1]

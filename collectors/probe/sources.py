@@ -1,0 +1,27 @@
+"""Tell tfscope about code that it cannot find on disk. It keeps only the lines that the recording cites."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from .outbox import Outbox
+
+
+def send_autograph_map(outbox: Outbox, converted: Any) -> None:
+    """Where each line of a function that AutoGraph generated came from."""
+    lines = [
+        (generated.filename, generated.lineno, origin.loc.filename, origin.loc.lineno, origin.function_name)
+        for generated, origin in getattr(converted, "ag_source_map", {}).items()
+    ]
+    outbox.note("AutoGraphMap", lines=lines)
+
+
+def send_cells(outbox: Outbox, sent: set[str]) -> None:
+    """A notebook's cells, which exist only in `linecache`."""
+    if "IPython" not in sys.modules:
+        return
+    for file, entry in list(getattr(sys.modules.get("linecache"), "cache", {}).items()):
+        if file not in sent and len(entry) == 4 and entry[1] is None and ("ipykernel" in file or "<ipython" in file):
+            sent.add(file)
+            outbox.note("Cell", file=file, text="".join(entry[2]))

@@ -1,0 +1,162 @@
+"""Work out from source what a line calls. A stack shows no frame for C code, so `a @ b` looks like plain Python."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+
+from tfscope.recording.ownership import FRAMEWORK, FRAMEWORK_PACKAGES, NUMERIC_PACKAGES
+
+_WAITS = {"sleep": "sleep", "acquire": "lock", "waitpid": "child process", "system": "child process", "recv": "socket"}
+_WRITES = frozenset(
+    {"print", "open", "write", "writelines", "writerow", "writerows", "flush", "fsync", "dump", "read", "readlines"}
+    | {"save", "savez", "savez_compressed", "savetxt", "savefig", "tofile", "to_csv", "imwrite", "write_text"}
+)
+_ARRAY_MEMBERS = frozenset({"T", "astype", "reshape", "ravel", "argsort", "argmax", "argmin", "dot", "cumsum", "mean"})
+# These turn an array into plain Python objects.
+_PLAIN_RESULTS = frozenset({"tolist", "item", "shape", "size", "ndim"})
+# Assignments can depend on later ones; this many sweeps settle all but contrived chains.
+_SWEEPS = 3
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class Statements:
+    """One file. Names are resolved without regard to order or branches, which is enough to name a library."""
+
+    def __init__(self, text: str) -> None:
+        self.lines = re.split(r"\r\n|\r|\n", text)
+        self._statements: list[tuple[ast.stmt, _Function | None]] = []
+        self._names: dict[tuple[_Function | None, str], str] = {}
+        self._returns: dict[str, str] = {}
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                self._statements = list(_walk(ast.parse(text), None))
+            self._functions = {node.name: node for node, _ in self._statements if isinstance(node, _Function)}
+            for _ in range(_SWEEPS):
+                for statement, scope in self._statements:
+                    self._bind(statement, scope)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):  # another Python's syntax
+            self._statements = []
+
+    def function_at(self, line: int) -> str | None:
+        found = self._at(line)
+        return None if found is None else found[1].name if found[1] else "<module>"
+
+    def library_at(self, line: int) -> str | None:
+        """A library's name, a kind of wait, `io`, or None for plain Python."""
+        if (found := self._at(line)) is None:
+            return None
+        statement, scope = found
+        nodes = [node for part in _expressions(statement) for node in ast.walk(part)]
+        here = [node for node in nodes if getattr(node, "lineno", 0) <= line <= getattr(node, "end_lineno", 0)]
+        for called in (_last_name(node.func) for node in here if isinstance(node, ast.Call)):
+            if called in _WAITS or called in _WRITES:
+                return _WAITS.get(called, "io")
+        if isinstance(statement, ast.With) and any(re.search("lock|mutex", _last_name(n), re.I) for n in here):
+            return "lock"
+        if isinstance(statement, ast.AugAssign) and (library := self._library(statement.target, scope)):
+            return library
+        working = (n for n in here if isinstance(n, ast.Call | ast.BinOp | ast.Compare | ast.Subscript))
+        return next(filter(None, (self._works_in(node, scope) for node in working)), None)
+
+    def _at(self, line: int) -> tuple[ast.stmt, _Function | None] | None:
+        around = [found for found in self._statements if found[0].lineno <= line <= (found[0].end_lineno or 0)]
+        return around[-1] if around else None
+
+    def _works_in(self, node: ast.expr, scope: _Function | None) -> str | None:
+        """The library whose code runs to evaluate this very node."""
+        if isinstance(node, ast.Call):
+            own = isinstance(node.func, ast.Name) and node.func.id in self._functions
+            by_axis = "numpy" if any(keyword.arg == "axis" for keyword in node.keywords) and not own else None
+            return self._library(node.func, scope) or by_axis
+        return self._library(node, scope)
+
+    def _library(self, node: ast.expr | None, scope: _Function | None) -> str | None:
+        """The library that an expression's value belongs to."""
+        match node:
+            case ast.Name(name):
+                return self._names.get((scope, name)) or self._names.get((None, name))
+            case ast.Attribute(ast.Name("self"), name):
+                return self._names.get((None, "." + name))
+            case ast.Attribute(value, name):
+                if name in _PLAIN_RESULTS:
+                    return None
+                if name == "numpy":
+                    return "numpy"
+                return self._library(value, scope) or ("numpy" if name in _ARRAY_MEMBERS else None)
+            case ast.Call(function):
+                return self._returns.get(_last_name(function)) or self._library(function, scope)
+            case ast.Subscript(value, index):
+                slices = isinstance(index, ast.Tuple) and any(isinstance(part, ast.Slice) for part in index.elts)
+                return self._library(value, scope) or ("numpy" if slices else None)
+            case ast.BinOp(left, operator, right):
+                found = self._library(left, scope) or self._library(right, scope)
+                return found or ("numpy" if isinstance(operator, ast.MatMult) else None)
+            case ast.Compare(left, _, [right, *_]):
+                return self._library(left, scope) or self._library(right, scope)
+            case ast.UnaryOp(_, operand):
+                return self._library(operand, scope)
+        return None
+
+    def _bind(self, statement: ast.stmt, scope: _Function | None) -> None:
+        match statement:
+            case ast.Import(names):
+                for alias in names:
+                    self._name(alias.asname or alias.name.partition(".")[0], scope, _package(alias.name))
+            case ast.ImportFrom(module, names) if module:
+                for alias in names:
+                    self._name(alias.asname or alias.name, scope, _package(module))
+            case ast.Assign(targets, value):
+                for target in targets:
+                    self._assign(target, value, scope)
+            case ast.Return(value) if scope and (library := self._library(value, scope)):
+                self._returns[scope.name] = library
+        for call in (n for part in _expressions(statement) for n in ast.walk(part) if isinstance(n, ast.Call)):
+            if function := self._functions.get(_last_name(call.func)):
+                parameters = [parameter.arg for parameter in function.args.args if parameter.arg != "self"]
+                for parameter, argument in zip(parameters, call.args, strict=False):
+                    self._name(parameter, function, self._library(argument, scope))
+
+    def _assign(self, target: ast.expr, value: ast.expr, scope: _Function | None) -> None:
+        match target, value:
+            case ast.Tuple(targets), ast.Tuple(values):
+                for each, its_value in zip(targets, values, strict=False):
+                    self._assign(each, its_value, scope)
+            case ast.Tuple(targets), _:
+                for each in targets:
+                    self._assign(each, value, scope)
+            case ast.Name(name), _:
+                self._name(name, scope, self._library(value, scope))
+            case ast.Attribute(ast.Name("self"), name), _:
+                self._name("." + name, None, self._library(value, scope))
+
+    def _name(self, name: str, scope: _Function | None, library: str | None) -> None:
+        if library:
+            self._names[scope, name] = library
+
+
+def _walk(node: ast.AST, scope: _Function | None) -> Iterator[tuple[ast.stmt, _Function | None]]:
+    """Statements, outer before inner, each with the function that it is in."""
+    for child in ast.iter_child_nodes(node):
+        inner = child if isinstance(child, _Function) else scope
+        if isinstance(child, ast.stmt):
+            yield child, inner
+        if not isinstance(child, ast.expr):
+            yield from _walk(child, inner)
+
+
+def _expressions(statement: ast.stmt) -> list[ast.AST]:
+    """A statement's own parts, without those of the statements in its body."""
+    return [part for part in ast.iter_child_nodes(statement) if isinstance(part, ast.expr | ast.withitem)]
+
+
+def _last_name(node: ast.AST) -> str:
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
+def _package(module: str) -> str | None:
+    package = module.partition(".")[0]
+    return package if package in NUMERIC_PACKAGES else FRAMEWORK if package in FRAMEWORK_PACKAGES else None
