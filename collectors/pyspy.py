@@ -28,6 +28,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from tfscope.collectors.permission import may_read
 from tfscope.collectors.pyspy_pace import Pace, Stint
 from tfscope.collectors.pyspy_trace import parse_chrometrace
 from tfscope.collectors.system import descendants, is_running, own_pid
@@ -245,7 +246,8 @@ class PySpy:
         return None
 
     def _explain(self, log: str) -> None:
-        if _DENIED.search(log) or _memory_is_denied(self._pid):
+        # With --subprocesses, py-spy reports a refusal as there being no Python process.
+        if _DENIED.search(log) or not may_read(self._pid):
             self.failure, self.denied = "the system does not let py-spy read the job's memory (ptrace is denied)", True
         else:
             errors = [line.removeprefix("Error: ") for line in log.splitlines() if line.startswith("Error")]
@@ -290,12 +292,3 @@ def _os_threads(pid: int) -> frozenset[int]:
             threads = [int(thread) for thread in os.listdir(f"/proc/{process}/task")]
             found.update(threads, map(own_pid, threads) if own_pid(process) != process else ())
     return frozenset(found)
-
-
-def _memory_is_denied(pid: int) -> bool:
-    """With --subprocesses, py-spy reports a refusal as there being no Python process."""
-    try:
-        os.close(os.open(f"/proc/{pid}/mem", os.O_RDONLY))
-    except OSError as error:
-        return isinstance(error, PermissionError)
-    return False

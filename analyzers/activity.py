@@ -1,0 +1,165 @@
+"""Signs of life in a job that may be finishing no step: CPU, I/O, GPU, and stacks that change."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from tfscope.recording import Rank
+from tfscope.recording.live_notes import Position
+from tfscope.recording.notes import Runtime, SourceLine, Thread
+from tfscope.recording.ownership import FRAMEWORK, PROBE, library_of
+from tfscope.recording.tables import Column, Samples
+from tfscope.report.progress import ThreadState
+
+# Growth a second below which a counter shows only the timers and heartbeats that any idle process has.
+IDLE_RATES = {"cpu.process_s": 0.04, "io.read_chars": 32e3, "io.read_bytes": 32e3, "io.write_bytes": 64e3}
+# CPU time comes in 10 ms ticks, so a rate is taken over at least this long.
+RATE_SPAN_S = 1.5
+IDLE_GPU = 0.05
+# Only this many of the newest samples are looked at: a week of them says no more about now.
+NEWEST_SAMPLES = 200_000
+
+_RUNS_MODEL = frozenset({"_call_flat", "call_flat", "_call_tf_sessionrun", "imperative_grad"})
+_COMPILES = frozenset({"func_graph_from_py_func"})
+# (file, function) of a library frame, and what a thread inside it waits for. The outermost match counts.
+_WAITS_IN = [
+    (r"iterator_ops\.py", "_next_internal|get_next_as_optional|get_next", "the next batch from tf.data"),
+    (r"multiprocessing/pool\.py", "get|next|wait", "a pool's worker"),
+    (r"/queues?\.py", "get", "an item from an empty queue"),
+    (r"/queues?\.py", "put", "room in a full queue"),
+    (r"futures/_base\.py", "result|wait|as_completed", "a future's result"),
+    (r"/threading\.py", "join", "another thread to end"),
+    (r"/threading\.py", "acquire|__enter__", "a lock or semaphore"),
+    (r"/threading\.py", "wait|wait_for", "an event or condition"),
+    (r"/subprocess\.py|multiprocessing/process\.py", "wait|communicate|join", "a child process"),
+    (r"multiprocessing/(connection|synchronize)\.py", ".*", "another process"),
+    (r"/(socket|ssl)\.py", ".*", "the network"),
+    (r"/selectors\.py", "select", "input or a timer"),
+    (r"eager/execute\.py|client/session\.py", "quick_execute|_call_tf_sessionrun", "TensorFlow's ops or their input"),
+]
+# A wait in C has no frame of its own, so the line that makes it has to tell.
+_WAITS_AT = [
+    (r"\bsleep\(", "a sleep to end"),
+    (r"\.acquire\(|^\s*with\b.*(lock|mutex)", "a lock"),
+    (r"\binput\(|stdin", "standard input"),
+    (r"\.(recv\w*|accept|connect)\(", "the network"),
+    (r"\.read\w*\(|\bopen\(", "a file or pipe"),
+]
+
+
+class Activity:
+    def __init__(self, rank: Rank) -> None:
+        self._rank, self._frames = rank, rank.frames
+        self._samples = rank.samples[-NEWEST_SAMPLES:]
+        self._names = {(thread.pid, thread.id): thread.name for thread in rank.notes(Thread) if thread.name}
+        self._stacks = {int(frame): rank.frames.stack(int(frame)) for frame in np.unique(self._samples.frame)}
+
+    @cached_property
+    def _threads(self) -> dict[tuple[int, int], Samples]:
+        """Each thread's samples in time order, the training thread first, without tfscope's own threads."""
+        samples = self._samples[np.lexsort((self._samples.start_ns, self._samples.thread, self._samples.pid))]
+        edges = np.flatnonzero((samples.pid[1:] != samples.pid[:-1]) | (samples.thread[1:] != samples.thread[:-1])) + 1
+        bounds = [0, *edges.tolist(), len(samples)] if len(samples) else []
+        parts = [samples[start:end] for start, end in pairwise(bounds)]
+        threads = {(int(rows.pid[0]), int(rows.thread[0])): rows for rows in parts if not self._is_ours(rows)}
+        runtime, pid = self._rank.latest(Runtime), self._rank.process.pid
+
+        def precedence(key: tuple[int, int]) -> tuple[bool, ...]:
+            stack = self._stacks[int(threads[key].frame[-1])]
+            fitting = any(self._frames.function[f] == "fit" and self._library(f) == FRAMEWORK for f in stack)
+            return key[0] != pid, not runtime or key[1] != runtime.thread, not fitting, self._name(key) != "MainThread"
+
+        return {key: threads[key] for key in sorted(threads, key=precedence)}
+
+    def _name(self, key: tuple[int, int]) -> str:
+        return self._names.get(key) or f"thread {key[1]:#x}"
+
+    def _library(self, frame: int) -> str | None:
+        return library_of(self._frames.file[frame])
+
+    def _is_ours(self, rows: Samples) -> bool:
+        libraries = {self._library(frame) for frame in self._stacks[int(rows.frame[-1])]}
+        return PROBE in libraries and self._own_frame(int(rows.frame[-1])) < 0
+
+    def _own_frame(self, frame: int) -> int:
+        """The innermost frame of that stack in the user's code, or -1."""
+        own = (f for f in reversed(self._stacks[frame]) if self._library(f) is None)
+        return next((f for f in own if self._frames.file[f] != "<string>"), -1)
+
+    def _by_frame(self, rows: Samples, values: dict[int, int]) -> Column:
+        return np.array([values[frame] for frame in rows.frame.tolist()])
+
+    def stacks_still_since_ns(self) -> int | None:
+        """When the training thread last moved, or another last moved in the user's code. None without stacks."""
+        own_frames = {frame: self._own_frame(frame) for frame in self._stacks}
+        moved = [position.time_ns for position in self._rank.notes(Position) if position.stirred]
+        for order, rows in enumerate(self._threads.values()):
+            places = self._by_frame(rows, own_frames) if order else rows.frame
+            if order == 0 or places.max() >= 0:
+                changes = np.flatnonzero(places[1:] != places[:-1]) + 1
+                moved.append(int(rows.start_ns[changes[-1] if len(changes) else 0]))
+        return max(moved) if self._threads else None
+
+    def counters_still_since_ns(self) -> int | None:
+        """When the job last used a CPU, a disk or a GPU. None if its CPU time was not read."""
+        counters = self._rank.counters
+        times_ns, _ = counters.series("cpu.process_s")
+        if len(times_ns) < 2:
+            return None
+        active = [int(times_ns[0])]
+        for name, idle_rate in IDLE_RATES.items():
+            times_ns, values = counters.series(name)
+            earlier = np.maximum(np.searchsorted(times_ns, times_ns - int(RATE_SPAN_S * 1e9), "right") - 1, 0)
+            span_s = np.maximum((times_ns - times_ns[earlier]) / 1e9, RATE_SPAN_S)
+            growing = (values - values[earlier] > idle_rate * span_s) & (np.diff(values, prepend=values[:1]) > 0)
+            active += times_ns[growing][-1:].tolist()
+        # Only the job's own share counts: the card's use may be a neighbour's.
+        on_gpu = (counters.name == "gpu.process_utilisation") & (counters.value > IDLE_GPU)
+        return max(active + counters.time_ns[on_gpu][-1:].tolist())
+
+    def model_calls_ns(self) -> Column:
+        """When the training thread was seen to enter a tf.function, Session.run or a backward pass anew."""
+        rows = next(iter(self._threads.values()), None)
+        if rows is None:
+            return np.empty(0, np.int64)
+        functions = {frame: set(self._frames.function[stack]) for frame, stack in self._stacks.items()}
+        runs = {frame: int(bool(names & _RUNS_MODEL and not names & _COMPILES)) for frame, names in functions.items()}
+        return rows.start_ns[1:][np.diff(self._by_frame(rows, runs)) > 0]
+
+    def threads(self) -> tuple[ThreadState, ...]:
+        """Those that still existed at the end."""
+        last_ns = int(self._samples.end_ns.max(initial=0))
+        sources = {(line.file, line.line): line.text for line in self._rank.notes(SourceLine)}
+        alive = {key: rows for key, rows in self._threads.items() if rows.end_ns[-1] > last_ns - 500_000_000}
+        return tuple(self._state(key, int(rows.frame[-1]), sources) for key, rows in alive.items())
+
+    def _state(self, key: tuple[int, int], frame: int, sources: dict[tuple[str, int], str]) -> ThreadState:
+        frames, own = self._frames, self._own_frame(frame)
+        stack = [f for f in self._stacks[frame] if self._library(f) != PROBE] or self._stacks[frame]
+        shown = own if own >= 0 else stack[-1]
+        file, line = frames.file[shown], int(frames.line[shown])
+        source = sources.get((file, line))
+        return ThreadState(
+            pid=key[0],
+            name=self._name(key),
+            file=file,
+            line=line,
+            function=frames.function[shown],
+            own_code=own >= 0,
+            source=source.strip() if source else None,
+            waits_for=self._wait(stack[stack.index(own) + 1 :] if own >= 0 else stack, source),
+            stack=tuple(f"{frames.function[f]} ({frames.file[f]}:{frames.line[f]})" for f in stack),
+        )
+
+    def _wait(self, library_frames: list[int], source: str | None) -> str | None:
+        for frame in library_frames:
+            for file, function, what in _WAITS_IN:
+                if re.search(file, self._frames.file[frame]) and re.fullmatch(function, self._frames.function[frame]):
+                    return what
+        if library_frames or not source:
+            return None
+        return next((what for pattern, what in _WAITS_AT if re.search(pattern, source, re.IGNORECASE)), None)
