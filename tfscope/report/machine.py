@@ -5,15 +5,70 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from tfscope.report.findings import Category
+from tfscope.report.findings import Category, Ledger
+
+IdleCause = Literal["input", "host", "launch", "sync", "copy", "collective", "cpu_ops", "compile", "io", "unknown"]
+
+
+@dataclass(frozen=True)
+class Idle:
+    """The gaps between an accelerator's kernels that share a cause."""
+
+    cause: IdleCause
+    gaps: int
+    seconds: float
+    longest_s: float
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    op: str
+    """The op for which it ran longest."""
+    count: int
+    total_s: float
+    min_s: float
+    max_s: float
+    tensor_cores: bool
+    """Judged from its name."""
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """Copies in one direction, or collectives."""
+
+    kind: Literal["H2D", "D2H", "P2P", "collective"]
+    count: int
+    seconds: float
+    overlapped_s: float
+    """The part that ran under compute, and so cost nothing."""
+    bytes: int | None = None
 
 
 @dataclass(frozen=True)
 class Device:
+    """Seconds are of traced time. The fields from `ledger` on are for accelerators."""
+
     name: str
     kind: Literal["cpu", "gpu", "tpu"]
     busy_s: float | None
     busy_share: float | None
+    traced_s: float = 0.0
+    in_use: bool | None = None
+    """Whether it ran any of the model."""
+    ledger: Ledger | None = None
+    """This device's own ledger, over the whole steps in the traces."""
+    idle: tuple[Idle, ...] = ()
+    kernels: tuple[Kernel, ...] = ()
+    """Costliest first."""
+    transfers: tuple[Transfer, ...] = ()
+    tensor_core_s: float | None = None
+    """Kernel time on Tensor Cores; None if the device has none."""
+    tensor_core_eligible_s: float | None = None
+    """Kernel time of the ops that could use them: matrix products, convolutions and recurrent layers."""
+    peak_memory_bytes: int | None = None
+    """The most that TensorFlow's allocator had in use since the job began."""
+    memory_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -23,6 +78,11 @@ class Op:
     device: str
     count: int
     self_s: float
+    category: Category = "compute"
+    members: tuple[str, ...] = ()
+    """The ops that XLA fused into it."""
+    file: str | None = None
+    line: int | None = None
 
 
 @dataclass(frozen=True)
@@ -35,10 +95,44 @@ class Layer:
 
 @dataclass(frozen=True)
 class Stage:
+    """A tf.data stage, as TensorFlow ran it after its rewrites. Seconds are of traced time."""
+
     name: str
     parent: str | None
+    """The stage that consumes it."""
     self_s: float
+    """Its own work and its function's, summed over threads. Waiting for other stages is left out."""
     bottleneck: bool
+    kind: str = ""
+    """The name without the number that tells stages of one kind apart."""
+    path: str = ""
+    wait_s: float = 0.0
+    """How long training waited while this stage was the one at work."""
+    elements: int = 0
+    traced_s: float = 0.0
+    elements_per_s: float | None = None
+    """What it delivered, which is as much as was asked of it."""
+    asynchronous: bool = False
+    """Whether it works ahead, on threads of its own."""
+    parallelism: int | None = None
+    batch_size: int | None = None
+    buffer_size: int | None = None
+    buffered: float | None = None
+    """The mean number of elements in its buffer when it was asked for one."""
+    empty_share: float | None = None
+    """How often an asynchronous stage had nothing ready."""
+    ops: tuple[tuple[str, float], ...] = ()
+    """The op types in its function and their seconds, costliest first."""
+    bound: Literal["cpu", "io", "gil"] | None = None
+    file: str | None = None
+    line: int | None = None
+    """With file, where the user built it."""
+    function: str | None = None
+    """The function that it maps or generates from."""
+    built_as: tuple[int, ...] = ()
+    """Indices of the DatasetStage notes that it runs, consumer first. Fusion makes several into one."""
+    built_in: int | None = None
+    """Index of their Pipeline note."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,190 @@
+"""Blames each instant of a trace: on the device if it was running the model, or else on the training thread."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from tfscope.analyzers.timeline import UNKNOWN, Blame, Timeline
+from tfscope.analyzers.trace.activity import Activity
+from tfscope.analyzers.trace.op_types import CATEGORY, Work
+from tfscope.analyzers.trace.pieces import Pieces
+from tfscope.analyzers.trace.stages import StageTree
+from tfscope.recording.tables import Column
+from tfscope.recording.trace import Label, Role
+from tfscope.report.findings import Category, Where
+
+HOST, FRAMEWORK = Blame("host"), Blame("framework")
+# Dispatching a function whose graph is ready takes under a millisecond. Grappler, which has no event of its own at
+# the usual tracer level, takes tens.
+INSTANTIATION_NS = 20_000_000
+
+
+class Attribution:
+    """Pieces of one trace, valued by their position in `blames`."""
+
+    def __init__(self, activity: Activity, tree: StageTree) -> None:
+        self._activity, self._tree = activity, tree
+        self._trace, self._events = activity.trace, activity.events
+        self.blames: list[Blame] = []
+        self._ids: dict[Blame, int] = {}
+
+    def id_of(self, blame: Blame) -> int:
+        if blame not in self._ids:
+            self._ids[blame] = len(self.blames)
+            self.blames.append(blame)
+        return self._ids[blame]
+
+    def timeline(self, pieces: Pieces) -> Timeline:
+        return Timeline(pieces.start_ns, pieces.end_ns, pieces.value, [{blame: 1.0} for blame in self.blames])
+
+    @cached_property
+    def by_device(self) -> dict[int, Pieces]:
+        """What each processor in use got from each instant that the trace explains."""
+        if not self._activity.accelerators:
+            return {0: Pieces.layered([self.cpu_compute, self._waiting])}
+        idle = Pieces.layered([self.cpu_compute, self._waiting])
+        return {index: Pieces.layered([*self.device_work[index], idle]) for index in self._activity.accelerators}
+
+    @cached_property
+    def device_work(self) -> dict[int, tuple[Pieces, Pieces, Pieces]]:
+        """Each accelerator's kernels, collectives and copies. The three may overlap."""
+        found = {}
+        for index, rows in self._activity.device_rows.items():
+            copies, collective = self._activity.is_copy(rows), self._activity.work(rows) == Work.COLLECTIVE
+            found[index] = (
+                self._by_op(rows[~copies & ~collective], "compute"),
+                self._by_op(rows[collective], "communication"),
+                self._by_label(rows[copies], _copy_blame),
+            )
+        return found
+
+    @cached_property
+    def cpu_compute(self) -> Pieces:
+        pieces = self._by_op(self._activity.cpu_compute, "compute")
+        launches = self._activity.step_ops_doing(Work.XLA_LAUNCH)
+        return pieces.without(self._xla_compiles) if len(launches) else pieces
+
+    def mean(self, cuts: Column) -> Pieces:
+        """All devices in use as one set of pieces. Between two cuts, each blame has its mean time over the devices.
+
+        A true mix for every instant would take a dictionary for every combination of kernels. Instead each stretch
+        between cuts is divided equally, and each part holds one device's account of the stretch, speeded up.
+        """
+        devices = list(self.by_device.values())
+        if len(devices) == 1:
+            return devices[0]
+        explained = Pieces.concat([device.merged() for device in devices]).merged()
+        calls = self._activity.inside_tf
+        cells = explained.cut(np.concatenate([cuts, calls.start_ns, calls.end_ns]))
+        idle = cells.valued(self.id_of(HOST if self._activity.training_lane is not None else UNKNOWN))
+        parts = []
+        for position, device in enumerate(devices):
+            pieces = Pieces.layered([device, idle]).within(cells)
+            cell = np.searchsorted(cells.start_ns, pieces.start_ns, "right") - 1
+            origin = cells.start_ns[cell]
+            ahead = position * cells.lengths_ns[cell] - origin
+            starts, ends = (origin + (ahead + times) // len(devices) for times in (pieces.start_ns, pieces.end_ns))
+            parts.append(Pieces(starts, ends, pieces.value)[ends > starts])
+        return Pieces.joined(parts)
+
+    @cached_property
+    def _waiting(self) -> Pieces:
+        """What the training thread was doing or waiting for, whenever it was inside TensorFlow."""
+        activity = self._activity
+        suspended = self._trace.rows(Role.ASYNC_OP)
+        collectives = np.append(
+            activity.step_ops_doing(Work.COLLECTIVE), suspended[activity.work(suspended) == Work.COLLECTIVE]
+        )
+        causes = Pieces.layered(
+            [
+                self._input,
+                self._by_op(collectives, "communication"),
+                *(self._by_op(activity.step_ops_doing(work), CATEGORY[work]) for work in (Work.IO, Work.PYTHON)),
+                self._by_op(activity.step_ops_doing(Work.ITERATOR), "input"),
+                self._compiles,
+            ]
+        )
+        if activity.training_lane is None:  # its call crossed an edge of the trace
+            running = Pieces.during(self._events, np.append(activity.step_ops, self._trace.rows(Role.LAUNCH)))
+            inside = Pieces.layered([causes, running])
+        else:
+            inside = activity.inside_tf
+        return Pieces.layered(
+            [causes.within(inside), inside.valued(self.id_of(UNKNOWN if activity.blind else FRAMEWORK))]
+        )
+
+    @cached_property
+    def stage_waits(self) -> Pieces:
+        """Input waits, valued by the stage at work, or -1."""
+        waits = self._tree.at_work(self._activity.input_waits)
+        # A buffer's first wait is for a producer whose events began before the trace and are lost. That is the same
+        # producer as in its later waits.
+        blamed = waits.value.copy()
+        seconds = waits.valued(blamed + 1).seconds_by_value(len(self._tree.nodes) + 1)[1:]
+        for index, node in enumerate(self._tree.nodes):
+            if node.kind == "Prefetch" and (first_ns := self._tree.first_fetch_ns(index)) is not None:
+                upstream = [other.path.startswith(node.path + "::") for other in self._tree.nodes]
+                if (seconds * upstream).any():
+                    blamed[(waits.value == index) & (waits.start_ns < first_ns)] = (seconds * upstream).argmax()
+        return waits.valued(blamed)
+
+    @cached_property
+    def _input(self) -> Pieces:
+        tree, waits, parts = self._tree, self.stage_waits, []
+        for index in np.unique(waits.value).tolist():
+            stage = tree.nodes[index].name if index >= 0 else None
+            mine = waits[waits.value == index]
+            ops = self._by_label(tree.ops[tree.op_node == index], _in_stage(stage)).within(mine)
+            parts += [ops, mine.without(ops).valued(self.id_of(Blame("input", Where(stage=stage))))]
+        return Pieces.joined(parts)
+
+    @cached_property
+    def _xla_compiles(self) -> Pieces:
+        """XLA's events leave out its front end, so a launch is compiling from its start until the last of them."""
+        activity, events = self._activity, self._events
+        compiles = self._trace.rows(Role.COMPILE)
+        launches = activity.enclosing(activity.step_ops_doing(Work.XLA_LAUNCH), compiles)
+        return Pieces.covering(events.start_ns[launches[launches >= 0]], events.end_ns[compiles[launches >= 0]])
+
+    @cached_property
+    def _compiles(self) -> Pieces:
+        activity, events = self._activity, self._events
+        functions = activity.training_rows(Role.FUNCTION)
+        traced = functions[self._trace.labelled(functions, lambda label: label.details.get("traced"))]
+        executing = Pieces.during(events, activity.training_rows(Role.EXECUTE))
+        named = np.append(self._trace.rows(Role.COMPILE), activity.step_ops_doing(Work.COMPILE))
+        layers = [Pieces.during(events, named), self._xla_compiles, Pieces.during(events, traced).without(executing)]
+        compiling = Pieces.layered([*layers, self._instantiations(executing)])
+        outermost = functions[activity.parents(functions) < 0]
+        by_function = self._by_label(outermost, lambda label: Blame("compile", Where(function=label.name)))
+        return Pieces.layered([by_function.within(compiling), compiling.valued(self.id_of(Blame("compile")))])
+
+    def _instantiations(self, executing: Pieces) -> Pieces:
+        """The first call of a graph, up to its execution, where that is too long to be dispatch."""
+        calls = self._activity.training_rows(Role.EAGER)
+        calls = calls[self._trace.labelled(calls, lambda label: label.type == "function")]
+        first = calls[np.unique(self._events.label[calls], return_index=True)[1]]
+        waiting = Pieces.during(self._events, self._activity.training_rows(Role.SYNC, Role.LAUNCH))
+        preparing = Pieces.during(self._events, first).without(executing).without(waiting)
+        return preparing[preparing.lengths_ns >= INSTANTIATION_NS]
+
+    def _by_op(self, rows: Column, category: Category) -> Pieces:
+        return self._by_label(rows, lambda label: Blame(category, Where(op=label.op)))
+
+    def _by_label(self, rows: Column, blame: Callable[[Label], Blame]) -> Pieces:
+        labels = self._events.label[rows]
+        ids = np.bincount(labels).astype(np.int32)
+        used = np.flatnonzero(ids)
+        ids[used] = [self.id_of(blame(self._trace.labels[label])) for label in used.tolist()]
+        return Pieces.first_come(self._events, rows, ids[labels])
+
+
+def _in_stage(stage: str | None) -> Callable[[Label], Blame]:
+    return lambda label: Blame("input", Where(stage=stage, op=label.type))
+
+
+def _copy_blame(label: Label) -> Blame:
+    return Blame("communication" if label.type == "P2P" else "transfer", Where(op=f"Memcpy{label.type}"))

@@ -1,0 +1,65 @@
+"""The time of each op, on each device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from tfscope.analyzers.trace.activity import Activity
+from tfscope.analyzers.trace.op_types import CATEGORY, Work
+from tfscope.recording.tables import Column
+from tfscope.recording.trace import HOST, Role
+from tfscope.report.findings import Category
+from tfscope.report.machine import Op
+
+
+def ops_of(activity: Activity) -> list[Op]:
+    """Host ops by their self time, and accelerators' ops by the time of their kernels. Costliest first."""
+    ops = list(_host_ops(activity))
+    for index, rows in activity.device_rows.items():
+        for label_index, count, seconds in _totals(activity, rows, activity.durations_ns(rows)):
+            label, device = activity.trace.labels[label_index], activity.trace.processors[index].name
+            if label.role is Role.COPY:
+                ops.append(Op(f"Memcpy{label.type}", f"Memcpy{label.type}", device, count, seconds, "transfer"))
+            else:
+                category = CATEGORY[Work(activity.label_work[label_index])]
+                ops.append(Op(label.name, label.type, device, count, seconds, category, label.members))
+    return merge_ops(ops)
+
+
+def merge_ops(ops: Iterable[Op]) -> list[Op]:
+    merged: dict[tuple[str, str, str], Op] = {}
+    for op in ops:
+        key = (op.name, op.type, op.device)
+        if same := merged.get(key):
+            larger = max(same, op, key=lambda part: part.self_s)
+            op = replace(larger, count=same.count + op.count, self_s=same.self_s + op.self_s)
+        merged[key] = op
+    return sorted(merged.values(), key=lambda op: -op.self_s)
+
+
+def _host_ops(activity: Activity) -> Iterator[Op]:
+    trace, labels = activity.trace, activity.events.label
+    rows = trace.rows(Role.OP, Role.STAGE)  # an iterator op's time in its stages is theirs
+    feeding = np.bincount(labels[activity.input_ops], minlength=len(trace.labels))
+    computing = np.bincount(labels[activity.cpu_compute], minlength=len(trace.labels))
+    for index, count, seconds in _totals(activity, rows, activity.self_ns(rows)):
+        if (label := trace.labels[index]).role is Role.OP:
+            category: Category = CATEGORY[Work(activity.label_work[index])]
+            if 2 * feeding[index] > count:
+                category = "input"
+            elif computing[index]:
+                category = "compute"
+            elif category == "compute":  # it only launched kernels, or may have
+                category = "unattributed" if activity.blind else "framework"
+            yield Op(label.name, label.type, HOST.name, count, seconds, category, label.members)
+
+
+def _totals(activity: Activity, rows: Column, nanoseconds: Column) -> Iterator[tuple[int, int, float]]:
+    """(label, count, seconds) for each label among the rows."""
+    labels = activity.events.label[rows]
+    counts, seconds = np.bincount(labels), np.bincount(labels, nanoseconds) / 1e9
+    used = np.flatnonzero(counts)
+    return zip(used.tolist(), counts[used].tolist(), seconds[used].tolist(), strict=True)

@@ -1,0 +1,156 @@
+"""Everything that one trace says, and the totals of several."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+import numpy as np
+
+from tfscope.analyzers.timeline import UNKNOWN, Timeline
+from tfscope.analyzers.trace.activity import Activity
+from tfscope.analyzers.trace.blame import HOST, Attribution
+from tfscope.analyzers.trace.devices import devices_of, merge_devices
+from tfscope.analyzers.trace.ops import merge_ops, ops_of
+from tfscope.analyzers.trace.pieces import Pieces
+from tfscope.analyzers.trace.pipeline import merge_stages, stages_of
+from tfscope.analyzers.trace.stages import Refill, StageTree
+from tfscope.analyzers.trace.steps import StepSource, find_steps
+from tfscope.recording.tables import Column, Steps
+from tfscope.recording.trace import Role, Trace
+from tfscope.report.machine import Device, Op, Stage
+
+ASYNCHRONOUS_SHARE = 0.02  # of compute: less than this outside the training thread's calls is a cut at the trace's edge
+HOST_SHARE = 0.1  # of the span: enough time between calls that the user will ask which line it was
+
+
+@dataclass(frozen=True, eq=False)
+class TraceSummary:
+    activity: Activity
+    timeline: Timeline
+    """Time when the training thread was outside TensorFlow and no device was busy is left uncovered."""
+    standalone: Timeline
+    """For when there are no stacks to fill those gaps: within the span, they are `host`."""
+    steps: Steps
+    step_source: StepSource | None
+    span: tuple[int, int]
+    """The whole steps: from the first start to the last, if there are several. With no steps, all the events."""
+    asynchronous: bool
+    """Whether the model ran, or may have, while the training thread was outside TensorFlow."""
+    blind: bool
+    """Whether the job used a GPU that was not traced."""
+    devices: list[Device]
+    ops: list[Op]
+    pipeline: list[Stage]
+    refills: list[Refill]
+    warnings: list[str]
+    standalone_warnings: list[str]
+    """Those that apply in addition when `standalone` and `steps` are used."""
+
+
+@dataclass(frozen=True)
+class Totals:
+    devices: list[Device]
+    ops: list[Op]
+    pipeline: list[Stage]
+
+
+def summarise(trace: Trace) -> TraceSummary:
+    activity = Activity(trace)
+    tree = StageTree(activity)
+    attribution = Attribution(activity, tree)
+    steps, source = find_steps(activity)
+    span = _span(activity, steps)
+    whole = Pieces.between(*span)
+    between_calls = whole.valued(attribution.id_of(HOST if len(steps) and not activity.blind else UNKNOWN))
+    explained = attribution.mean(np.concatenate([steps.start_ns, steps.end_ns, span]))
+    gaps = between_calls.without(explained)
+    return TraceSummary(
+        activity=activity,
+        timeline=attribution.timeline(explained),
+        standalone=attribution.timeline(Pieces.joined([explained, gaps])),
+        steps=steps,
+        step_source=source,
+        span=span,
+        asynchronous=_asynchronous(activity, attribution),
+        blind=activity.blind,
+        devices=devices_of(activity, attribution, between_calls),
+        ops=ops_of(activity),
+        pipeline=stages_of(activity, tree, _waited_s(attribution, tree, explained)),
+        refills=tree.refills(),
+        warnings=list(_warnings(activity)),
+        standalone_warnings=list(_standalone_warnings(activity, steps, gaps.seconds > HOST_SHARE * whole.seconds)),
+    )
+
+
+def combine(summaries: Sequence[TraceSummary]) -> Totals:
+    """The devices, ops and stages of several windows or files of one rank."""
+    return Totals(
+        merge_devices(device for summary in summaries for device in summary.devices),
+        merge_ops(op for summary in summaries for op in summary.ops),
+        merge_stages(stage for summary in summaries for stage in summary.pipeline),
+    )
+
+
+def _span(activity: Activity, steps: Steps) -> tuple[int, int]:
+    """A step lasts until the next begins, so the last is whole only if it stands alone; it then runs to its work's end."""
+    if not len(steps):
+        return activity.trace.start_ns, activity.trace.end_ns
+    if len(steps) > 1:
+        return int(steps.start_ns[0]), int(steps.start_ns[-1])
+    work = np.append(activity.trace.rows(Role.KERNEL, Role.COPY), activity.cpu_compute)
+    return int(steps.start_ns[0]), int(activity.events.end_ns[work].max(initial=steps.end_ns[0]))
+
+
+def _asynchronous(activity: Activity, attribution: Attribution) -> bool:
+    if activity.accelerators or activity.blind:
+        return True
+    inside, compute = activity.inside_tf, attribution.cpu_compute
+    if not len(inside):
+        return False
+    outside = Pieces.between(int(inside.start_ns[0]), int(inside.end_ns[-1])).without(inside)
+    return compute.within(outside).seconds > ASYNCHRONOUS_SHARE * compute.seconds
+
+
+def _waited_s(attribution: Attribution, tree: StageTree, explained: Pieces) -> Column:
+    position = {node.name: index for index, node in enumerate(tree.nodes)}
+    waited_s = np.zeros(len(tree.nodes))
+    for blame, seconds in zip(attribution.blames, explained.seconds_by_value(len(attribution.blames)), strict=True):
+        if blame.where.stage:
+            waited_s[position[blame.where.stage]] += seconds
+    return waited_s
+
+
+def _warnings(activity: Activity) -> Iterator[str]:
+    trace = activity.trace
+    errors = "; ".join(" ".join(error.split()) for error in trace.errors)
+    if activity.blind and errors:
+        yield (
+            f"GPU tracing failed ({errors}), so what the GPU did is unknown and its time is unattributed. Put CUPTI "
+            "on LD_LIBRARY_PATH and allow profiling (NVreg_RestrictProfilingToAdminUsers=0), then record again."
+        )
+    elif activity.blind:
+        yield (
+            "The job used a GPU, but the trace holds none of its kernels: device tracing was off, or CUPTI failed "
+            "silently. What the GPU did is unknown, and its time is unattributed. Record with device tracing on."
+        )
+    elif errors:
+        yield f"The profiler reported: {errors}"
+    elif len(trace.processors) > 1 and not activity.accelerators and len(activity.cpu_compute):
+        yield "A GPU was visible, but ran no kernel and the profiler reported no error: the model's ops ran on the CPU."
+
+
+def _standalone_warnings(activity: Activity, steps: Steps, long_gaps: bool) -> Iterator[str]:
+    name = PurePath(activity.trace.path).name
+    if not len(activity.events):
+        yield f"{name} holds no events. Events that cross either edge of a trace are lost, so trace several whole steps."
+    elif not len(steps):
+        yield f"{name} holds no whole step, so it may not be typical, and time with no events is unattributed."
+    elif len(steps) == 1:
+        yield f"{name} holds one step, which includes the profiler's start-up and omits the time between steps."
+    if len(steps) and long_gaps and not activity.blind:
+        yield (
+            "Time between TensorFlow calls is counted as host. A trace cannot show which Python line it was, or "
+            "tell it from sleeping or Keras's own loop; `tfscope run` can."
+        )

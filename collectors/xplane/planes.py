@@ -1,0 +1,126 @@
+"""Turns the lines of one XPlane into labelled events."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfscope.collectors.xplane import vocabulary
+from tfscope.collectors.xplane.lines import Batch
+from tfscope.collectors.xplane.vocabulary import READINGS, Reading, Stats
+from tfscope.collectors.xplane.wire import MIXER, Message, WireError
+from tfscope.recording.tables import Column
+from tfscope.recording.trace import Events, Label
+
+MAX_DENSE_ID = 1 << 24  # TensorFlow numbers metadata from 1; larger ids are hashes, and need a search
+MEMORY_READINGS = 256  # kept from the end of each block: a peak only grows, so earlier ones say no more
+_UNSEEN, _IGNORED = -1, -2
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    """A Reading in terms of one plane's stat ids."""
+
+    any: Column
+    value: Column
+
+
+class Plane:
+    """A plane's names. Each distinct event is interpreted once, and its label is appended to `labels`."""
+
+    def __init__(self, message: Message, labels: list[Label], on_device: bool) -> None:
+        self._labels = labels
+        self._interpret = vocabulary.device_label if on_device else vocabulary.host_label
+        self._stat_names = {entry.number(1): entry.message(2).text(2) for entry in message.messages(5)}
+        entries = {entry.number(1): entry.message(2) for entry in message.messages(4)}
+        self._ids = np.array(sorted(entries), np.int64)
+        self._metadata = [entries[key] for key in self._ids.tolist()]
+        self._names = [entry.text(2) or entry.text(4) for entry in self._metadata]
+        self._dense = len(entries) > 0 and bool(np.array_equal(self._ids - self._ids[0], np.arange(len(entries))))
+        ignored = [not on_device and vocabulary.is_ignored(name) for name in self._names]
+        self._label = np.where(ignored, _IGNORED, _UNSEEN).astype(np.int32)
+        self._reading = np.zeros(len(entries), np.int8)
+        self._variants: dict[int, int] = {}
+        self._wanted = [self._stat_masks(reading) for reading in READINGS]
+        self.stats = self.read_stats(message, 6)
+
+    def read_stats(self, message: Message, field: int) -> Stats:
+        """The numbers and texts among a message's stats, by name."""
+        found: dict[str, int | str] = {}
+        for stat in message.messages(field):
+            name = self._stat_names.get(stat.number(1), "")
+            if 7 in stat.fields:
+                found[name] = self._stat_names.get(stat.number(7), "")
+            else:
+                found[name] = stat.text(5) if 5 in stat.fields else stat.number(3) or stat.number(4)
+        return found
+
+    def events(self, batch: Batch) -> Events:
+        """The events that matter, timed from the start of their line."""
+        batch.metadata = self._rows_of(batch.metadata)
+        batch.keep(np.flatnonzero(self._label[batch.metadata] != _IGNORED))
+        offsets_ps, durations_ps = batch.read_times()
+        self._meet(batch)
+        labels, readings = self._label[batch.metadata], self._reading[batch.metadata]
+        values = np.zeros(len(labels), np.int64)
+        keep = durations_ps >= 0
+        for index in np.flatnonzero(np.bincount(readings)[1:]) + 1:
+            rows = np.flatnonzero(readings == index)
+            if READINGS[index] is vocabulary.MEMORY:
+                keep[rows[:-MEMORY_READINGS]] = False
+                rows = rows[-MEMORY_READINGS:]
+            self._read_each(batch, rows, index, labels, values)
+        starts = offsets_ps // 1000
+        events = Events(starts, starts + (durations_ps + 500) // 1000, labels, np.zeros_like(labels), values)
+        return events if keep.all() else events[keep]
+
+    def _rows_of(self, ids: Column) -> Column:
+        rows = ids - self._ids[0] if self._dense else np.searchsorted(self._ids, ids)
+        if not len(self._ids) or (self._ids.take(rows, mode="clip") != ids).any():
+            raise WireError
+        return rows
+
+    def _meet(self, batch: Batch) -> None:
+        """Interpret the names that occur for the first time."""
+        fresh = np.flatnonzero(self._label[batch.metadata] == _UNSEEN)
+        names, first = np.unique(batch.metadata[fresh], return_index=True)
+        for name, row in zip(names.tolist(), fresh[first].tolist(), strict=True):
+            label, reading = self._describe(batch, row)
+            self._label[name], self._reading[name] = len(self._labels), READINGS.index(reading)
+            self._labels.append(label)
+
+    def _describe(self, batch: Batch, row: int) -> tuple[Label, Reading]:
+        name = batch.metadata[row]
+        stats = {**self.read_stats(self._metadata[name], 5), **self.read_stats(batch.rest(row), 4)}
+        return self._interpret(self._names[name], stats)
+
+    def _read_each(self, batch: Batch, rows: Column, index: int, labels: Column, values: Column) -> None:
+        """Fill in the values, and the labels that depend on stats, of events that share a Reading."""
+        reading, wanted = READINGS[index], self._wanted[index]
+        values[rows] = reading.default
+        keys = batch.metadata * MIXER if reading.identity else batch.metadata
+        for hits, ids, found in batch.stats(rows, wanted.any, first_only=not reading.identity):
+            is_value = wanted.value[ids]
+            values[hits[is_value]] = found[is_value]
+            if reading.identity:
+                mixed = (keys[hits] + ids * MIXER + np.where(is_value, 0, found)) * MIXER
+                keys[hits] = mixed ^ (mixed >> 29)
+        if reading.identity:
+            distinct, first, which = np.unique(keys[rows], return_index=True, return_inverse=True)
+            pairs = zip(distinct.tolist(), rows[first].tolist(), strict=True)
+            labels[rows] = np.array([self._variant(key, batch, row) for key, row in pairs], np.int32)[which]
+
+    def _variant(self, key: int, batch: Batch, row: int) -> int:
+        if key not in self._variants:
+            self._variants[key] = len(self._labels)
+            self._labels.append(self._describe(batch, row)[0])
+        return self._variants[key]
+
+    def _stat_masks(self, reading: Reading) -> _Wanted:
+        names = {*reading.value, *reading.identity}
+        ids = {key: name for key, name in self._stat_names.items() if name in names and 0 < key < MAX_DENSE_ID}
+        wanted = _Wanted(*np.zeros((2, max(ids, default=0) + 2), bool))
+        for key, name in ids.items():
+            wanted.any[key], wanted.value[key] = True, name in reading.value
+        return wanted

@@ -1,0 +1,100 @@
+"""Ties each op to the graph run that it is part of, and makes ops of what TensorFlow leaves implicit."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from tfscope.collectors.xplane.vocabulary import ASYNC_DONE, ASYNC_START, EXECUTOR, GRAPH_RUN
+from tfscope.recording.nesting import enclosing
+from tfscope.recording.tables import Column
+from tfscope.recording.trace import Events, Label, Role
+
+# Scaffolding is numbered after the roles, so that one array says what every label is.
+_EXECUTOR, _GRAPH_RUN, _ASYNC_START, _ASYNC_DONE = range(100, 104)
+_SCAFFOLDING = {EXECUTOR: _EXECUTOR, GRAPH_RUN: _GRAPH_RUN, ASYNC_START: _ASYNC_START, ASYNC_DONE: _ASYNC_DONE}
+MAX_CALL_DEPTH = 64  # of graph functions inside one another; deeper ones are left as runs of their own
+
+
+class RunLinker:
+    """Takes host threads one at a time, then settles what spans threads."""
+
+    def __init__(self, labels: list[Label]) -> None:
+        self._labels = labels
+        self._kinds = np.empty(0, np.uint8)
+        self._eager_ops: dict[str, int] = {}
+        nothing = np.empty(0, np.int64)
+        self._runs, self._callers, self._roots = [nothing], [nothing], [nothing]
+        self._async_starts: list[Events] = []
+        self._async_dones: list[Events] = []
+
+    def take(self, thread: Events) -> Events:
+        """One thread's events, which are in nesting order, without the scaffolding."""
+        kinds = self._kinds_of(thread)
+        executors, runs = thread[kinds == _EXECUTOR], thread[kinds == _GRAPH_RUN]
+        ops = np.flatnonzero(kinds == Role.OP)
+        thread.value[ops] = _values_around(executors, thread.start_ns[ops])
+        self._runs.append(runs.value)
+        self._callers.append(_values_around(executors, runs.start_ns))
+        self._roots.append(thread.value[(kinds == Role.STAGE_FUNCTION) | (kinds == Role.SESSION_RUN)])
+        self._async_starts.append(thread[kinds == _ASYNC_START])
+        self._async_dones.append(thread[kinds == _ASYNC_DONE])
+        self._name_eager_ops(thread, kinds)
+        return thread[kinds < _EXECUTOR]
+
+    def link(self, threads: list[Events]) -> None:
+        """Give each op the outermost run above it, short of a tf.data stage's; 0 if that began before the trace."""
+        roots = np.concatenate(self._roots)
+        runs, first = np.unique(np.concatenate([roots, *self._runs]), return_index=True)
+        if not len(runs):
+            runs, first, roots = np.zeros(1, np.int64), np.zeros(1, np.int64), np.zeros(1, np.int64)
+        callers = np.concatenate([roots, *self._callers])[first]
+        outermost = np.where(callers == 0, runs, callers)
+        for _ in range(MAX_CALL_DEPTH.bit_length()):
+            outermost = _look_up(runs, outermost, outermost)
+        for thread in threads:
+            ops = np.flatnonzero(self._kinds_of(thread) == Role.OP)
+            thread.value[ops] = _look_up(runs, outermost, thread.value[ops])
+
+    def async_ops(self) -> Events:
+        """Ops that gave up their thread to wait, such as collectives, from start to completion."""
+        starts, dones = Events.concat(self._async_starts), Events.concat(self._async_dones)
+        _, started, done = np.intersect1d(starts.value, dones.value, return_indices=True)
+        ops = replace(starts[started], end_ns=np.maximum(dones.start_ns[done], starts.start_ns[started]))
+        for index in np.unique(ops.label).tolist():
+            self._labels[index] = Label(Role.ASYNC_OP, self._labels[index].name, self._labels[index].kernel)
+        return ops
+
+    def _name_eager_ops(self, thread: Events, kinds: Column) -> None:
+        """Recent releases give an eager op no event of its own: it is an execution in which nothing else ran."""
+        rows = np.flatnonzero(kinds == Role.EXECUTE)
+        inner = thread.start_ns[(kinds == Role.OP) | (kinds == _GRAPH_RUN)]
+        rows = rows[np.searchsorted(inner, thread.start_ns[rows]) == np.searchsorted(inner, thread.end_ns[rows])]
+        calls = thread[kinds == Role.EAGER]
+        around = np.append(calls.label, -1)[enclosing(calls.start_ns, calls.end_ns, thread.start_ns[rows])]
+        for label in np.unique(around).tolist():
+            op_type = self._labels[label].type if label >= 0 else "EagerOp"  # queued by another thread
+            if op_type != "function":
+                if op_type not in self._eager_ops:
+                    self._eager_ops[op_type] = len(self._labels)
+                    self._labels.append(Label(Role.OP, op_type, op_type))
+                thread.label[rows[around == label]] = self._eager_ops[op_type]
+
+    def _kinds_of(self, events: Events) -> Column:
+        fresh = [
+            _SCAFFOLDING.get(label.type, label.role) if label.role is Role.OTHER else label.role
+            for label in self._labels[len(self._kinds) :]
+        ]
+        self._kinds = np.append(self._kinds, np.array(fresh, np.uint8))
+        return self._kinds[events.label]
+
+
+def _values_around(containers: Events, times: Column) -> Column:
+    return np.append(containers.value, 0)[enclosing(containers.start_ns, containers.end_ns, times)]
+
+
+def _look_up(keys: Column, values: Column, queries: Column) -> Column:
+    """The value for each query among sorted keys, or 0."""
+    rows = np.minimum(np.searchsorted(keys, queries), len(keys) - 1)
+    return np.where(keys[rows] == queries, values[rows], 0)

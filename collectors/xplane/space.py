@@ -1,0 +1,164 @@
+"""Reads an XSpace: its planes, their lines, and the clock that they are on."""
+
+from __future__ import annotations
+
+import mmap
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from tfscope.collectors.xplane.hlo import name_xla_ops
+from tfscope.collectors.xplane.lines import batches
+from tfscope.collectors.xplane.planes import Plane
+from tfscope.collectors.xplane.runs import RunLinker
+from tfscope.collectors.xplane.wire import Buffer, Message, TruncatedError, WireError
+from tfscope.recording import InputError
+from tfscope.recording.nesting import nesting_order
+from tfscope.recording.trace import HOST, Events, Label, Lane, Processor, Trace
+
+UNIX_TIME_FROM_NS = 10**18  # 2001: a line that starts later than this has an absolute timestamp
+MAX_LANE_NS = 2**61  # the trace's length times its lanes, which analysis lays end to end: 26 days of 1,000 threads
+# A plane (after any errors or warnings): tag and length, an optional id, then a name.
+_HEAD = re.compile(
+    rb"\x0a[\x80-\xff]{0,9}[\x00-\x7f](\x08[\x80-\xff]{0,9}[\x00-\x7f])?\x12[\x01-\x7f](/(host|device):|Task Env|Host )"
+)
+_ACCELERATOR = re.compile(r"/device:((GPU|TPU):\d+)")
+# An accelerator's other lines (ops, name scopes, steps) are derived from these, and repeat their time.
+_STREAM = {"gpu": re.compile(r"Stream #|$"), "tpu": re.compile(r"XLA Ops$")}
+
+
+def looks_like_xplane(head: bytes) -> bool:
+    """Whether a file that starts with these bytes (64 are enough) is an XPlane."""
+    return _HEAD.match(head) is not None
+
+
+def read_xplane(path: Path, opened_ns: int | None = None) -> Trace:
+    """Read a trace. Times are Unix times if the file gives its start; if not, they count from `opened_ns`, or 0."""
+    try:
+        with _mapped(path) as data:
+            if not looks_like_xplane(data[:64]):
+                raise InputError(f"{path}: not an XPlane trace")
+            return _Space(data).trace(path, opened_ns)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from error
+    except TruncatedError:
+        raise InputError(f"{path}: the XPlane trace is cut short or damaged; copy or record it again") from None
+    except (WireError, IndexError):
+        raise InputError(f"{path}: the XPlane trace is damaged; copy or record it again") from None
+
+
+@contextmanager
+def _mapped(path: Path) -> Iterator[Buffer]:
+    with open(path, "rb") as file:
+        if not file.peek(1):
+            raise InputError(f"{path}: the file is empty; the profiler was probably stopped before it wrote the trace")
+        try:
+            mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        except (OSError, ValueError):  # a pipe, or a file system that cannot map
+            yield file.read()
+        else:
+            with mapping:
+                yield mapping
+
+
+class _Space:
+    """The state of reading one file."""
+
+    def __init__(self, data: Buffer) -> None:
+        self._data = data
+        self._labels: list[Label] = []
+        self._lanes: list[Lane] = []
+        self._processors = [HOST]
+        self._events: list[Events] = []
+        self._linker = RunLinker(self._labels)
+
+    def trace(self, path: Path, opened_ns: int | None) -> Trace:
+        space = Message(self._data, slice(0, len(self._data)))
+        planes = [(plane.text(2), plane) for plane in space.messages(1)]
+        started_ns = 0
+        for name, plane in planes:
+            if name == "Task Environment":
+                started_ns = _number(Plane(plane, [], False), "profile_start_time") or 0
+            elif match := _ACCELERATOR.match(name):
+                self._read_accelerator(plane, match[1])
+            elif name.startswith(("/host:", "Host ")) and 3 in plane.fields:
+                self._read_host(plane)
+        self._linker.link(self._events)
+        self._add_lane(Lane("asynchronous ops"), self._linker.async_ops().in_order())
+        for name, plane in planes:
+            if name == "/host:metadata":
+                name_xla_ops(plane, self._labels)
+        events = _joined(self._events)
+        start_ns, end_ns = (int(events.start_ns.min()), int(events.end_ns.max())) if len(events) else (0, 0)
+        origin_ns = 0 if start_ns > UNIX_TIME_FROM_NS else started_ns or opened_ns or 0
+        if (end_ns - start_ns) * len(self._lanes) > MAX_LANE_NS or not -(2**62) < origin_ns + end_ns < 2**62:
+            raise InputError(f"{path}: the XPlane trace is damaged: its events are years apart")
+        np.add(events.start_ns, origin_ns, out=events.start_ns)
+        np.add(events.end_ns, origin_ns, out=events.end_ns)
+        return Trace(
+            path=str(path),
+            start_ns=origin_ns + start_ns,
+            end_ns=origin_ns + end_ns,
+            events=events,
+            labels=self._labels,
+            lanes=self._lanes,
+            processors=self._processors,
+            host=space.text(4),
+            errors=(*space.texts(2), *space.texts(3)),
+        )
+
+    def _read_host(self, message: Message) -> None:
+        plane = Plane(message, self._labels, on_device=False)
+        for extent in message.extents(3):
+            name, events = self._read_line(plane, extent)
+            self._add_lane(Lane(name), self._linker.take(events))
+
+    def _read_accelerator(self, message: Message, name: str) -> None:
+        plane = Plane(message, self._labels, on_device=True)
+        major, minor = _number(plane, "compute_cap_major"), _number(plane, "compute_cap_minor") or 0
+        capability = major + minor / 10 if major else None
+        processor = Processor(
+            name, "gpu" if name.startswith("GPU") else "tpu", _number(plane, "memory_size"), capability
+        )
+        self._processors.append(processor)
+        for extent in message.extents(3):
+            line, events = self._read_line(plane, extent, _STREAM[processor.kind])
+            self._add_lane(Lane(line, len(self._processors) - 1), events)
+
+    def _read_line(self, plane: Plane, extent: slice, wanted: re.Pattern[str] | None = None) -> tuple[str, Events]:
+        header, parts = Message(self._data), []
+        for batch in batches(self._data, extent, header):
+            if wanted and not wanted.match(header.text(2)):
+                break
+            parts.append(plane.events(batch))
+            self._release_pages()
+        events = _joined(parts)
+        np.add(events.start_ns, header.number(3), out=events.start_ns)
+        np.add(events.end_ns, header.number(3), out=events.end_ns)
+        return header.text(2) or header.text(11), events[nesting_order(events.start_ns, events.end_ns)]
+
+    def _add_lane(self, lane: Lane, events: Events) -> None:
+        if len(events):
+            events.lane[:] = len(self._lanes)
+            self._lanes.append(lane)
+            self._events.append(events)
+
+    def _release_pages(self) -> None:
+        """Keep what has been read from counting as this process's memory."""
+        if isinstance(self._data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            self._data.madvise(mmap.MADV_DONTNEED)
+
+
+def _joined(parts: list[Events]) -> Events:
+    """Concatenate and empty the list, a column at a time, so that the events are never held twice."""
+    columns = [part.columns() for part in parts] or [Events.empty().columns()]
+    parts.clear()
+    return Events(**{name: np.concatenate([part.pop(name) for part in columns]) for name in list(columns[0])})
+
+
+def _number(plane: Plane, stat: str) -> int | None:
+    value = plane.stats.get(stat)
+    return value if isinstance(value, int) else None
