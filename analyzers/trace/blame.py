@@ -44,8 +44,8 @@ class Attribution:
     def by_device(self) -> dict[int, Pieces]:
         """What each processor in use got from each instant that the trace explains."""
         if not self._activity.accelerators:
-            return {0: Pieces.layered([self.cpu_compute, self._waiting])}
-        idle = Pieces.layered([self.cpu_compute, self._waiting])
+            return {0: Pieces.layered([self.cpu_compute, self.waiting])}
+        idle = Pieces.layered([self.cpu_compute, self.waiting])
         return {index: Pieces.layered([*self.device_work[index], idle]) for index in self._activity.accelerators}
 
     @cached_property
@@ -91,7 +91,7 @@ class Attribution:
         return Pieces.joined(parts)
 
     @cached_property
-    def _waiting(self) -> Pieces:
+    def waiting(self) -> Pieces:
         """What the training thread was doing or waiting for, whenever it was inside TensorFlow."""
         activity = self._activity
         suspended = self._trace.rows(Role.ASYNC_OP)

@@ -46,7 +46,9 @@ def _host_ops(activity: Activity) -> Iterator[Op]:
     feeding = np.bincount(labels[activity.input_ops], minlength=len(trace.labels))
     computing = np.bincount(labels[activity.cpu_compute], minlength=len(trace.labels))
     for index, count, seconds in _totals(activity, rows, activity.self_ns(rows)):
-        if (label := trace.labels[index]).role is Role.OP:
+        # Where XLA's instructions are traced, what is left of their launch is compiling them and waiting for them.
+        launches_xla = activity.label_work[index] == Work.XLA_LAUNCH and not computing[index]
+        if (label := trace.labels[index]).role is Role.OP and not launches_xla:
             category: Category = CATEGORY[Work(activity.label_work[index])]
             if 2 * feeding[index] > count:
                 category = "input"

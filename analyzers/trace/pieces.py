@@ -46,7 +46,8 @@ class Pieces(Table):
     @classmethod
     def layered(cls, layers: Sequence[Pieces]) -> Pieces:
         """Each instant goes to the first layer that has it."""
-        parts, free = [], cls.between(_EARLIEST, _LATEST)
+        parts: list[Pieces] = []
+        free = cls.between(_EARLIEST, _LATEST)
         for layer in layers:
             if len(layer):
                 parts.append(layer.within(free) if parts else layer)

@@ -19,6 +19,7 @@ from tfscope.report.machine import Stage
 
 EMPTY_NS = 200_000  # handing over a buffered element takes tens of microseconds; longer means that none was ready
 WAIT_SHARE = 0.02  # of traced time: with less waiting than this, waits are noise and own time picks the bottleneck
+_RELAYS = frozenset({"Root", "Model", "MaxIntraOpParallelism", "PrivateThreadPool", "Prefetch"})
 _READER = re.compile(r"TFRecord|TextLine|FixedLengthRecord|CSV|Sql|LMDB|File|Load|Snapshot|DataService|IO>")
 _READING_OP = re.compile(r"ReadFile|MatchingFiles|IO>")
 
@@ -92,10 +93,11 @@ def _judged(stages: list[Stage]) -> list[Stage]:
     """With the rates, the bounds and the bottleneck filled in."""
     if not stages:
         return []
-    if sum(stage.wait_s for stage in stages) > WAIT_SHARE * max(stage.traced_s for stage in stages):
-        slowest = max(stages, key=lambda stage: stage.wait_s)
+    workers = [stage for stage in stages if stage.kind not in _RELAYS] or stages
+    if sum(stage.wait_s for stage in workers) > WAIT_SHARE * max(stage.traced_s for stage in stages):
+        slowest = max(workers, key=lambda stage: stage.wait_s)
     else:
-        slowest = max(stages, key=lambda stage: stage.self_s / (stage.parallelism or 1))
+        slowest = max(workers, key=lambda stage: stage.self_s / (stage.parallelism or 1))
     return [
         replace(
             stage,

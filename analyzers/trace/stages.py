@@ -125,7 +125,7 @@ class StageTree:
         return Pieces.layered([*working[::-1], waits.valued(-1)])
 
     def _with_edges(self, asked: Pieces) -> Pieces:
-        """Events that cross an edge of the trace are lost, so a stage may have been at work before and after its own."""
+        """Events that cross an edge of the trace are lost, so a stage may have worked before and after its own."""
         trace = self._activity.trace
         if not len(asked):
             return Pieces.between(trace.start_ns, trace.end_ns)

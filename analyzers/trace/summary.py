@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from tfscope.analyzers.timeline import UNKNOWN, Timeline
+from tfscope.analyzers.timeline import UNKNOWN, Blame, Timeline
 from tfscope.analyzers.trace.activity import Activity
 from tfscope.analyzers.trace.blame import HOST, Attribution
 from tfscope.analyzers.trace.devices import devices_of, merge_devices
@@ -32,6 +32,9 @@ class TraceSummary:
     """Time when the training thread was outside TensorFlow and no device was busy is left uncovered."""
     standalone: Timeline
     """For when there are no stacks to fill those gaps: within the span, they are `host`."""
+    thread: Pieces
+    """What the training thread did or waited for in the span, busy device or not. Values index `thread_blames`."""
+    thread_blames: list[Blame]
     steps: Steps
     step_source: StepSource | None
     span: tuple[int, int]
@@ -70,6 +73,8 @@ def summarise(trace: Trace) -> TraceSummary:
         activity=activity,
         timeline=attribution.timeline(explained),
         standalone=attribution.timeline(Pieces.joined([explained, gaps])),
+        thread=Pieces.layered([attribution.waiting.within(whole), between_calls]),
+        thread_blames=attribution.blames,
         steps=steps,
         step_source=source,
         span=span,
@@ -94,7 +99,7 @@ def combine(summaries: Sequence[TraceSummary]) -> Totals:
 
 
 def _span(activity: Activity, steps: Steps) -> tuple[int, int]:
-    """A step lasts until the next begins, so the last is whole only if it stands alone; it then runs to its work's end."""
+    """A step lasts until the next begins, so the last is left out. A lone step runs to the end of its work."""
     if not len(steps):
         return activity.trace.start_ns, activity.trace.end_ns
     if len(steps) > 1:
@@ -144,7 +149,7 @@ def _warnings(activity: Activity) -> Iterator[str]:
 def _standalone_warnings(activity: Activity, steps: Steps, long_gaps: bool) -> Iterator[str]:
     name = PurePath(activity.trace.path).name
     if not len(activity.events):
-        yield f"{name} holds no events. Events that cross either edge of a trace are lost, so trace several whole steps."
+        yield f"{name} holds no events. Those that cross either edge of a trace are lost, so trace several whole steps."
     elif not len(steps):
         yield f"{name} holds no whole step, so it may not be typical, and time with no events is unattributed."
     elif len(steps) == 1:

@@ -65,7 +65,7 @@ class Plane:
         labels, readings = self._label[batch.metadata], self._reading[batch.metadata]
         values = np.zeros(len(labels), np.int64)
         keep = durations_ps >= 0
-        for index in np.flatnonzero(np.bincount(readings)[1:]) + 1:
+        for index in (np.flatnonzero(np.bincount(readings)[1:]) + 1).tolist():
             rows = np.flatnonzero(readings == index)
             if READINGS[index] is vocabulary.MEMORY:
                 keep[rows[:-MEMORY_READINGS]] = False
@@ -99,12 +99,12 @@ class Plane:
         """Fill in the values, and the labels that depend on stats, of events that share a Reading."""
         reading, wanted = READINGS[index], self._wanted[index]
         values[rows] = reading.default
-        keys = batch.metadata * MIXER if reading.identity else batch.metadata
+        keys: Column = batch.metadata * MIXER if reading.identity else batch.metadata
         for hits, ids, found in batch.stats(rows, wanted.any, first_only=not reading.identity):
             is_value = wanted.value[ids]
             values[hits[is_value]] = found[is_value]
             if reading.identity:
-                mixed = (keys[hits] + ids * MIXER + np.where(is_value, 0, found)) * MIXER
+                mixed: Column = (keys[hits] + ids * MIXER + np.where(is_value, 0, found)) * MIXER
                 keys[hits] = mixed ^ (mixed >> 29)
         if reading.identity:
             distinct, first, which = np.unique(keys[rows], return_index=True, return_inverse=True)
