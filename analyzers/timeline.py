@@ -38,6 +38,25 @@ class Timeline:
         nothing = np.empty(0, np.int64)
         return cls(nothing, nothing, nothing, [])
 
+    @classmethod
+    def joined(cls, parts: Sequence[Timeline]) -> Timeline:
+        """Timelines of different stretches. Where they overlap after all, the earlier piece stands."""
+        if len(parts) <= 1:
+            return parts[0] if parts else cls.empty()
+        offsets = np.cumsum([0, *(len(part.mixes) for part in parts)])
+        starts = np.concatenate([part.start_ns for part in parts])
+        order = np.argsort(starts, kind="stable")
+        ends = np.maximum.accumulate(np.concatenate([part.end_ns for part in parts])[order])
+        starts = np.maximum(starts[order], np.append(starts[order][:1], ends[:-1]))
+        mix = np.concatenate([part.mix + offset for part, offset in zip(parts, offsets, strict=False)])[order]
+        return cls(starts, ends, mix, [each for part in parts for each in part.mixes])
+
+    def during(self, start_ns: int, end_ns: int) -> Timeline:
+        """The part that lies in a range."""
+        near = slice(np.searchsorted(self.end_ns, start_ns, "right"), np.searchsorted(self.start_ns, end_ns))
+        starts, ends = np.maximum(self.start_ns[near], start_ns), np.minimum(self.end_ns[near], end_ns)
+        return Timeline(starts, ends, self.mix[near], self.mixes)
+
     def over(self, start_ns: Column | int, end_ns: Column | int) -> Seconds:
         """Blame for one interval, or for sorted, disjoint intervals. It sums to their length."""
         starts, ends = np.atleast_1d(start_ns), np.atleast_1d(end_ns)

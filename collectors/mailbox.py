@@ -78,6 +78,9 @@ class Mailbox:
         path = [str(self._as_seen / "probe" / "boot"), *filter(None, [base.get("PYTHONPATH")])]
         return {**base, "PYTHONPATH": os.pathsep.join(path)}
 
+    def is_loaded_by(self, environment: Mapping[str, str]) -> bool:
+        return str(self._as_seen) in environment.get("PYTHONPATH", "")
+
     def loader_source(self, deadline_ns: int, launched: bool = False) -> str:
         """One line of ASCII Python that loads the probe, unless it is run too late. It raises and defines nothing."""
         loader = str(self._as_seen / "probe" / "boot" / "load.py")

@@ -64,7 +64,8 @@ def create(path: Path, command: list[str]) -> None:
 class Writer:
     """Appends one process's tables. When the disk is full it sets `error` and keeps what it has written."""
 
-    def __init__(self, recording: Path, name: str) -> None:
+    def __init__(self, recording: Path, name: str, resume: bool = False) -> None:
+        """With `resume`, carry on in the directory of that name if there is one."""
         self.recording = recording
         self.error: str | None = None
         self._open: dict[type[Table], _Segment] = {}
@@ -73,11 +74,11 @@ class Writer:
         name = re.sub(r"[^\w.-]", "_", name)
         self.directory = recording / PROCESSES / name
         attempt = 1
-        while self.directory.exists():
+        while self.directory.exists() and not resume:
             attempt += 1
             self.directory = recording / PROCESSES / f"{name}.{attempt}"
-        self.directory.mkdir(parents=True)
-        self._segments = 0
+        self.directory.mkdir(parents=True, exist_ok=resume)
+        self._segments = max((int(path.stem[-8:]) for path in self.directory.glob("*-????????.arrows")), default=0)
 
     def append(self, table: Table) -> None:
         kind = type(table)
@@ -135,7 +136,7 @@ class _Segment:
     def seal(self) -> None:
         self._file.close()
         with contextlib.suppress(OSError):  # without room to compress it, the segment stays as it is
-            if batches := list(_batches(self.path)):
+            if batches := list(read_batches(self.path)):
                 rewrite_segment(self.path, pa.Table.from_batches(batches))
 
 
@@ -161,7 +162,7 @@ def _to_arrow(table: Table) -> pa.RecordBatch:
     return pa.RecordBatch.from_pydict(arrays)
 
 
-def _batches(path: Path, damaged: list[Path] | None = None) -> Iterator[pa.RecordBatch]:
+def read_batches(path: Path, damaged: list[Path] | None = None) -> Iterator[pa.RecordBatch]:
     """The whole batches of a segment. A cut tail is what a killed or busy writer leaves."""
     try:
         data = path.read_bytes()
@@ -179,7 +180,7 @@ def _batches(path: Path, damaged: list[Path] | None = None) -> Iterator[pa.Recor
 def read_table(directory: Path, kind: type[T], damaged: list[Path] | None = None) -> T:
     """One table of one process, from all its segments."""
     paths = sorted(directory.glob(f"{kind.__name__.lower()}-*.arrows"))
-    batches = [batch for path in paths for batch in _batches(path, damaged)]
+    batches = [batch for path in paths for batch in read_batches(path, damaged)]
     if not batches:
         return kind.empty()
     table = pa.Table.from_batches(batches)

@@ -49,7 +49,7 @@ class Probe:
             tf_hooks.TensorFlowHooks(self).register()
             keras_hooks.KerasHooks(self).register()
             self.patches.install()
-            atexit.register(self.stop)
+            atexit.register(self.finish)
             os.register_at_fork(after_in_child=_weakly(self._after_fork))
             self._allow_ptrace()
             if not self.launched or self.outbox.is_first():
@@ -74,7 +74,7 @@ class Probe:
         threading.Thread(target=self.guard, args=(self._serve,), name="tfscope-probe", daemon=True).start()
         finalize = getattr(sys.modules.get("multiprocessing.util"), "Finalize", None)
         if finalize and self.launched:  # its children leave by os._exit, without atexit
-            finalize(None, self.stop, exitpriority=-100)
+            finalize(None, self.finish, exitpriority=-100)
 
     def boundary(self, kind: int, index: int, mark: bool = True) -> None:
         """A step is about to begin."""
@@ -125,10 +125,15 @@ class Probe:
             return
         self.on = False
         self._stopped.set()
-        atexit.unregister(self.stop)
+        atexit.unregister(self.finish)
         for action in (self._close_window, self.patches.remove, self._send_last):
             with contextlib.suppress(Exception):
                 action()
+
+    def finish(self) -> None:
+        """The job, or the block that was being recorded, is over."""
+        self.guard(self.steps.mark, "exit")
+        self.stop()
 
     def _close_window(self) -> None:
         self.windows.enabled = False

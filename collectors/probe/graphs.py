@@ -25,6 +25,7 @@ class Traits(NamedTuple):
     """A Site.kind."""
     reads_input: bool = False
     jit: bool = False
+    backward_passes: int = 0
 
 
 def bodies(graph: Any) -> dict[str, Any]:

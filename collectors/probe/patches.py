@@ -19,6 +19,7 @@ class Patches:
     def __init__(self, on_fault: Callable[[Exception], None]) -> None:
         self._wanted: dict[str, list[tuple[str, Wrap]]] = {}
         self._made: list[tuple[Any, str, Any, Function]] = []
+        self._unfinished: list[str] = []
         self._on_fault = on_fault
 
     def want(self, modules: Iterable[str], attributes: Iterable[str], wrap: Wrap) -> None:
@@ -28,9 +29,20 @@ class Patches:
 
     def install(self) -> None:
         sys.meta_path.insert(0, self)
-        for name in self._wanted:
+        for name in list(self._wanted):
             if name in sys.modules:
-                self._patch(name, sys.modules[name])
+                self._unfinished.append(name)
+        self._patch_loaded()
+
+    def _patch_loaded(self) -> None:
+        """A module that was half imported when the probe arrived is tried again at each later import."""
+        waiting, self._unfinished = self._unfinished, []
+        for name in waiting:
+            module = sys.modules.get(name)
+            if getattr(getattr(module, "__spec__", None), "_initializing", False):
+                self._unfinished.append(name)
+            elif module is not None:
+                self._patch_safely(name, module)
 
     def remove(self) -> None:
         self._wanted = {}
@@ -46,6 +58,8 @@ class Patches:
                 setattr(owner, name, original)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
+        if self._unfinished:
+            self._patch_loaded()
         if name not in self._wanted:
             return None
         for finder in list(sys.meta_path):
@@ -60,12 +74,15 @@ class Patches:
         def exec_module(module: types.ModuleType) -> None:
             del loader.exec_module
             loader.exec_module(module)
-            try:
-                self._patch(name, module)
-            except Exception as error:
-                self._on_fault(error)
+            self._patch_safely(name, module)
 
         loader.exec_module = exec_module
+
+    def _patch_safely(self, name: str, module: Any) -> None:
+        try:
+            self._patch(name, module)
+        except Exception as error:
+            self._on_fault(error)
 
     def _patch(self, module_name: str, module: Any) -> None:
         for attribute, wrap in self._wanted.get(module_name, ()):

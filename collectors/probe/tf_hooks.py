@@ -38,6 +38,7 @@ class TensorFlowHooks:
     def __init__(self, probe: Probe) -> None:
         self._probe = probe
         self._traits: weakref.WeakKeyDictionary[Any, Traits] = weakref.WeakKeyDictionary()
+        self._gradients: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
         self._fetches: dict[tuple[Any, ...], tuple[str, Traits]] = {}
         self._graphs: set[str] = set()
         self._signatures: dict[str, arguments.Signature] = {}
@@ -117,7 +118,10 @@ class TensorFlowHooks:
             # An eager function or strategy.run has no graph to show that it trains; replicas have their own threads.
             calls = self._probe.calls
             call = calls.current.get(calls.thread or 0)
-            if call is not None and call.traits.kind in ("other", "model") and is_eager():
+            if not is_eager():
+                graph = sys.modules["tensorflow.python.framework.ops"].get_default_graph()
+                self._gradients[graph] = self._gradients.get(graph, 0) + 1
+            elif call is not None and call.traits.kind in ("other", "model"):
                 call.traits, call.eager = Traits("train"), True
 
         return around(self._probe, differentiating)(plain(self._probe, "gradient", "train")(original))
@@ -160,7 +164,8 @@ class TensorFlowHooks:
         ops = graphs.all_ops(graph)
         traits = graphs.traits(ops)
         jit = getattr(function, "_jit_compile", None) or getattr(function, "_experimental_compile", None)
-        self._traits[graph] = traits._replace(jit=traits.jit or bool(jit))
+        passes = max(self._gradients.get(each, 0) for each in (graph, *graphs.bodies(graph).values()))
+        self._traits[graph] = traits._replace(jit=traits.jit or bool(jit), backward_passes=passes)
         if self._probe.launched or call.flags & TRACED:
             call.flags |= FIRST_RUN
         if self._wants_graph(call.name, traits, len(ops)):
@@ -201,7 +206,7 @@ class TensorFlowHooks:
         roots = []
         for item in flat:
             try:
-                element = graph.as_graph_element(getattr(item, "values", item))
+                element = graph.as_graph_element(item.values if hasattr(item, "indices") else item)
             except (TypeError, ValueError, KeyError):
                 continue  # Session.run will say what is wrong with it
             roots.append(getattr(element, "op", element))

@@ -18,6 +18,13 @@ SLOW_S = 5.0
 MAX_OPEN_S, MAX_IDLE_S = 60.0, 5.0
 
 
+class _Level(int):
+    """TensorFlow 2.22 reads any option that has a truth value as a bool, and then ignores it."""
+
+    def __bool__(self) -> bool:
+        raise TypeError("a tracer level is not a flag")
+
+
 class Windows:
     def __init__(self, outbox: Outbox) -> None:
         settings = outbox.settings
@@ -70,7 +77,7 @@ class Windows:
             return
         open_ns = now_ns()
         # The defaults trace ops and devices, but not Python. Naming any option costs the job a line of stderr.
-        options = {"device_tracer_level": 0} if self.device_tracing is False else {}
+        options = {"device_tracer_level": _Level(0)} if self.device_tracing is False else {}
         try:
             session = (self.make_session or sys.modules[NATIVE].ProfilerSession)()
             session.start(os.path.join(self._outbox.directory, f"window-{open_ns}"), options)

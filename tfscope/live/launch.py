@@ -12,8 +12,10 @@ from tfscope import store
 from tfscope.collectors import system
 from tfscope.collectors.mailbox import Mailbox
 from tfscope.live.signals import passing_signals_to
+from tfscope.live.strays import Strays
 from tfscope.live.watch import POLL_S, Watch
 from tfscope.recording import InputError
+from tfscope.recording.notes import Notice
 
 
 class Launch:
@@ -38,6 +40,7 @@ class Launch:
         self._closed: set[int] = set()
         store.create(recording, command)
         self.mailbox = Mailbox(trace=trace, device_trace=device_trace)
+        self._strays = Strays(self.mailbox)
         try:
             self.job = subprocess.Popen(
                 command,
@@ -79,9 +82,15 @@ class Launch:
         return status
 
     def _record(self) -> None:
+        self._strays.look(self.job.pid, eagerly=not any(watch.has_steps for watch in self.watches.values()))
         for pid in self.mailbox.pids():
             if pid not in self.watches:
                 self.watches[pid] = Watch(self.recording, pid, "run", self.mailbox)
+        while self._strays.declined:
+            pid, why = self._strays.declined.popitem()
+            if pid not in self.watches:
+                self.watches[pid] = Watch(self.recording, pid, "passive")
+                self.watches[pid].writer.note(Notice(why))
         for pid, watch in self.watches.items():
             if pid in self._closed:
                 continue

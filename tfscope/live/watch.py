@@ -35,15 +35,16 @@ class Watch:
         stack_budget: float = STACK_BUDGET,
         burst_s: float = 4.0,
         counters_every_s: float = 1.0,
+        writer: store.Writer | None = None,
     ) -> None:
         """`recording` must exist (`store.create`). A `mailbox` may also be assigned later, once a probe is in."""
         self.pid, self.mailbox = pid, mailbox
         self.process = system.describe(pid, mode)
-        self.writer = store.Writer(recording, f"{self.process.host}-{pid}")
+        self.writer = writer or store.Writer(recording, f"{self.process.host}-{pid}")
         self.last_steps = Steps.empty()
         """The rows that the last poll brought. The newest may come again, longer."""
         self.has_steps = False
-        self._own_pid = system.own_pid(pid)
+        self._own_pid, self._started = system.own_pid(pid), system.start_ticks(pid)
         self._interner, self._sources = FrameInterner(), Sources(pid)
         self._counters, self._gpus = system.SystemCounters(pid), Gpus(pid, system.environment_of(pid))
         self._counters_every_s, self._counted_at = counters_every_s, -counters_every_s
@@ -64,9 +65,9 @@ class Watch:
         """For a launcher, whose children are watched in their own right."""
         self._write_samples(*self.pyspy.close())
 
-    def close(self, exit_status: int | None = None) -> None:
+    def close(self, exit_status: int | None = None, job_ended: bool = False) -> None:
         """Write what is left. A probe in a process that lives on is told to leave."""
-        running = system.is_running(self.pid)
+        running = self._started is not None and system.start_ticks(self.pid) == self._started
         if running:
             self._poll_counters()
         if running and self.mailbox and self._own_pid in self.mailbox.pids():
@@ -74,7 +75,7 @@ class Watch:
             deadline = time.monotonic() + DETACH_S
             while not self.mailbox.has_left(self._own_pid) and time.monotonic() < deadline:
                 time.sleep(0.02)
-        ended = Ended(time.time_ns(), not running, exit_status)
+        ended = Ended(time.time_ns(), job_ended or not running, exit_status)
         self._poll_probe()
         self.stop_stacks()
         if self.pyspy.failure and not self._has_samples:

@@ -107,6 +107,8 @@ class Site:
     """Whether the graph pulls from an iterator or queue, or runs Python, so that its time may be a wait."""
     graph: str | None = None
     """The `name` of its Graph note."""
+    backward_passes: int = 0
+    """Gradient computations in its graph; 0 if it was traced before the probe came."""
 
 
 @dataclass(frozen=True)
@@ -129,10 +131,10 @@ class Loop:
 
 @dataclass(frozen=True)
 class Mark:
-    """A boundary that Keras or the public API announced."""
+    """A boundary that Keras or the public API announced, or the interpreter's exit."""
 
     time_ns: int
-    kind: Literal["epoch_begin", "epoch_end", "loop_begin", "loop_end"]
+    kind: Literal["epoch_begin", "epoch_end", "loop_begin", "loop_end", "exit"]
     epoch: int = 0
 
 

@@ -45,8 +45,10 @@ class Where:
 
     def __str__(self) -> str:
         code = f"{self.function} ({self.place})" if self.function and self.place else self.function or self.place
-        parts = [self.op, self.stage and f"the {self.stage} stage", code]
-        text = " in ".join(part for part in parts if part) or self.library or ""
+        if self.function == "<module>":
+            code = self.place
+        work = " in ".join(part for part in (self.op, self.stage and f"the {self.stage} stage") if part)
+        text = ", ".join(part for part in (work, code) if part) or self.library or ""
         return text if self.rank is None else f"{text} on rank {self.rank}".strip()
 
 

@@ -25,3 +25,11 @@ def duration(seconds: float) -> str:
 def counted(number: float, noun: str) -> str:
     """`1 step`, `4,800 steps`."""
     return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def size(count: float) -> str:
+    """`340 MB`, `1.5 GB`."""
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if abs(count) >= scale:
+            return f"{count / scale:.1f} {unit}" if abs(count) < 10 * scale else f"{count / scale:,.0f} {unit}"
+    return f"{count:.0f} B"

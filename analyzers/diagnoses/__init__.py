@@ -1,0 +1,20 @@
+"""The catalogue of diagnoses. To add one, write a function of a Context in a module here, and list the module."""
+
+from __future__ import annotations
+
+from tfscope.analyzers.diagnoses import compiling, dispatch, evaluation, host, lifecycle, machine, model, pipeline
+from tfscope.analyzers.diagnoses.context import Context
+from tfscope.report.findings import Finding
+
+MODULES = (host, pipeline, compiling, dispatch, evaluation, model, machine, lifecycle)
+
+
+def diagnose(context: Context) -> list[Finding]:
+    return ranked([found for module in MODULES for diagnosis in module.DIAGNOSES for found in diagnosis(context)])
+
+
+def ranked(findings: list[Finding]) -> list[Finding]:
+    """Largest saving first. Of those with no saving, problems come first."""
+    return sorted(
+        findings, key=lambda f: (-(f.saving_s.estimate if f.saving_s else 0), f.severity == "info", -f.seconds)
+    )

@@ -1,0 +1,127 @@
+"""Time lost in getting work to the device: eager ops, tiny steps, `predict` in a loop, and needless syncs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from tfscope.analyzers import phases as ph
+from tfscope.analyzers.carrying import site_where
+from tfscope.analyzers.diagnoses.context import Context, total
+from tfscope.analyzers.timeline import covered, ledger_of
+from tfscope.recording.notes import Site
+from tfscope.recording.tables import StepKind
+from tfscope.report.findings import Finding, Saving, Where
+from tfscope.report.text import duration
+
+# Dispatch dominates when it takes this share of training and steps are this short; it is a problem from the second share.
+DISPATCH_SHARE, DISPATCH_PROBLEM_SHARE, SMALL_STEP_S = 0.3, 0.5, 0.01
+# `predict` builds a dataset on every call. This many calls, of this few batches each, is a loop around it.
+PREDICT_CALLS, PREDICT_BATCHES = 10, 4
+# A sync matters when it comes in this share of the steps.
+SYNC_EVERY = 0.5
+
+
+def _calls_by_site(context: Context) -> Counter[int]:
+    sites, counts = np.unique(context.analysis.rank.calls.site, return_counts=True)
+    return Counter(dict(zip(sites.tolist(), counts.tolist(), strict=True)))
+
+
+def _main_training_site(context: Context) -> Site | None:
+    counts = _calls_by_site(context)
+    training = [site for site in context.analysis.sites.values() if site.kind == "train"]
+    return max(training, key=lambda site: (counts[site.id], site.eager), default=None)
+
+
+def eager_step(context: Context) -> Iterator[Finding]:
+    site = _main_training_site(context)
+    if site is None or not site.eager:
+        return
+    train = ledger_of(context.analysis.by_phase[ph.TRAIN])
+    if not context.matters(cost_s := train["framework"]):
+        return
+    where = site_where(site, context.analysis.stacks)
+    evidence = f"The training step runs eagerly, op by op from Python, and dispatch takes {duration(cost_s)}."
+    step = "the loop's body in a function with" if where.function == "<module>" else f"{where.function} with"
+    fix = "Compile the model without run_eagerly=True." if site.api else f"Wrap {step} @tf.function."
+    # A graph also runs its small ops more cheaply, but is traced first.
+    saving = Saving(0.9 * cost_s, 0.6 * cost_s, cost_s + 0.5 * train["compute"])
+    yield context.finding("eager-step", "framework", cost_s, where, evidence, fix, saving)
+
+
+def small_steps(context: Context) -> Iterator[Finding]:
+    analysis, site = context.analysis, _main_training_site(context)
+    train, steady = ledger_of(analysis.by_phase[ph.TRAIN]), analysis.times.steady()
+    train_s, cost_s = sum(train.values()) - train["profiler"], train["framework"]
+    if (site and site.eager) or not steady.any() or not context.matters(cost_s) or cost_s < DISPATCH_SHARE * train_s:
+        return
+    step_s = float(np.median(analysis.times.seconds[steady]))
+    if step_s > SMALL_STEP_S:
+        return
+    where = site_where(site, analysis.stacks) if site else Where()
+    evidence = f"A step takes {duration(step_s)}, and {cost_s / train_s:.0%} of that is dispatch rather than ops."
+    several = (
+        "compile with steps_per_execution=32" if site and site.api == "fit" else "run several steps in one tf.function"
+    )
+    severity = None if cost_s >= DISPATCH_PROBLEM_SHARE * train_s else "info"
+    saving = context.removing(cost_s, 0.8, 0.4)
+    fix = f"Use larger batches, or {several}."
+    yield context.finding("small-steps", "framework", cost_s, where, evidence, fix, saving, severity=severity)
+
+
+def predict_in_loop(context: Context) -> Iterator[Finding]:
+    analysis, counts = context.analysis, _calls_by_site(context)
+    predicting = [site for site in analysis.sites.values() if site.api == "predict"]
+    for place in {(site.file, site.line) for site in predicting}:
+        here = [site for site in predicting if (site.file, site.line) == place]
+        calls = sum(counts[site.id] for site in here if site.name == "iter")
+        batches = sum(counts[site.id] for site in here if site.kind == "model")
+        seconds = {
+            blame: value
+            for blame, value in context.seconds_in("framework", "input", "compile", "io", "blocked").items()
+            if (blame.where.file, blame.where.line) == place
+        }
+        if min(calls, batches) < PREDICT_CALLS or batches > PREDICT_BATCHES * calls:
+            continue
+        if context.matters(cost_s := total(seconds)):
+            where = site_where(here[0], analysis.stacks)
+            evidence = (
+                f"predict is called in a loop on {batches:,} batches, and builds "
+                f"a dataset and callbacks each time, for {duration(cost_s)}."
+            )
+            fix = f"At {where.place}, call model.predict_on_batch(x), or predict once on all the inputs."
+            saving = context.removing(cost_s, 0.97, 0.75)
+            phase = context.phase_of(seconds)
+            yield context.finding("predict-in-loop", "framework", cost_s, where, evidence, fix, saving, phase=phase)
+
+
+def idle_sync(context: Context) -> Iterator[Finding]:
+    """Waiting for a step's result keeps the next step's host work from overlapping it."""
+    analysis, counts = context.analysis, _calls_by_site(context)
+    steps = int((analysis.times.rows.kind == StepKind.TRAIN).sum())
+    syncs = [site for site in analysis.sites.values() if site.kind == "sync" and site.api is None and site.file]
+    syncs = [site for site in syncs if steps and counts[site.id] >= SYNC_EVERY * steps]
+    if not syncs or not analysis.asynchronous or analysis.overlap_unknown:
+        return
+    calls, train = analysis.rank.calls, ledger_of(analysis.by_phase[ph.TRAIN])
+
+    def waited_s(site: Site) -> float:
+        rows = calls[calls.site == site.id]
+        return float(covered(*analysis.phases.of(ph.TRAIN), rows.start_ns, rows.end_ns).sum()) / 1e9
+
+    site = max(syncs, key=waited_s)
+    idle_s = train["host"] + train["input"] + train["blocked"] + train["io"] + train["framework"]
+    if context.matters(gain_s := min(idle_s, waited_s(site))):
+        where = site_where(site, analysis.stacks)
+        evidence = (
+            f"{where.place} waits for the device's result in every step, and the device then idles for "
+            f"{duration(idle_s)} while the next step is prepared."
+        )
+        fix = f"Keep the value as a tensor at {where.place}, and convert it once an epoch or a step later."
+        saving = Saving(0.9 * gain_s, 0.5 * gain_s, gain_s)
+        yield context.finding("device-sync", "framework", gain_s, where, evidence, fix, saving)
+
+
+DIAGNOSES = (eager_step, small_steps, predict_in_loop, idle_sync)

@@ -1,0 +1,92 @@
+"""What the operating system's counters show: too few cores, and too little memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tfscope.analyzers.diagnoses.context import Context
+from tfscope.report.findings import Finding, Saving, Where
+from tfscope.report.text import duration, size
+
+# Threads are too many when, for each one running, this many are waiting for a core.
+OVERSUBSCRIBED = 2.0
+# Other processes matter when they take this share of the job's cores while its threads wait this share of the time.
+OTHERS_SHARE, WAITING_SHARE = 0.25, 0.25
+THROTTLED_SHARE = 0.1
+# Memory is growing when it rises in each third of the run, and by this much in all.
+GROWTH_BYTES, GROWTH_SHARE = 200 * 2**20, 0.15
+# Reading back a swapped page takes about this long from an SSD.
+FAULT_S = 2e-4
+
+
+def contention(context: Context) -> Iterator[Finding]:
+    analysis, wall_s, cores = context.analysis, context.wall_s, context.workload.cores
+    cpu_s, waited_s = context.workload.cpu_s, analysis.counter_change("cpu.runqueue_wait_s")
+    if not (cores and cpu_s and wall_s):
+        return
+    threads = max(int(cores), 1)
+    limit = (
+        f"Set intra_op and inter_op parallelism, num_parallel_calls and OMP_NUM_THREADS to at most {threads} "
+        "(tf.config.threading, before the first op)."
+    )
+    throttled_s = min(analysis.counter_change("cpu.throttled_s") or 0.0, wall_s)
+    others_s = (analysis.counter_change("cpu.machine_busy_s") or cpu_s) - cpu_s
+    if throttled_s >= THROTTLED_SHARE * wall_s:
+        evidence = f"The cgroup's quota of {cores:g} cores stopped the job's threads for {duration(throttled_s)}."
+        saving = Saving(0.1 * throttled_s, 0.0, throttled_s)
+        fix = f"Raise the CPU limit. If you cannot: {limit[0].lower()}{limit[1:]}"
+        yield context.finding("cpu-quota", "blocked", throttled_s, Where(), evidence, fix, saving, severity="problem")
+    elif waited_s and others_s >= OTHERS_SHARE * cores * wall_s and waited_s >= WAITING_SHARE * wall_s:
+        cost_s = wall_s * min(waited_s / (waited_s + cpu_s), others_s / (others_s + cpu_s))
+        evidence = f"Other processes used {others_s / wall_s:.1f} cores while the job's threads waited for one."
+        fix = "Every figure here is inflated by that. Run the job on a quieter machine, or give it its own cores."
+        yield context.finding("busy-machine", "blocked", cost_s, Where(), evidence, fix, severity="info")
+    if waited_s and waited_s >= OVERSUBSCRIBED * (cpu_s + max(others_s, 0)) and cpu_s >= 0.4 * cores * wall_s:
+        evidence = f"On average {(waited_s + cpu_s) / wall_s:.0f} of the job's threads compete for {cores:g} cores."
+        # Only the switching is waste, and nothing measures it directly.
+        saving = Saving(0.1 * wall_s, 0.0, 0.4 * wall_s)
+        yield context.finding(
+            "too-many-threads", "blocked", 0.1 * wall_s, Where(), evidence, limit, saving, severity="info"
+        )
+
+
+def memory_growth(context: Context) -> Iterator[Finding]:
+    counters, (starts, ends) = context.analysis.rank.counters, context.analysis.phases.ledger()
+    time_ns, resident = counters.series("memory.rss_bytes")
+    inside = (time_ns >= starts[0]) & (time_ns <= ends[-1]) if len(starts) else np.zeros(len(time_ns), bool)
+    time_ns, resident = time_ns[inside], resident[inside]
+    if len(resident) < 4:
+        return
+    # Buffers and caches fill early and then level off; a leak does not.
+    levels = np.array([np.median(part) for part in np.array_split(resident, 4)])
+    grown = levels[-1] - levels[0]
+    if grown < max(GROWTH_BYTES, GROWTH_SHARE * levels[0]) or np.diff(levels).min() < grown / 6:
+        return
+    rate = float(np.polyfit((time_ns - time_ns[0]) / 1e9, resident, 1)[0])
+    free = counters.series("memory.available_bytes")[1]
+    outlook = (
+        f"; the {size(free[-1])} still free would last {duration(free[-1] / rate)}" if len(free) and rate > 0 else ""
+    )
+    evidence = f"Resident memory grew steadily from {size(resident[0])} to {size(resident[-1])}{outlook}."
+    fix = "Look for a list that keeps tensors or batches, retracing, or a cache() that is still filling."
+    one_pass = len(context.analysis.epochs) < 3
+    yield context.finding(
+        "memory-growth", "host", 0.0, Where(), evidence, fix, severity="info" if one_pass else "problem"
+    )
+
+
+def swapping(context: Context) -> Iterator[Finding]:
+    analysis = context.analysis
+    swapped = analysis.rank.counters.series("memory.swap_bytes")[1]
+    faults = analysis.counter_change("memory.major_faults") or 0.0
+    cost_s = min(faults * FAULT_S, context.wall_s)
+    if len(swapped) and swapped.max() > 0 and context.matters(cost_s):
+        evidence = f"Up to {size(swapped.max())} of the job is in swap, and it faulted {faults:,.0f} pages back in."
+        fix = "Shrink the shuffle buffer, cache or batch, or give the job more memory."
+        saving = Saving(cost_s, 0.3 * cost_s, min(4 * cost_s, context.wall_s))
+        yield context.finding("swapping", "blocked", cost_s, Where(), evidence, fix, saving)
+
+
+DIAGNOSES = (contention, memory_growth, swapping)

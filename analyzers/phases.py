@@ -1,0 +1,180 @@
+"""Divide a rank's time into steps, epochs and phases."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tfscope.analyzers.timeline import covered, union
+from tfscope.recording import Rank
+from tfscope.recording.notes import Mark, Pause, Window
+from tfscope.recording.tables import Column, StepKind, Steps
+from tfscope.report import PHASES
+
+STARTUP, WARMUP, TRAIN, EVAL, BETWEEN, SHUTDOWN = range(len(PHASES))
+Intervals = tuple[Column, Column]
+# Keras and optimizers may trace again in their second and third steps.
+MAX_WARMUP_ROWS = 3
+# Fewer evaluation steps than this before training are a model being built or tried, which is start-up.
+MIN_EARLY_EVAL_ROWS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class StepTimes:
+    """The steps, each lasting until the next one of its pass starts."""
+
+    rows: Steps
+    until_ns: Column
+    warm_up: Column
+    disturbed: Column
+    """Whether a trace window or a pause of the probe's touched the step."""
+
+    @property
+    def seconds(self) -> Column:
+        """For one step of each row."""
+        return np.asarray((self.until_ns - self.rows.start_ns) / 1e9 / np.maximum(self.rows.count, 1))
+
+    def steady(self, kind: StepKind = StepKind.TRAIN) -> Column:
+        """The rows that statistics may use. Disturbed steps count only when there are no others."""
+        usable = (self.rows.kind == kind) & ~self.warm_up
+        clean = usable & ~self.disturbed
+        return np.asarray(clean if clean.any() else usable)
+
+    def intervals(self, rows: Column) -> Intervals:
+        return self.rows.start_ns[rows], self.until_ns[rows]
+
+
+@dataclass(frozen=True, eq=False)
+class Phases:
+    """Sorted, disjoint stretches that together are all the recorded time."""
+
+    start_ns: Column
+    end_ns: Column
+    phase: Column
+
+    def of(self, *phases: int) -> Intervals:
+        chosen = np.isin(self.phase, phases)
+        return union(self.start_ns[chosen], self.end_ns[chosen])
+
+    def ledger(self) -> Intervals:
+        return self.of(TRAIN, EVAL, BETWEEN)
+
+    def at(self, time_ns: Column) -> Column:
+        if not len(self.phase):
+            return np.full(len(time_ns), BETWEEN)
+        return np.asarray(self.phase[np.maximum(np.searchsorted(self.start_ns, time_ns, "right") - 1, 0)])
+
+
+@dataclass(frozen=True)
+class EpochSpan:
+    index: int
+    start_ns: int
+    end_ns: int
+    steps: int
+
+
+def clip(intervals: Intervals, start_ns: int, end_ns: int) -> Intervals:
+    """The part of sorted, disjoint intervals that lies in a range."""
+    near = slice(np.searchsorted(intervals[1], start_ns, "right"), np.searchsorted(intervals[0], end_ns))
+    return np.maximum(intervals[0][near], start_ns), np.minimum(intervals[1][near], end_ns)
+
+
+def length_s(intervals: Intervals) -> float:
+    return float((intervals[1] - intervals[0]).sum()) / 1e9
+
+
+def time_steps(rank: Rank, steps: Steps, steps_per_epoch: int | None, first_is_warm_up: bool) -> StepTimes:
+    steps = _with_epochs(steps, steps_per_epoch, announced=any(m.kind.startswith("epoch") for m in rank.notes(Mark)))
+    next_ns = np.append(steps.start_ns[1:], np.iinfo(np.int64).max)
+    follows = (steps.kind[1:] == steps.kind[:-1]) & (steps.index[1:] == steps.index[:-1] + steps.count[:-1])
+    follows = np.append(follows, False)[: len(steps)]
+    until_ns = np.minimum(steps.end_ns, next_ns[: len(steps)])
+    for kind in StepKind:
+        rows = steps.kind == kind
+        inner, last = np.flatnonzero(rows & follows), np.flatnonzero(rows & ~follows)
+        if len(inner):
+            # A pass's last step has no successor, so it gets the gap that the step before it had.
+            gaps_ns = np.maximum(next_ns[inner] - steps.end_ns[inner], 0)
+            before = np.maximum(np.searchsorted(inner, last) - 1, 0)
+            usual_ns = np.median(gaps_ns[np.maximum(before[:, None] - np.arange(5), 0)], axis=1).astype(np.int64)
+            until_ns[last] = np.minimum(steps.end_ns[last] + usual_ns, next_ns[last])
+            until_ns[inner] = next_ns[inner]
+    held = [(window.open_ns, window.closed_ns) for window in rank.notes(Window)]
+    held += [(pause.start_ns, pause.end_ns) for pause in rank.notes(Pause)]
+    held_ns = np.array(held, np.int64).reshape(-1, 2)
+    disturbed = covered(*union(held_ns[:, 0], held_ns[:, 1]), steps.start_ns, until_ns) > 0
+    warm_up = _warm_up(rank, steps, until_ns) if first_is_warm_up else np.zeros(len(steps), bool)
+    return StepTimes(steps, until_ns, warm_up, disturbed)
+
+
+def _warm_up(rank: Rank, steps: Steps, until_ns: Column) -> Column:
+    warm_up = np.zeros(len(steps), bool)
+    training = np.flatnonzero(steps.kind == StepKind.TRAIN)
+    if len(steps) and (not len(training) or training[0] >= MIN_EARLY_EVAL_ROWS):
+        warm_up[0] = True
+    compiled_ns = rank.calls.start_ns[rank.calls.flags != 0]
+    for row in training[:MAX_WARMUP_ROWS]:
+        if row != training[0] and not ((compiled_ns >= steps.start_ns[row]) & (compiled_ns < until_ns[row])).any():
+            break
+        warm_up[row] = True
+    return warm_up
+
+
+def _with_epochs(steps: Steps, steps_per_epoch: int | None, announced: bool) -> Steps:
+    training = steps.kind == StepKind.TRAIN
+    epoch = steps.epoch.copy()
+    known = np.flatnonzero(training & (epoch > 0))
+    if len(known) and not announced:
+        if epoch[known[0]] == 2:  # the probe learns that a loop has epochs only when the second begins
+            epoch[: known[0]][training[: known[0]]] = 1
+        counts = np.bincount(epoch[known] - epoch[known].min(), steps.count[known])
+        if len(counts) > 2 and np.median(counts) <= 1:  # a loop around every step, such as a retry, is no epoch
+            epoch[:] = 0
+    if steps_per_epoch and len(np.unique(epoch[training])) <= 1 and training.any():
+        done = steps.index[training][0] + np.cumsum(steps.count * training) - steps.count * training
+        epoch = np.where(training | (done > 0), (done - ~training) // steps_per_epoch + 1, 0).astype(np.int32)
+    return replace(steps, epoch=epoch)
+
+
+def divide(times: StepTimes, spans: Intervals, launched: bool, loops_end_ns: int | None) -> Phases:
+    """`spans` is the recorded time. `loops_end_ns` is when shutdown began, if it was seen."""
+    steps = times.rows
+    if not len(spans[0]):
+        return Phases(spans[0], spans[1], np.empty(0, np.int64))
+    phase = np.where(times.warm_up, WARMUP, np.where(steps.kind == StepKind.TRAIN, TRAIN, EVAL))
+    first = int(np.argmax(times.warm_up)) if times.warm_up.any() else 0
+    # Runs of touching steps become one stretch, which keeps a million steps cheap from here on.
+    starts, ends, phase = steps.start_ns[first:], times.until_ns[first:], phase[first:]
+    breaks = np.flatnonzero((starts[1:] != ends[:-1]) | (phase[1:] != phase[:-1])) + 1
+    heads, tails = np.append(0, breaks)[: len(starts)], np.append(breaks, len(starts))[: len(starts)] - 1
+    stepping = Phases(starts[heads], ends[tails], phase[heads])
+
+    begun_ns = int(starts[0]) if launched and len(starts) else int(spans[0][0])
+    over_ns = int(spans[1][-1]) if loops_end_ns is None else loops_end_ns
+    edges = np.unique(np.concatenate([*spans, stepping.start_ns, stepping.end_ns, [begun_ns, over_ns]]))
+    edges_from, edges_to = edges[:-1], edges[1:]
+    in_step = covered(stepping.start_ns, stepping.end_ns, edges_from, edges_to) > 0
+    # With no steps at all, nothing says that the time is anything but the job's work.
+    codes = np.where(in_step, stepping.at(edges_from), BETWEEN if len(starts) else TRAIN)
+    codes = np.where(edges_to <= begun_ns, STARTUP, np.where(edges_from >= over_ns, SHUTDOWN, codes))
+    recorded = covered(*spans, edges_from, edges_to) > 0
+    return Phases(edges_from[recorded], edges_to[recorded], codes[recorded])
+
+
+def epoch_spans(times: StepTimes, marks: list[Mark], over_ns: int) -> list[EpochSpan]:
+    """An epoch lasts until the next one begins, and so includes its validation and its epoch-end work."""
+    steps = times.rows
+    training = np.flatnonzero((steps.kind == StepKind.TRAIN) & (steps.epoch > 0))
+    if not len(training):
+        return []
+    heads = np.flatnonzero(np.diff(steps.epoch[training], prepend=-1))
+    counts = np.add.reduceat(steps.count[training].astype(np.int64), heads)
+    begun = {mark.epoch: mark.time_ns for mark in marks if mark.kind == "epoch_begin"}
+    ended = {mark.epoch: mark.time_ns for mark in marks if mark.kind == "epoch_end"}
+    indices = steps.epoch[training[heads]].tolist()
+    starts = [begun.get(i, start) for i, start in zip(indices, steps.start_ns[training[heads]].tolist(), strict=True)]
+    after = np.flatnonzero(steps.epoch[training[-1] :] != indices[-1])
+    last_ns = ended.get(indices[-1], int(steps.start_ns[training[-1] + after[0]]) if len(after) else over_ns)
+    ends = [*starts[1:], max(last_ns, starts[-1])]
+    return [EpochSpan(*each) for each in zip(indices, starts, ends, counts.tolist(), strict=True)]

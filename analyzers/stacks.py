@@ -1,0 +1,227 @@
+"""What a Python stack says its thread is doing, and which line of the user's is to blame."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tfscope.analyzers.timeline import UNKNOWN, Blame, Mix, Timeline, shares
+from tfscope.recording import Rank
+from tfscope.recording.notes import Loop, Runtime, SourceLine, Thread
+from tfscope.recording.ownership import FRAMEWORK, PROBE, STDLIB, library_of
+from tfscope.recording.tables import Column, Samples
+from tfscope.report.findings import Category, Where
+
+_WAITING = re.compile(
+    r"(^|/)(threading|queue|subprocess|socket|ssl|selectors|socketserver)\.py|(^|/)(multiprocessing|concurrent|asyncio)/"
+)
+_WRITING = re.compile(
+    r"(^|/)(logging|tqdm|tensorboard|summary|saving|checkpoint|saved_model)/|(progbar|io_utils|csv_logger|shutil)\.py"
+    r"|(summary_ops_v2|saver|file_io|tf_logging)\.py"
+)
+_TRACING = re.compile(r"(func_graph|tracing_compilation)\.py$")
+_PRODUCING = re.compile(r"(script_ops|py_dataset_adapter|generator_data_adapter|data_utils)\.py$")
+_KERAS_LOOP = re.compile(r"keras/.*train(er|ing)\w*\.py$")
+# A function's time may be a wait for input only where it takes an iterator: Keras 2's loops and any Session.
+_MAY_WAIT = re.compile(r"keras/(src/)?engine/training\.py$|client/session\.py$")
+_WAITS = frozenset({"sleep", "lock", "child process", "socket"})
+_EXECUTING = frozenset({"quick_execute", "_call_tf_sessionrun", "_numpy", "async_wait", "sync_executors"})
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one stack shows. Each frame's reading follows from its parent's."""
+
+    user: Where = Where()
+    """The innermost frame of the user's."""
+    blame: Blame = UNKNOWN
+    called: str | None = None
+    """The library that the user's frame called into."""
+    in_call: bool = False
+    """Inside a call that the probe timed, or a pause of its own."""
+    in_loop: bool = False
+    producing: bool = False
+    may_wait: bool = False
+    in_batch_callback: bool = False
+
+
+class Stacks:
+    def __init__(self, rank: Rank, own: tuple[str, ...] = ()) -> None:
+        self.rank, self._own = rank, own
+        self.lines = {(note.file, note.line): note for note in rank.notes(SourceLine)}
+        self._loops = rank.notes(Loop)
+        self.readings: list[Reading] = []
+        frames = rank.frames
+        for parent, file, line, function in zip(
+            frames.parent.tolist(), frames.file, frames.line.tolist(), frames.function, strict=True
+        ):
+            self.readings.append(self._read(self.readings[parent] if parent >= 0 else Reading(), file, line, function))
+        ids: dict[Blame, int] = {}
+        self.blame_of_frame = np.array([ids.setdefault(r.blame, len(ids)) for r in self.readings], np.int64)
+        self.blames = list(ids)
+        self.training = self._training_samples()
+        """The training thread's samples, in time order."""
+
+    def where(self, file: str | None, line: int | None, function: str | None) -> Where:
+        """A line of the user's, in the function that a lambda or comprehension is part of."""
+        source = self.lines.get((file or "", line or 0))
+        if source and source.function and (not function or function.startswith("<")):
+            function = source.function
+        return Where(file, line or None, function)
+
+    def flag(self, name: str, samples: Samples) -> Column:
+        """One of a Reading's booleans, for each sample."""
+        return np.array([getattr(reading, name) for reading in self.readings], bool)[samples.frame]
+
+    def mix(self, samples: Samples) -> Mix:
+        weights = np.bincount(self.blame_of_frame[samples.frame], samples.end_ns - samples.start_ns)
+        return shares({self.blames[i]: float(weights[i]) for i in np.flatnonzero(weights)})
+
+    def timeline(self) -> Timeline:
+        """The ledger from stacks alone."""
+        rows = self.training
+        ends = np.minimum(rows.end_ns, np.append(rows.start_ns[1:], np.iinfo(np.int64).max))
+        producers = self.producers()
+        mixes = [refine_input({blame: 1.0}, producers) for blame in self.blames]
+        return Timeline(rows.start_ns, ends, self.blame_of_frame[rows.frame], mixes)
+
+    def producers(self) -> Mix:
+        """The user's lines that run to produce batches: generators, PyDatasets and py_functions, in any thread."""
+        samples = self.rank.samples
+        users = np.array([reading.user.file is not None for reading in self.readings], bool)[samples.frame]
+        idle = np.array([reading.blame.where.library == "lock" for reading in self.readings], bool)[samples.frame]
+        producing = self.flag("producing", samples) & users
+        chosen = producing & ~idle
+        if producing.any() and (samples.end_ns - samples.start_ns)[producing & idle].sum() > 0:
+            # The generator only takes from a queue that the user's own workers fill.
+            trainer = (samples.thread == self.training.thread[:1]) & (samples.pid == self.training.pid[:1])
+            chosen |= users & ~idle & ~trainer if len(self.training) else False
+        if not chosen.any():
+            return {}
+        seconds: dict[Blame, float] = defaultdict(float)
+        for blame, share in self.mix(samples[chosen]).items():
+            seconds[Blame("input", blame.where)] += share
+        return seconds
+
+    def _training_samples(self) -> Samples:
+        samples, runtime, pid = self.rank.samples, self.rank.latest(Runtime), self.rank.process.pid
+        if not len(samples):
+            return samples
+        chosen = (samples.thread == runtime.thread) & (samples.pid == pid) if runtime else np.zeros(len(samples), bool)
+        if not chosen.any():
+            chosen = self._likeliest_thread(samples)
+        rows = samples[chosen]
+        return rows[np.argsort(rows.start_ns, kind="stable")]
+
+    def _likeliest_thread(self, samples: Samples) -> Column:
+        """Without a probe: the thread that drives TensorFlow, else the main thread, else the one that waits least."""
+        threads, thread_of = np.unique(np.stack([samples.pid.astype(np.uint64), samples.thread]), True, True, axis=1)[
+            ::2
+        ]
+        length = (samples.end_ns - samples.start_ns).astype(float)
+        drives = [(r.called == FRAMEWORK or r.in_loop) and not r.producing for r in self.readings]
+        works = [reading.blame.category not in ("blocked", "unattributed") for reading in self.readings]
+        driving, working = (np.bincount(thread_of, length * np.array(x)[samples.frame]) for x in (drives, works))
+        mains = {(note.pid, note.id) for note in self.rank.notes(Thread) if note.name == "MainThread"}
+        own = self.rank.process.pid
+        keys = [
+            (driving[i], (pid, thread) in mains and own in (0, pid), working[i])
+            for i, (pid, thread) in enumerate(threads.T.tolist())
+        ]
+        return np.asarray(thread_of == keys.index(max(keys)))
+
+    def _read(self, above: Reading, file: str, line: int, function: str) -> Reading:
+        library, path = library_of(file, self._own), file.replace("\\", "/")
+        if library is None:
+            return self._read_users(above, file, line, function)
+        if library == PROBE:
+            return _read_probe(above, path, function)
+        if above.blame.category == "profiler" and above.called == PROBE:
+            return above
+        called = above.called or library
+        if library == FRAMEWORK and above.user.file is None:
+            called = FRAMEWORK
+        keras_loop = function in ("fit", "evaluate", "predict") and bool(_KERAS_LOOP.search(path))
+        may_wait = above.may_wait or bool(_MAY_WAIT.search(path) and not function.endswith("_on_batch"))
+        here = replace(
+            above,
+            called=called,
+            in_loop=above.in_loop or keras_loop,
+            producing=above.producing or bool(_PRODUCING.search(path)),
+            in_batch_callback=above.in_batch_callback or ("callback" in path and "_batch_" in function),
+            may_wait=may_wait and not function.endswith("_on_batch"),
+        )
+        category, name = _library_work(here, above.blame if above.called else None, path, function)
+        return replace(here, blame=Blame(category, replace(above.user, library=name)))
+
+    def _read_users(self, above: Reading, file: str, line: int, function: str) -> Reading:
+        where, source = self.where(file, line, function), self.lines.get((file, line))
+        if where.function and where.function.startswith("<") and where.function != "<module>":
+            where = replace(where, function=above.user.function if above.user.file == file else function)
+        library = source.library if source else None
+        category: Category = "host"
+        if above.blame.category == "compile":
+            category, library = "compile", None
+        elif library in _WAITS:
+            category = "blocked"
+        elif library in ("io", FRAMEWORK):
+            category, library = "io" if library == "io" else "framework", None
+        in_loop = any(loop.file == file and loop.first_line <= line <= loop.last_line for loop in self._loops)
+        blame = Blame(category, replace(where, library=library or ("python" if category == "host" else None)))
+        return replace(above, user=where, blame=blame, called=None, in_loop=above.in_loop or in_loop)
+
+
+def _read_probe(above: Reading, path: str, function: str) -> Reading:
+    if function in ("timed_call", "timed_wait", "observed", "convert", "exec_module", "user_session"):
+        in_call = above.in_call or function.startswith("timed")
+        return replace(
+            above, in_call=in_call, blame=Blame("framework", above.user) if not above.called else above.blame
+        )
+    # The probe's work around a call is outside the time that it records for the call; its pauses are recorded.
+    paused = path.endswith(("windows.py", "graphs.py", "datasets.py")) or (above.called == PROBE and above.in_call)
+    return replace(above, blame=Blame("profiler"), called=PROBE, in_call=paused)
+
+
+def _library_work(here: Reading, so_far: Blame | None, path: str, function: str) -> tuple[Category, str | None]:
+    """The category and library name for a frame in a library, given what the library frames above it showed."""
+    if so_far is not None and so_far.category in ("io", "compile", "input", "blocked"):
+        return so_far.category, so_far.where.library
+    if "importlib" in path and here.called == STDLIB:
+        return "host", "import"
+    if so_far is not None and so_far.where.library == "import":
+        return "host", "import"
+    if _WRITING.search(path) or (here.called == "numpy" and function.startswith("save")):
+        return "io", None
+    if here.called == FRAMEWORK:
+        if _TRACING.search(path) and function != "call_function" and function != "trace_function":
+            return "compile", None
+        if function.startswith(("iterator_get_next", "multi_device_iterator_get_next")):
+            return "input", None
+        if function in _EXECUTING or re.search(r"/gen_\w+_ops\.py$", path):
+            executes = function in _EXECUTING
+            return ("unattributed" if here.may_wait else "compute") if executes else "framework", None
+        return "framework", None
+    if here.called == STDLIB:
+        if _WAITING.search(path) and function not in ("run", "_bootstrap", "_bootstrap_inner"):
+            return "blocked", "child process" if "subprocess" in path else "socket" if "socket" in path else "lock"
+        return "host", "python"
+    return "host", here.called
+
+
+def refine_input(mix: Mix, producers: Mix) -> Mix:
+    """Put the producers' lines on the part of a wait for input that runs Python, or that nothing else explains."""
+    if not producers:
+        return mix
+    refined: dict[Blame, float] = defaultdict(float)
+    for blame, share in mix.items():
+        where = blame.where
+        python = "PyFunc" in (where.op or "") or "Generator" in (where.stage or "") or not (where.stage or where.op)
+        if blame.category != "input" or not python:
+            refined[blame] += share
+            continue
+        for producer, part in producers.items():
+            refined[Blame("input", replace(producer.where, stage=where.stage))] += share * part
+    return refined

@@ -1,0 +1,40 @@
+"""The report's first sentence."""
+
+from __future__ import annotations
+
+from tfscope.report import Verdict
+from tfscope.report.findings import Category, Finding, Ledger
+
+_WORDS: dict[Category, tuple[str, str]] = {
+    "input": ("Input-bound", "waiting for input"),
+    "host": ("Host-bound", "host code"),
+    "compute": ("Compute-bound", "the model's own ops"),
+    "transfer": ("Transfer-bound", "copying between host and device"),
+    "communication": ("Communication-bound", "collectives and waiting for other ranks"),
+    "compile": ("Compile-bound", "tracing and compiling"),
+    "io": ("I/O-bound", "checkpoints, summaries and logging"),
+    "framework": ("Dispatch-bound", "Keras and TensorFlow dispatch"),
+    "blocked": ("Blocked", "sleeping or waiting"),
+    "profiler": ("Too short to judge", "tfscope's own pauses"),
+    "unattributed": ("Cause unknown", "not explained by this data"),
+}
+
+
+def verdict_of(ledger: Ledger, findings: list[Finding]) -> Verdict:
+    wall_s = sum(ledger.values())
+    if wall_s <= 0:
+        return Verdict(None, None, "Nothing to judge: no training time was recorded")
+    category = max(ledger, key=ledger.__getitem__)
+    share, (title, what) = ledger[category] / wall_s, _WORDS[category]
+    summary = f"{title}: {share:.0%} of the time is {what}"
+    named = [f for f in findings if f.category == category and f.phase not in ("startup", "warmup", "shutdown")]
+    top = max(named, key=lambda finding: finding.seconds, default=None)
+    if top is not None and str(top.where) and category not in ("compute", "framework"):
+        library = {"python": "plain Python"}.get(top.where.library or "", top.where.library)
+        if top.seconds < 0.8 * ledger[category]:
+            summary += f", {top.share:.0%} in {top.where}"
+        elif category == "host" and library:
+            summary = f"{title}: {top.share:.0%} of the time is {library} in {top.where}"
+        else:
+            summary += f" {'from' if category == 'input' else 'in'} {top.where}"
+    return Verdict(category, share, summary)

@@ -1,0 +1,99 @@
+"""The public API. The marks cost next to nothing, and do nothing, in a job that is not being recorded."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from threading import get_ident
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+if TYPE_CHECKING:
+    import subprocess
+
+    from tfscope.report import Report
+
+
+class _Mark:
+    """A mark that has been made. In a `with` statement it also ends where the block does."""
+
+    def __init__(self, end: Callable[[], object]) -> None:
+        self._end = end
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, *exception: object) -> None:
+        self._end()
+
+
+def _probe() -> Any:
+    probe = getattr(sys.modules.get("_tfscope_probe"), "current", None)
+    return probe if probe is not None and probe.on else None
+
+
+def _tell(action: str, *args: object) -> Any:
+    probe = _probe()
+    if probe is not None and probe.calls.is_training_thread(get_ident(), True):
+        return probe.guard(getattr(probe.manual, action), *args)
+    return None
+
+
+def step(batch_size: int | None = None) -> _Mark:
+    """A step begins here. Once a job calls this, none of its steps is inferred."""
+    _tell("begin_step", batch_size and int(batch_size))
+    return _Mark(lambda: _tell("end_step"))
+
+
+def epoch(number: int | None = None) -> _Mark:
+    """An epoch begins here. Epochs count from 1; give `number` when resuming a run."""
+    _tell("begin_epoch", number and int(number))
+    return _Mark(lambda: _tell("end_epoch"))
+
+
+def phase(name: Literal["train", "eval", "predict"]) -> _Mark:
+    """The marked steps from here on are of this kind. Prediction counts as evaluation."""
+    if name not in ("train", "eval", "predict"):
+        raise ValueError(f"phase must be 'train', 'eval' or 'predict', not {name!r}")
+    previous = _tell("set_phase", name)
+    return _Mark(lambda: previous and _tell("set_phase", previous))
+
+
+class Profile:
+    """Records this process for the length of a `with` block. Afterwards, `path` and `report` hold the result."""
+
+    def __init__(self, output: str | os.PathLike[str] | None, trace: bool, quiet: bool) -> None:
+        self.path = None if output is None else os.fspath(output)
+        self.report: Report | None = None
+        self._trace, self._quiet = trace, quiet
+        self._recorder: subprocess.Popen[str] | None = None
+
+    def __enter__(self) -> Self:
+        if _probe() is None:  # else `tfscope run`, or an outer block, is recording already
+            from tfscope.live.inside import start_recorder
+
+            self._recorder, self.path = start_recorder(self.path, self._trace)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._recorder is None or self.path is None:
+            return
+        from pathlib import Path
+
+        from tfscope.analyzers.analysis import analyze
+        from tfscope.live.inside import stop_recorder
+        from tfscope.load import load
+        from tfscope.render.summary import print_summary
+
+        stop_recorder(self._recorder)
+        try:
+            self.report = analyze(load([Path(self.path)]))
+            if not self._quiet:
+                print_summary(self.report, self.path, sys.stderr)
+        except Exception as error:  # the block's own results, or its own exception, matter more
+            print(f"tfscope: no summary ({error}); the recording is in {self.path}", file=sys.stderr)
+
+
+def profile(output: str | os.PathLike[str] | None = None, *, trace: bool = True, quiet: bool = False) -> Profile:
+    """`with tfscope.profile():` records the block as `tfscope run` would, and prints the summary."""
+    return Profile(output, trace, quiet)

@@ -1,0 +1,134 @@
+"""The report as a screenful of text: the answer first, the evidence under it."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from typing import TextIO
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from tfscope.render.palette import COLOURS, bar
+from tfscope.report import Report
+from tfscope.report.findings import Finding
+from tfscope.report.text import counted, duration, printable
+
+MAX_FINDINGS, BAR_WIDTH = 5, 20
+_PHASE_NAMES = {"startup": "start-up", "warmup": "warm-up", "between_epochs": "between epochs"}
+
+
+def console_for(stream: TextIO) -> Console:
+    """Text from reports is never read as markup. A terminal that lacks a character gets a `?`."""
+    if hasattr(stream, "reconfigure"):
+        stream.reconfigure(errors="replace")
+    width = None if stream.isatty() else 120
+    return Console(file=stream, markup=False, highlight=False, emoji=False, width=width)
+
+
+def print_summary(report: Report, path: str | None, stream: TextIO) -> None:
+    console = console_for(stream)
+    for part in summary(report, path):
+        console.print(part)
+
+
+def summary(report: Report, path: str | None) -> Iterator[RenderableType]:
+    yield _text(report.verdict.summary, "bold")
+    for line in (speed_line(report), phase_line(report), *_progress_lines(report), *_device_lines(report)):
+        yield from [_text(line)] if line else []
+    if report.wall_s > 0:
+        yield ""
+        yield from _ledger(report)
+    for number, finding in enumerate(shown_findings(report), 1):
+        yield ""
+        yield from _finding(number, finding, report)
+    if closing := " ".join(filter(None, [device_sentence(report), report.fluctuation.summary])):
+        yield ""
+        yield _text(closing)
+    for warning in report.warnings:
+        yield _text(f"Note: {warning}", "dim")
+    if path:
+        yield _text(f"Explore: tfscope view {shlex.quote(path)}", "dim")
+
+
+def shown_findings(report: Report) -> list[Finding]:
+    """Problems are never crowded out by remarks."""
+    return sorted(report.findings, key=lambda finding: finding.severity != "problem")[:MAX_FINDINGS]
+
+
+def speed_line(report: Report) -> str:
+    steps, speed, parts = report.steps, report.throughput, []
+    if steps.count:
+        epochs = f" in {counted(len(report.epochs), 'epoch')}" if report.epochs else ""
+        parts.append(counted(steps.count, "step") + epochs + (" (inferred)" if steps.source == "inferred" else ""))
+    if steps.median_ms is not None and steps.p95_ms is not None:
+        parts.append(f"{duration(steps.median_ms / 1e3)} a step (p95 {duration(steps.p95_ms / 1e3)})")
+    if speed.examples_per_s is not None:
+        parts.append(f"{speed.examples_per_s:,.{0 if speed.examples_per_s >= 100 else 1}f} examples/s")
+    elif speed.steps_per_s is not None:
+        parts.append(
+            f"{speed.steps_per_s:,.3g} steps/s" if speed.steps_per_s < 1000 else f"{speed.steps_per_s:,.0f} steps/s"
+        )
+    if speed.ranks > 1:
+        parts.append(counted(speed.ranks, "rank"))
+    if evaluated := report.phases["eval"].steps:
+        parts.append(counted(evaluated, "evaluation step"))
+    return " · ".join(parts)
+
+
+def phase_line(report: Report) -> str:
+    phases = {name: phase.wall_s for name, phase in report.phases.items() if phase.wall_s > 0}
+    parts = ", ".join(f"{_PHASE_NAMES.get(name, name)} {duration(seconds)}" for name, seconds in phases.items())
+    return f"{duration(sum(phases.values()))} in all: {parts}" if phases else ""
+
+
+def device_sentence(report: Report) -> str:
+    best, on_gpu = report.what_if.get("infinite_device"), report.what_if.get("gpu")
+    if best is None:
+        return ""
+    if on_gpu is not None and on_gpu < 1.1 <= best:
+        return "A GPU would not help: the ops are so small that launching them would take as long."
+    return f"A faster device gives at most {best:.1f}×." if best < 20 else "A faster device would help in full."
+
+
+def _progress_lines(report: Report) -> list[str]:
+    from tfscope.render.progress import lines
+
+    return lines(report.progress) if report.progress else []
+
+
+def _device_lines(report: Report) -> list[str]:
+    accelerators = [device for device in report.devices if device.kind != "cpu" and device.busy_share is not None]
+    return [" · ".join(f"{device.name} busy {device.busy_share:.0%}" for device in accelerators)]
+
+
+def _ledger(report: Report) -> Iterator[Text]:
+    for category, seconds in sorted(report.ledger.items(), key=lambda item: -item[1]):
+        if (share := seconds / report.wall_s) >= 0.005:
+            figures = f" {share:4.0%}  {duration(seconds):>8}"
+            yield Text.assemble(f"  {category:<14}", (bar(share, BAR_WIDTH), COLOURS[category]), figures)
+
+
+def _finding(number: int, finding: Finding, report: Report) -> Iterator[RenderableType]:
+    title = finding.where.place or str(finding.where) or finding.id
+    heading = Text.assemble(
+        (f"{number}. {printable(title)}", "bold" if finding.severity == "problem" else ""),
+        ("" if finding.severity == "problem" else " (info)", "dim"),
+        (f"  {printable(finding.source)}" if finding.source else "", "cyan"),
+    )
+    heading.truncate(118, overflow="ellipsis")
+    yield heading
+    lines = [finding.evidence, finding.fix]
+    if saving := finding.saving_s:
+        whole_s = (
+            report.wall_s if finding.phase not in ("startup", "warmup", "shutdown") else finding.seconds / finding.share
+        )
+        spread = f"{duration(saving.low)} to {duration(saving.high)}"
+        lines.append(f"Saves about {duration(saving.estimate)} ({spread}) of {duration(whole_s)}.")
+    for line in lines:
+        yield Padding(_text(line), (0, 0, 0, 3), expand=False)
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
