@@ -31,7 +31,7 @@ import psutil
 from tfscope.collectors.permission import may_read
 from tfscope.collectors.pyspy_pace import Pace, Stint
 from tfscope.collectors.pyspy_trace import parse_chrometrace
-from tfscope.collectors.system import descendants, is_running, own_pid
+from tfscope.collectors.system import descendants, own_pid, start_ticks
 from tfscope.recording.notes import Thread
 from tfscope.recording.tables import FrameInterner, Samples
 
@@ -154,6 +154,7 @@ class PySpy:
         self.cpu_s = 0.0
         """What the py-spy processes that have ended cost."""
         self._pid, self._scratch, self._interner = pid, scratch, interner
+        self._ticks = start_ticks(pid)
         self._pace = Pace(budget, burst_s, time.monotonic())
         self._chunks: queue.SimpleQueue[_Chunk] = queue.SimpleQueue()
         self._boosted, self._closing = threading.Event(), threading.Event()
@@ -186,6 +187,9 @@ class PySpy:
         self._thread.join()
         return self.poll()
 
+    def _job_lives(self) -> bool:
+        return self._ticks is not None and start_ticks(self._pid) == self._ticks
+
     def _parse(self, chunk: _Chunk) -> tuple[Samples, list[Thread]]:
         def still_running(pid: int, os_thread: int) -> bool:
             return pid == self._pid if chunk.os_threads is None else os_thread in chunk.os_threads
@@ -210,7 +214,7 @@ class PySpy:
             self.failure = "py-spy is not installed (pip install py-spy)"
             return
         running, retry_s = None, FIRST_RETRY_S
-        while not self._closing.is_set() and not self.denied and is_running(self._pid):
+        while not self._closing.is_set() and not self.denied and self._job_lives():
             previous, running = running, self._start(binary)
             self._collect(previous)
             if running is None:
@@ -241,7 +245,7 @@ class PySpy:
             self.failure = None
             return spy
         _, log = spy.stop()
-        if is_running(self._pid) and not self._closing.is_set():
+        if self._job_lives() and not self._closing.is_set():
             self._explain(log)
         return None
 
@@ -276,7 +280,7 @@ class PySpy:
     def _collect(self, spy: _Spy | None) -> None:
         if spy is None:
             return
-        os_threads = _os_threads(self._pid) if is_running(self._pid) else None
+        os_threads = _os_threads(self._pid) if self._job_lives() else None
         data, log = spy.stop()
         self.cpu_s += spy.cpu_s
         samples = (time.monotonic() - spy.sampling_since) * spy.stint.rate_hz

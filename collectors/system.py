@@ -145,7 +145,7 @@ class SystemCounters:
     """Counters of a process and its descendants. One that cannot be read is left out."""
 
     def __init__(self, pid: int) -> None:
-        self._pid = pid
+        self._pid, self._ticks = pid, start_ticks(pid)
         self._cgroup = Cgroup(read_text(f"/proc/{pid}/cgroup"))
         self._highest: dict[str, float] = {}
         self._family = [pid]
@@ -155,7 +155,7 @@ class SystemCounters:
 
     def poll(self) -> Counters:
         now_ns = time.time_ns()
-        if start_ticks(self._pid) is None:
+        if self._ticks is None or start_ticks(self._pid) != self._ticks:
             return Counters.empty()
         readings: dict[str, float] = defaultdict(float)
         if time.monotonic() >= self._threads_due:

@@ -34,3 +34,20 @@ def eventually(check, timeout_s=60.0, every_s=0.05):
         assert time.monotonic() < deadline, f"still false after {timeout_s} s"
         time.sleep(every_s)
     return value
+
+
+def tfscope(*arguments, env=None, **options):
+    """Run the command line to its end."""
+    command = [sys.executable, "-m", "tfscope", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env={**os.environ, **(env or {})}, **options)
+
+
+def lookalike(directory, body="while True: time.sleep(0.01)", *arguments, **options):
+    """A process that discovery takes for a TensorFlow job, without the seconds that importing TensorFlow takes."""
+    library = directory / "libtensorflow_framework.so.2"
+    if not library.exists():
+        library.write_bytes(b"\0")
+    source = f"import mmap, os, time\nfile = open({str(library)!r})\nheld = mmap.mmap(file.fileno(), 1, prot=1)\n"
+    path = directory / f"job{len(list(directory.glob('job*.py')))}.py"
+    path.write_text(source + "print()\n" + textwrap.dedent(body))
+    return started(sys.executable, "-S", path, *arguments, **options)

@@ -23,13 +23,26 @@ class Position:
 
 
 @dataclass(frozen=True)
+class Probed:
+    """A stretch in which an injected probe was in the job. A later note with the same start replaces it."""
+
+    start_ns: int
+    end_ns: int | None = None
+
+
+@dataclass(frozen=True)
 class EpochSummary:
-    """What the daemon keeps of an epoch when its detail is gone. A later note on the same stretch replaces it."""
+    """What the daemon keeps of an epoch when its detail is gone."""
 
     epoch: int
     start_ns: int
     end_ns: int
+    """When the next began, so validation is included."""
+    count: int = 1
+    """More than 1 when several epochs passed between two readings."""
+    whole: bool = True
+    """False if it was joined late or left early."""
     steps: int | None = None
     mean_ms: float | None = None
-    ledger: dict[str, float] = field(default_factory=dict)
-    """Seconds by category."""
+    lines: dict[str, float] = field(default_factory=dict)
+    """Seconds on the main thread's costliest lines of the user's code. Filled in when the stacks are thinned."""

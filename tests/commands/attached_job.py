@@ -1,0 +1,75 @@
+"""A Keras job that moves on to its next kind of trouble each time that it is sent a line."""
+
+import select
+import sys
+import threading
+import time
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+EVALUATION_STEPS, EVALUATION_STEP_S = 300, 0.25
+x = np.zeros((640, 8), "float32")
+model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(1)])
+model.compile("sgd", "mse")
+
+
+class Next(Exception):
+    pass
+
+
+def obey():
+    if select.select([sys.stdin], [], [], 0)[0]:
+        if sys.stdin.readline().strip() != "hooks":
+            raise Next
+        print(hooks() == pristine and not [t for t in threading.enumerate() if "tfscope" in t.name])
+
+
+def hooks():
+    """Every function of every class in Keras and TensorFlow, by identity."""
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith(("keras.src", "tensorflow."))]
+    owners = [*modules, *(value for module in modules for value in list(vars(module).values()) if type(value) is type)]
+    return {
+        (id(owner), name)
+        for owner in owners
+        for name, value in list(vars(owner).items())
+        if type(value) is type(obey) and "probe" in value.__code__.co_filename
+    }
+
+
+class Negatives(keras.callbacks.Callback):
+    def on_train_batch_begin(self, batch, logs=None):
+        np.sort(np.random.default_rng(batch).random(1_500_000))  # the planted line
+        obey()
+
+
+class Silent(keras.callbacks.Callback):
+    def on_test_batch_begin(self, batch, logs=None):
+        time.sleep(EVALUATION_STEP_S)
+        obey()
+
+
+def deadlocking():
+    lock = threading.Lock()
+    lock.acquire()
+    print("deadlocked")
+    lock.acquire()  # the deadlock
+    yield x[:32], x[:32, :1]
+
+
+model.fit(x, x[:, :1], epochs=1, verbose=0, validation_data=(x, x[:, :1]))
+pristine = hooks()
+try:
+    print("training")
+    model.fit(x, x[:, :1], epochs=10_000, verbose=0, callbacks=[Negatives()])
+except Next:
+    pass
+try:
+    print("evaluating")
+    test = np.zeros((32 * EVALUATION_STEPS, 8), "float32")
+    model.evaluate(test, test[:, :1], verbose=0, callbacks=[Silent()])
+except Next:
+    pass
+signature = tf.TensorSpec((32, 8)), tf.TensorSpec((32, 1))
+model.fit(tf.data.Dataset.from_generator(deadlocking, output_signature=signature), verbose=0)

@@ -1,0 +1,209 @@
+"""`tfscope attach` on real processes."""
+
+import ctypes
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.processes import eventually, script, started, tfscope
+from tfscope import store
+from tfscope.collectors.discovery import Finder
+from tfscope.collectors.inject import unsupported_machine
+from tfscope.collectors.permission import own_standing
+from tfscope.recording.live_notes import Probed
+from tfscope.recording.notes import Ended
+
+standing = own_standing()
+pytestmark = pytest.mark.skipif(
+    bool(unsupported_machine() or (standing.yama and not standing.capable)), reason="attaching is not possible here"
+)
+as_root = pytest.mark.skipif(not standing.capable or standing.uid != 0, reason="needs root")
+JOB = Path(__file__).with_name("attached_job.py")
+SLEEPY = "import time\nprint()\nwhile True: time.sleep(0.01)"
+
+
+def line_of(comment):
+    return next(n for n, line in enumerate(JOB.read_text().splitlines(), 1) if line.endswith(comment))
+
+
+def attach(pid, output, seconds, *options, **run):
+    done = tfscope("attach", pid, "-o", output, "--duration", seconds, "--json", *options, **run)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def tell(job, line):
+    print(line, file=job.stdin, flush=True)
+    return job.stdout.readline().strip()
+
+
+@pytest.fixture(scope="module")
+def keras_job(tmp_path_factory):
+    """What attaching gave at each stage of one job."""
+    out, seen = tmp_path_factory.mktemp("attached"), {}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TFSCOPE_SCOPE", out.name + str(os.getpid()))
+        with started(sys.executable, JOB, stderr=subprocess.DEVNULL) as job:
+            assert job.stdout.readline() == "training\n"
+            seen["found"] = [found.pid for found in Finder().jobs()] == [job.pid]
+            seen["passive"] = attach(job.pid, out / "passive", 3, "--passive")
+            seen["injected"] = attach(job.pid, out / "injected", 5)
+            seen["clean after detach"] = eventually(lambda: tell(job, "hooks") == "True")
+            with started(sys.executable, "-m", "tfscope", "attach", job.pid, "-o", out / "killed") as killed:
+                eventually(lambda: (out / "killed").exists() and store.read_notes(out / "killed", Probed))
+                seen["hooked meanwhile"] = eventually(lambda: tell(job, "hooks") == "False")
+                killed.kill()
+            seen["clean after a kill"] = eventually(lambda: tell(job, "hooks") == "True")
+            assert tell(job, "next") == "evaluating"
+            began = time.monotonic()
+            seen["evaluating"] = attach(job.pid, out / "evaluating", 4)
+            seen["evaluated_s"] = store.read_notes(out / "evaluating", Ended)[0].time_ns / 1e9 - time.time()
+            seen["evaluated_s"] += time.monotonic() - began
+            assert tell(job, "next") == "deadlocked"
+            seen["deadlocked"] = attach(job.pid, out / "deadlocked", 5)
+    return {**seen, "out": out}
+
+
+def test_a_real_job_is_found(keras_job):
+    assert keras_job["found"]
+
+
+@pytest.mark.parametrize(("how", "source"), [("injected", "probe"), ("passive", "inferred")])
+def test_the_host_side_line_is_found_in_the_middle_of_fit(keras_job, how, source):
+    report = keras_job[how]
+    assert (report["verdict"]["category"], report["findings"][0]["where"]["line"]) == ("host", line_of("planted line"))
+    assert report["steps"]["source"] == source or (how == "passive" and not report["steps"]["count"])
+    progress = report["progress"]
+    assert (progress["state"], progress["phase"], progress["epochs"]) == ("progressing", "train", 10_000)
+
+
+def test_only_an_injected_attach_takes_trace_windows(keras_job):
+    assert list((keras_job["out"] / "injected").rglob("*.xplane.pb"))
+    assert not store.read_notes(keras_job["out"] / "passive", Probed)
+
+
+def test_hooks_go_on_detach_and_on_a_kill_and_the_recording_still_opens(keras_job):
+    assert keras_job["clean after detach"] and keras_job["hooked meanwhile"] and keras_job["clean after a kill"]
+    assert tfscope("analyze", keras_job["out"] / "killed").returncode == 0
+
+
+def test_a_slow_silent_evaluation_is_progressing_with_a_true_eta(keras_job):
+    progress = keras_job["evaluating"]["progress"]
+    assert (progress["state"], progress["phase"], progress["steps"]) == ("progressing", "eval", 300)
+    step_s = keras_job["evaluated_s"] / progress["step"]
+    assert progress["eta_s"] == pytest.approx((300 - progress["step"]) * step_s, rel=0.3)
+    assert progress["eta_s"] >= (300 - progress["step"]) * 0.25
+
+
+def test_a_deadlocked_generator_is_stuck_with_its_line(keras_job):
+    report = keras_job["deadlocked"]
+    assert report["progress"]["state"] == "stuck"
+    waits = {thread["line"]: thread["waits_for"] for thread in report["progress"]["threads"]}
+    assert waits[line_of("the deadlock")] == "a lock"
+    assert any("passively" in warning for warning in report["warnings"])
+
+
+def test_ctrl_c_ends_an_open_ended_attach_with_a_report(tmp_path):
+    source = "def train(num_steps):\n    for step in range(num_steps): time.sleep(0.01)\nimport time\ntrain(10**6)"
+    with script(tmp_path, source) as job:
+        command = [sys.executable, "-m", "tfscope", "attach", job.pid, "--passive"]
+        with started(*command, stderr=subprocess.PIPE, cwd=tmp_path) as attached:
+            status = next(line for line in attached.stderr if "steps/s" in line)
+            attached.send_signal(signal.SIGINT)
+            report = attached.communicate()[0]
+        assert (attached.returncode, job.poll()) == (0, None)
+    assert status.startswith("Progressing") and "of 1,000,000" in status
+    assert "tfscope-runs/job-1" in report
+
+
+def test_with_ptrace_denied_there_are_counters_and_a_remedy(tmp_path):
+    def drop_sys_ptrace():
+        ctypes.CDLL(None).prctl(24, 19, 0, 0, 0)  # PR_CAPBSET_DROP; those who cannot do this never had it
+
+    with script(tmp_path, "import ctypes; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)  # not dumpable\n" + SLEEPY) as job:
+        job.stdout.readline()
+        report = attach(job.pid, tmp_path / "out", 1.2, preexec_fn=drop_sys_ptrace)
+    assert any("SYS_PTRACE" in warning for warning in report["warnings"])
+    assert report["progress"]["state"] == "unknown"
+    assert len(store.read(tmp_path / "out").ranks[0].counters.series("cpu.process_s")[0]) >= 2
+
+
+@as_root
+def test_under_sudo_the_probe_loads_and_the_recording_is_the_jobs_owners(tmp_path):
+    if not os.path.exists("/usr/bin/python3"):
+        pytest.skip("no Python that another user can run")
+    with started("/usr/bin/python3", "-c", SLEEPY, user=65534, group=65534, cwd="/") as job:
+        job.stdout.readline()
+        attach(job.pid, tmp_path / "new" / "out", 1.5)
+    assert store.read_notes(tmp_path / "new" / "out", Probed)
+    assert {path.stat().st_uid for path in tmp_path.rglob("*")} == {65534}
+
+
+@as_root
+def test_a_job_with_its_own_mounts_and_pids_is_attached_to(tmp_path):
+    contain = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    if not shutil.which("unshare") or subprocess.run([*contain, "true"], capture_output=True).returncode:
+        pytest.skip("namespaces cannot be made here")
+    private = tmp_path / "private"
+    private.mkdir()
+    start = 'mount -t tmpfs none "$TMPDIR" && printf %s "$1" > "$TMPDIR/inside.py" && exec "$0" "$TMPDIR/inside.py"'
+    with started(*contain, "sh", "-c", start, sys.executable, SLEEPY, env={"TMPDIR": str(private)}) as container:
+        container.stdout.readline()
+        (pid,) = Path(f"/proc/{container.pid}/task/{container.pid}/children").read_text().split()
+        attach(pid, tmp_path / "out", 2)
+        assert os.listdir(f"/proc/{pid}/root{private}") == ["inside.py"]
+    (rank,) = store.read(tmp_path / "out").ranks
+    assert rank.notes(Probed) and str(private / "inside.py") in rank.frames.file
+    assert b"time.sleep(0.01)" in b"".join(rank.raw_notes["SourceLine"])
+
+
+def test_a_jupyter_kernel_is_attached_to_in_a_cell_and_runs_the_next(tmp_path, monkeypatch):
+    manager = pytest.importorskip("jupyter_client.manager")
+    pytest.importorskip("ipykernel")
+    for name in ("JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    kernel, client = manager.start_new_kernel(startup_timeout=120)
+    try:
+        client.execute(f"import os, time\nwhile not os.path.exists({str(tmp_path / 'go')!r}):\n    time.sleep(0.01)")
+        attach(kernel.provisioner.pid, tmp_path / "out", 2.5)
+        (tmp_path / "go").touch()
+        assert client.execute("assert 6 * 7 == 42", reply=True, timeout=60)["content"]["status"] == "ok"
+    finally:
+        client.stop_channels()
+        kernel.shutdown_kernel(now=True)
+    (rank,) = store.read(tmp_path / "out").ranks
+    assert rank.notes(Probed)
+    assert any("ipykernel_" in file or "ipython-input" in file for file in rank.frames.file[rank.samples.frame])
+
+
+def test_a_job_under_run_is_reported_from_runs_own_recording(tmp_path):
+    (tmp_path / "job.py").write_text("import os; print(os.getpid()); input()")
+    with started(sys.executable, "-m", "tfscope", "run", "-q", "--", sys.executable, "job.py", cwd=tmp_path) as run:
+        pid = int(run.stdout.readline())
+        eventually(lambda: list(tmp_path.glob("tfscope-runs/*/processes/*/counters-*")))
+        report = attach(pid, tmp_path / "out", 0.5)
+        run.communicate("\n")
+    assert store.read(tmp_path / "out").ranks[0].process.mode == "run"
+    assert run.returncode == 0 and not any("killed" in warning for warning in report["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["4194305"], "no such process"),
+        (["nonsense"], "HOST:PORT"),
+        (["127.0.0.1:99999"], "HOST:PORT"),
+        (["4194305", "--duration", "nan"], "positive"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, arguments, says):
+    done = tfscope("attach", *arguments, cwd=tmp_path)
+    assert (done.returncode, len(done.stderr.splitlines()), says in done.stderr) == (2, 1, True)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,114 @@
+"""`tfscope attach`: record a job that is already running, and say whether it is stuck, slow or just big."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tfscope.commands._options import Json, NoTrace, Output, Own, TotalSteps, TraceDevices
+
+if TYPE_CHECKING:
+    from tfscope.collectors.discovery import Job
+    from tfscope.live.attachment import Settings
+
+LONGEST_S = 365 * 86400.0
+
+
+def attach(
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[PID | HOST:PORT...]", help="A process, or profiler servers. [default: the only job]"),
+    ] = None,
+    output: Output = None,
+    duration: Annotated[float | None, typer.Option(metavar="S", help="Report after S seconds, not at Ctrl-C.")] = None,
+    passive: Annotated[bool, typer.Option("--passive", help="Write nothing into the job.")] = False,
+    no_trace: NoTrace = False,
+    trace_devices: TraceDevices = False,
+    total_steps: TotalSteps = None,
+    own: Own = None,
+    as_json: Json = False,
+) -> None:
+    """Record a running job, and report on it."""
+    from tfscope.recording import InputError
+
+    if duration is not None and not 0 < duration <= LONGEST_S:
+        raise InputError(f"--duration {duration:g}: give a positive number of seconds, up to a year")
+    warnings: list[str] = []
+    if targets and not (len(targets) == 1 and targets[0].isdecimal() and len(targets[0]) < 20):
+        if passive or no_trace:
+            raise InputError("HOST:PORT gives nothing but a trace, so it cannot go with --passive or --no-trace")
+        recording, warnings = _capture(targets, output, duration)
+    else:
+        from tfscope.live.attachment import LOADER_LIFE_S, Settings
+        from tfscope.live.session import find_job
+
+        loader_life_s = min(duration or LOADER_LIFE_S, LOADER_LIFE_S)
+        settings = Settings(passive, not no_trace, trace_devices or None, loader_life_s=loader_life_s)
+        recording = _record(
+            find_job(int(targets[0])) if targets else _only_job(), output, settings, duration, total_steps
+        )
+    _report(recording, warnings, tuple(own or ()), total_steps, as_json)
+
+
+def _only_job() -> Job:
+    from tfscope.collectors.discovery import Finder
+    from tfscope.commands.ps import described
+    from tfscope.recording import InputError
+    from tfscope.render.jobs import jobs_table
+
+    jobs = Finder().jobs()
+    if not jobs:
+        raise InputError("no TensorFlow job of this user is running; give a process id or HOST:PORT")
+    if len(jobs) > 1:
+        print(jobs_table(described(jobs)), file=sys.stderr)
+        raise InputError(f"{len(jobs)} jobs are running; choose one: tfscope attach PID")
+    return jobs[0]
+
+
+def _record(job: Job, output: Path | None, settings: Settings, duration_s: float | None, total: int | None) -> Path:
+    from tfscope.live.follow import follow, until_interrupted
+    from tfscope.live.session import Session
+
+    with until_interrupted() as interrupted, contextlib.closing(Session(job, output, settings)) as session:
+        follow(session, interrupted, duration_s, total, sys.stderr)
+    return session.output
+
+
+def _capture(targets: list[str], output: Path | None, duration_s: float | None) -> tuple[Path, list[str]]:
+    from tfscope.collectors import remote
+    from tfscope.live.session import claim_empty
+
+    addresses, wanted_s = remote.parse_addresses(targets), duration_s or remote.DEFAULT_CAPTURE_S
+    directory = claim_empty(output, ["remote"])
+    try:
+        warnings = remote.capture(addresses, directory, min(wanted_s, remote.LONGEST_CAPTURE_S))
+    finally:
+        with contextlib.suppress(OSError):
+            directory.rmdir()  # only if nothing was captured
+    if wanted_s > remote.LONGEST_CAPTURE_S:
+        warnings.append(f"The capture was cut to {remote.LONGEST_CAPTURE_S:g} s: a trace grows in the job's memory.")
+    return directory, warnings
+
+
+def _report(path: Path, warnings: list[str], own: tuple[str, ...], total_steps: int | None, as_json: bool) -> None:
+    from tfscope.analyzers.analysis import analyze
+    from tfscope.analyzers.options import Options
+    from tfscope.load import load
+    from tfscope.render.as_json import as_json as to_json
+    from tfscope.render.summary import print_summary
+
+    recording = load([path])
+    recording.warnings += warnings
+    report = analyze(recording, Options(own=own, total_steps=total_steps))
+    if as_json:
+        print(to_json(report))
+    else:
+        print_summary(report, str(path), sys.stdout)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(attach)

@@ -1,0 +1,123 @@
+"""The daemon's main loop: finds jobs, gives each a tracker, and keeps the recordings within their limits."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import signal
+import threading
+import time
+from itertools import groupby
+from pathlib import Path
+
+from tfscope.collectors.discovery import Finder, Job
+from tfscope.daemon import control, retention
+from tfscope.daemon.config import Action, Config
+from tfscope.daemon.home import state_directory
+from tfscope.daemon.lifetime import STOP_S, sole_daemon
+from tfscope.daemon.tracker import Tracker, recording_name, settings_for
+from tfscope.live.continuation import take_pen
+from tfscope.live.session import was_launched
+
+log = logging.getLogger(__name__)
+# Limits are checked every this many scans.
+UPKEEP_SCANS = 15
+
+
+class Daemon:
+    def __init__(self, config: Config) -> None:
+        self._config, self._directory = config, state_directory()
+        self._recordings = self._directory / "jobs"
+        self._finder = Finder()
+        self._trackers: dict[Job, Tracker] = {}
+        self._settled: dict[Path, retention.Usage] = {}
+        self._disk_bytes = 0
+        self._stopping = threading.Event()
+
+    def run(self) -> None:
+        """Until a signal or a `stop` request. Call it on the main thread."""
+        os.umask(0o077)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(sole_daemon())
+            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+                # The handler may have interrupted the holder of the event's own lock.
+                signal.signal(number, lambda *_: threading.Thread(target=self._stopping.set).start())
+            if self._config.metrics_port:
+                from tfscope.daemon import metrics
+
+                stack.enter_context(metrics.serving(self._config.metrics_port, self._live, lambda: self._disk_bytes))
+            stack.callback(self._let_go)
+            stack.enter_context(control.serving(self._directory, self._answer))
+            os.chdir("/")  # or its file system could not be unmounted
+            log.info("started, with recordings in %s", self._recordings)
+            self._loop()
+
+    def _loop(self) -> None:
+        scans = 0
+        while not self._stopping.is_set():
+            try:
+                self._scan()
+                if scans % UPKEEP_SCANS == 0:
+                    self._keep_within_limits()
+            except Exception:
+                log.exception("carrying on after a fault")
+            scans += 1
+            self._stopping.wait(self._config.scan_s)
+
+    def _live(self) -> list[Tracker]:
+        return [tracker for tracker in self._trackers.values() if tracker.is_alive()]
+
+    def _answer(self, request: control.Message) -> control.Message:
+        command = request.get("command")
+        if command == "lend":
+            found = [t for t in self._live() if t.job.pid == request.get("pid") and t.job.running]
+            recording = found[0].lend() if found else None
+            return {"recording": recording and str(recording)}
+        if command == "stop":
+            self._stopping.set()
+        elif command != "status":
+            return {"error": "the commands are status, stop and lend"}
+        jobs = [tracker.status() for tracker in self._live() if tracker.mode != "starting"]
+        return {"running": True, "pid": os.getpid(), "recordings": str(self._recordings), "jobs": jobs}
+
+    def _scan(self) -> None:
+        # Other threads read the table, so it is replaced and never changed.
+        trackers = {tracker.job: tracker for tracker in self._live()}
+        for job in self._finder.jobs():
+            if job not in trackers and (action := self._action(job)) != "ignore":
+                log.info("watching %d (%s)", job.pid, action)
+                settings = settings_for(self._config, inject=action == "inject")
+                trackers[job] = Tracker(job, self._recordings / recording_name(job), settings)
+                trackers[job].start()
+        self._trackers = trackers
+
+    def _action(self, job: Job) -> Action:
+        default = self._config.default
+        return self._config.rule_for(job.command) or (
+            "inject" if default == "passive" and was_launched(job) else default
+        )
+
+    def _keep_within_limits(self) -> None:
+        trackers = {tracker.recording: tracker for tracker in self._live()}
+        paths = [path for path in self._recordings.glob("*") if path.is_dir()]
+        usages = [self._settled.get(path) or retention.measure(path) for path in paths]
+        self._settled = {usage.path: usage for usage in usages if usage.path not in trackers}
+        self._disk_bytes = sum(usage.total_bytes for usage in usages)
+        cuts = retention.plan(usages, trackers.keys(), self._config, time.time_ns())
+        for path, group in groupby(sorted(cuts, key=lambda cut: cut.path), key=lambda cut: cut.path):
+            self._settled.pop(path, None)
+            if path in trackers:
+                trackers[path].cut(list(group))
+            elif pen := take_pen(path):
+                with pen:
+                    for cut in group:
+                        cut.apply()
+
+    def _let_go(self) -> None:
+        trackers, deadline = self._live(), time.monotonic() + STOP_S
+        for tracker in trackers:
+            tracker.stop()
+        for tracker in trackers:
+            tracker.join(max(deadline - time.monotonic(), 0))
+        log.info("stopped")

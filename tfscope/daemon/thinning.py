@@ -1,0 +1,158 @@
+"""Removes a recording's old detail, a segment at a time, and keeps what gives meaning to the rest.
+
+The caller holds the recording's pen. Segments that are wholly old are deleted, which works on a full disk too.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import shutil
+from collections import Counter, defaultdict
+from pathlib import Path, PurePath
+
+import numpy as np
+import pyarrow as pa
+
+from tfscope import store
+from tfscope.live.continuation import Note, notes_in, rewrite_notes, segments
+from tfscope.recording.notes import Thread
+from tfscope.recording.ownership import library_of
+from tfscope.recording.tables import Frames
+
+TIME_COLUMNS = {"steps": "start_ns", "calls": "start_ns", "samples": "start_ns", "counters": "time_ns"}
+# The field that dates each kind of note that is dropped with the rows of its time.
+DATED = {"Position": "time_ns", "Mark": "time_ns", "Retrace": "time_ns", "Pause": "start_ns", "Window": "open_ns"}
+# Notes that hold until the next of their kind: the last of the old ones stays.
+STANDING = {"Plan": "time_ns", "Pipeline": "time_ns"}
+TOP_LINES = 3
+NOTES_A_SEGMENT = 10_000
+
+
+def thin(recording: Path, before_ns: int) -> None:
+    """Drop rows, dated notes and trace windows from before `before_ns`. Epoch summaries stay."""
+    for directory in store.process_directories(recording):
+        lines = _top_lines(directory, before_ns)
+        for name, column in TIME_COLUMNS.items():
+            for path, table in segments(directory, name):
+                recent = table[column].to_numpy() >= before_ns
+                if recent.all():
+                    break
+                if recent.any():
+                    with contextlib.suppress(OSError):
+                        store.rewrite_segment(path, table.filter(pa.array(recent)))
+                else:
+                    path.unlink()
+        with contextlib.suppress(OSError):
+            _thin_notes(recording, directory, before_ns, lines)
+
+
+def drop_windows(recording: Path, before_ns: int) -> None:
+    """Drop only trace windows, which are the bulkiest detail."""
+    for directory in store.process_directories(recording):
+        for path, table in segments(directory, "notes"):
+            notes = notes_in(table)
+            kept = [note for note in notes if note[0] != "Window" or not _expire(recording, note, before_ns)]
+            if len(kept) < len(notes):
+                with contextlib.suppress(OSError):
+                    rewrite_notes(path, kept)
+
+
+def _expire(recording: Path, note: Note, before_ns: int) -> bool:
+    """Whether a dated note is old. If it is an old window's, the window is deleted."""
+    fields = json.loads(note[1])
+    if fields[DATED[note[0]]] >= before_ns:
+        return False
+    if note[0] == "Window" and fields.get("path"):
+        shutil.rmtree(recording / "plugins" / "profile" / PurePath(fields["path"]).parent.name, ignore_errors=True)
+    return True
+
+
+def _thin_notes(recording: Path, directory: Path, before_ns: int, lines: dict[int, dict[str, float]]) -> None:
+    """Also joins small segments, so that a month of them does not become thousands of files."""
+    last_old = {}
+    for _, table in segments(directory, "notes"):
+        for kind, text in notes_in(table):
+            if kind in STANDING and (fields := json.loads(text))[STANDING[kind]] < before_ns:
+                last_old[kind, fields.get("kind")] = text
+    seen: set[int] = set()
+    paths: list[Path] = []
+    kept: list[Note] = []
+    for path, table in segments(directory, "notes"):
+        paths.append(path)
+        for kind, text in notes_in(table):
+            if kind in DATED and _expire(recording, (kind, text), before_ns):
+                continue
+            if kind in STANDING and json.loads(text)[STANDING[kind]] < before_ns and text not in last_old.values():
+                continue
+            if kind in ("Graph", "SourceLine", "Notice", "Gpu"):  # each recorder that continued wrote these again
+                if hash(text) in seen:
+                    continue
+                seen.add(hash(text))
+            kept.append((kind, _revised(kind, text, before_ns, lines)))
+        if len(kept) >= NOTES_A_SEGMENT:
+            _join(paths, kept)
+    _join(paths, kept)
+
+
+def _revised(kind: str, text: str, before_ns: int, lines: dict[int, dict[str, float]]) -> str:
+    if kind == "Process":
+        fields = json.loads(text)
+        return json.dumps({**fields, "start_ns": max(fields["start_ns"] or 0, before_ns)})
+    if kind == "EpochSummary" and lines and '"lines":{}' in text:
+        fields = json.loads(text)
+        return json.dumps({**fields, "lines": lines[fields["start_ns"]]}) if fields["start_ns"] in lines else text
+    return text
+
+
+def _join(paths: list[Path], notes: list[Note]) -> None:
+    """Replace these segments with one, and empty both lists."""
+    if paths:
+        rewrite_notes(paths[0], notes)
+    for path in paths[1:]:
+        path.unlink()
+    paths.clear()
+    notes.clear()
+
+
+def _top_lines(directory: Path, before_ns: int) -> dict[int, dict[str, float]]:
+    """For each epoch about to lose stacks, by its start: the main thread's seconds on its costliest own lines."""
+    oldest_ns = next(
+        (int(table["start_ns"].to_numpy().min()) for _, table in segments(directory, "samples")), before_ns
+    )
+    spans: list[tuple[int, int]] = []
+    main: Thread | None = None
+    for _, table in segments(directory, "notes"):
+        for kind, text in notes_in(table):
+            if kind == "EpochSummary" and (fields := json.loads(text))["end_ns"] > oldest_ns:
+                spans.append((fields["start_ns"], fields["end_ns"]))
+            elif kind == "Thread" and '"MainThread"' in text and directory.name.endswith(f"-{json.loads(text)['pid']}"):
+                main = Thread(**json.loads(text))
+    spans = [span for span in spans if span[0] < before_ns]
+    if main is None or not spans:
+        return {}
+    places, (starts, ends) = _own_lines(store.read_table(directory, Frames)), np.array(spans).T
+    seconds: dict[int, Counter[str]] = defaultdict(Counter)
+    for _, table in segments(directory, "samples"):
+        rows = {name: table[name].to_numpy() for name in table.column_names}
+        if rows["start_ns"].min() > ends[-1]:
+            break
+        chosen = (rows["pid"] == main.pid) & (rows["thread"] == main.id) & (rows["frame"] < len(places))
+        for start, end, frame in zip(
+            *(rows[name][chosen].tolist() for name in ("start_ns", "end_ns", "frame")), strict=True
+        ):
+            for epoch in range(np.searchsorted(ends, start, "right"), np.searchsorted(starts, end)):
+                seconds[int(starts[epoch])][places[frame]] += int(min(end, ends[epoch]) - max(start, starts[epoch]))
+    return {
+        start_ns: {place: round(ns / 1e9, 3) for place, ns in counter.most_common(TOP_LINES) if place}
+        for start_ns, counter in seconds.items()
+    }
+
+
+def _own_lines(frames: Frames) -> list[str]:
+    """For each frame, `file:line` of the innermost of its stack in the user's code, or nothing."""
+    places: list[str] = []
+    for parent, file, line in zip(frames.parent.tolist(), frames.file, frames.line.tolist(), strict=True):
+        inherited = places[parent] if parent >= 0 else ""
+        places.append(f"{PurePath(file).name}:{line}" if library_of(file) is None else inherited)
+    return places

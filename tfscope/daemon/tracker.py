@@ -1,0 +1,147 @@
+"""The daemon's thread for one job. Whatever goes wrong with it, other jobs are not held up."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from tfscope import store
+from tfscope.collectors.cgroup import read_text
+from tfscope.collectors.discovery import Job
+from tfscope.daemon.config import Config
+from tfscope.daemon.epochs import EpochLog
+from tfscope.daemon.retention import Cut
+from tfscope.live.attachment import Attachment, Settings
+from tfscope.live.continuation import take_pen
+from tfscope.live.naming import job_name
+from tfscope.live.session import launchers_recording
+
+log = logging.getLogger(__name__)
+POLL_S, COUNTERS_EVERY_S = 1.0, 5.0
+# How the CPU budget is split between stacks and reading loop counters, and what one such reading costs.
+STACK_SHARE, READING_CPU_S = 0.6, 0.05
+TRACE_BUDGET, TRACE_SPACING_S = 0.002, 30.0
+# How long `attach` has to pick up a recording that was lent to it.
+LEND_S = 3.0
+FIRST_RETRY_S, LAST_RETRY_S = 2.0, 60.0
+
+
+def recording_name(job: Job) -> str:
+    """The same for one process across restarts of the daemon, and never the same for another with its pid."""
+    boot = read_text("/proc/sys/kernel/random/boot_id")[:8]
+    return f"{job_name(job.command)}-{job.pid}-{boot}{job.start_ticks:x}"
+
+
+def settings_for(config: Config, inject: bool) -> Settings:
+    return Settings(
+        passive=not inject,
+        trace=config.trace,
+        device_trace=config.trace_devices,
+        stack_budget=STACK_SHARE * config.cpu_budget,
+        burst_s=0.5,
+        counters_every_s=COUNTERS_EVERY_S,
+        position_every_s=max(READING_CPU_S / ((1 - STACK_SHARE) * config.cpu_budget), POLL_S),
+        trace_budget=TRACE_BUDGET,
+        trace_spacing_s=TRACE_SPACING_S,
+    )
+
+
+class Tracker(threading.Thread):
+    def __init__(self, job: Job, recording: Path, settings: Settings) -> None:
+        super().__init__(name=f"job {job.pid}", daemon=True)
+        self.job, self.recording = job, recording
+        self.epochs = EpochLog()
+        self.mode = "starting"
+        self.problem: str | None = None
+        self._settings = settings
+        self._launchers: Path | None = None
+        self._cuts: list[Cut] = []
+        self._lent_until = 0.0
+        self._stopping = False
+        self._interrupt = threading.Event()
+
+    def status(self) -> dict[str, Any]:
+        return {
+            "pid": self.job.pid,
+            "recording": str(self._launchers or self.recording),
+            "command": list(self.job.command),
+            "mode": self.mode,
+            "epoch": self.epochs.epoch,
+            "step": self.epochs.step,
+            "steps_per_s": self.epochs.steps_per_s,
+            "problem": self.problem,
+        }
+
+    def lend(self) -> Path | None:
+        """Put the pen down for `attach`. None if there is no recording to continue, or it is lent already."""
+        if self.mode not in ("passive", "probe"):
+            return None
+        self._lent_until = float("inf")
+        self._interrupt.set()
+        return self.recording
+
+    def cut(self, cuts: list[Cut]) -> None:
+        """Thin the recording as soon as possible. These replace any cuts not yet made."""
+        self._cuts = cuts
+        self._interrupt.set()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._interrupt.set()
+
+    def run(self) -> None:
+        retry_s = FIRST_RETRY_S
+        while not self._stopping and self.job.running:
+            try:
+                wait_s, retry_s = self._take_a_turn(), FIRST_RETRY_S
+            except Exception as error:  # a full disk, most likely
+                log.warning("job %d: %r", self.job.pid, error, exc_info=not isinstance(error, OSError))
+                self.mode, self.problem = "failing", str(error)
+                wait_s, retry_s = retry_s, min(retry_s * 2, LAST_RETRY_S)
+            self._interrupt.wait(wait_s)
+
+    def _take_a_turn(self) -> float:
+        """Record until interrupted, unless someone else is doing it. Returns how long to wait before the next."""
+        self._interrupt.clear()
+        if self._stopping:
+            return 0.0
+        self._launchers = launchers_recording(self.job)
+        if self._launchers:
+            self.mode, self.problem = "run", None
+            return COUNTERS_EVERY_S
+        self._lent_until = min(self._lent_until, time.monotonic() + LEND_S)
+        store.create(self.recording, list(self.job.command))
+        pen = take_pen(self.recording) if time.monotonic() >= self._lent_until else None
+        if pen is None:
+            self.mode = "attached"
+            return POLL_S / 2
+        with pen:
+            cuts, self._cuts = self._cuts, []
+            for cut in cuts:
+                cut.apply()
+            self._record(Attachment(self.job, self.recording, self._settings))
+        return 0.0
+
+    def _record(self, attachment: Attachment) -> None:
+        try:
+            while attachment.poll():
+                self._sum_up(attachment)
+                self.mode = "probe" if attachment.probed else "passive"
+                self.problem = attachment.writer.error or attachment.fallback
+                attachment.writer.error = None  # so that the status clears once there is room again
+                if self._interrupt.wait(POLL_S):
+                    break
+        finally:
+            try:
+                attachment.writer.note(*self.epochs.close(time.time_ns()))
+            finally:
+                attachment.close()
+
+    def _sum_up(self, attachment: Attachment) -> None:
+        if attachment.probed:
+            attachment.writer.note(*self.epochs.add_steps(attachment.steps))
+        else:
+            attachment.writer.note(*self.epochs.add_positions(attachment.positions))

@@ -1,0 +1,161 @@
+"""One `attach`, apart from how it is shown: picks the job, and records it or follows whoever already does."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from tfscope import store
+from tfscope.collectors import system
+from tfscope.collectors.discovery import Finder, Job, has_tensorflow, job_at
+from tfscope.collectors.permission import owner_of
+from tfscope.daemon import control
+from tfscope.live.attachment import Attachment, Settings
+from tfscope.live.continuation import PEN, take_pen
+from tfscope.live.naming import RUNS, claim
+from tfscope.recording import InputError, Rank
+from tfscope.recording.notes import Ended
+
+# The daemon has to wait for py-spy's next sample, and for its probe to leave.
+HANDOVER_S = 15.0
+
+
+def find_job(pid: int) -> Job:
+    """The process itself or, if it is a wrapper such as a shell script, the one job under it."""
+    job = job_at(pid) if 0 < pid < 2**31 else None
+    if job is None:
+        raise InputError(f"{pid}: no such process; `tfscope ps` lists the jobs")
+    if pid == os.getpid():
+        raise InputError(f"{pid}: that is tfscope itself")
+    if has_tensorflow(pid):
+        return job
+    family = set(system.descendants(pid))
+    under = [found for found in Finder(all_users=True).jobs() if found.pid in family] if family else []
+    if len(under) > 1:
+        raise InputError(f"{pid}: it started several jobs; choose one of {', '.join(str(j.pid) for j in under)}")
+    return under[0] if under else job
+
+
+def was_launched(job: Job) -> bool:
+    """Whether `tfscope run` started the job."""
+    return "/probe/boot" in system.environment_of(job.pid).get("PYTHONPATH", "")
+
+
+def launchers_recording(job: Job) -> Path | None:
+    """Where a `tfscope run` above the job is recording it, going by the files that it has open."""
+    if not was_launched(job):
+        return None
+    with contextlib.suppress(psutil.Error):
+        for ancestor in psutil.Process(job.pid).parents():
+            for file in ancestor.open_files():
+                path = Path(file.path)
+                if path.suffix == ".arrows" and path.parent.name.endswith(f"-{job.pid}"):
+                    return path.parents[2]
+    return None
+
+
+def claim_empty(wanted: Path | None, command: Sequence[str]) -> Path:
+    """A private directory that no other rank shares."""
+    directory = claim(wanted, command)
+    directory.mkdir(parents=True, exist_ok=True, mode=0o700)
+    if any(directory.iterdir()):
+        raise InputError(f"{directory}: it already holds a recording; choose another place with -o")
+    return directory
+
+
+class Session:
+    """Call `poll` about twice a second while it returns True, then `close`. One thread may drive it."""
+
+    def __init__(self, job: Job, output: Path | None, settings: Settings) -> None:
+        self.job = job
+        self._made = [path for path in (output or RUNS / "job").absolute().parents if not path.exists()]
+        self._owner = owner_of(job.pid)
+        self.output = claim_empty(output, job.command)
+        """Where the finished recording will be."""
+        self.source = self.output
+        """Where it can be read until then."""
+        self.history: str | None = None
+        """Who recorded the job before: `tfscope run` or `the daemon`."""
+        self._attachment: Attachment | None = None
+        self._pen: IO[bytes] | None = None
+        store.create(self.output, list(job.command))
+        if launched := launchers_recording(job):
+            self.source, self.history = launched, "tfscope run"
+            return
+        if borrowed := self._borrow():
+            self.source, self.history = borrowed, "the daemon"
+        self._attachment = Attachment(job, self.source, settings)
+
+    def _borrow(self) -> Path | None:
+        """Take over the daemon's recording of this job. It carries on when we let go, however we end."""
+        answer = control.ask({"command": "lend", "pid": self.job.pid})
+        if not answer or not answer.get("recording"):
+            return None
+        recording, deadline = Path(answer["recording"]), time.monotonic() + HANDOVER_S
+        with contextlib.suppress(OSError):
+            while (pen := take_pen(recording)) is None and time.monotonic() < deadline:
+                time.sleep(0.05)
+            self._pen = pen
+        return recording if self._pen else None
+
+    @property
+    def fallback(self) -> str | None:
+        """Why the probe is not in, though it was wanted."""
+        return self._attachment.fallback if self._attachment else None
+
+    def poll(self) -> bool:
+        """Record what is new. False once the job has ended."""
+        return self._attachment.poll() if self._attachment else self.job.running
+
+    def read(self) -> Rank:
+        """What has been recorded of the job so far, without trace windows."""
+        own = [path for path in store.process_directories(self.source) if path.name.endswith(f"-{self.job.pid}")]
+        return store.read_rank(own[0]) if own else Rank()
+
+    def close(self) -> None:
+        try:
+            if self._attachment:
+                self._attachment.close()
+            if self.source != self.output:
+                _copy(self.source, self.output)
+            if not self._attachment:
+                self._end_the_copy()
+        finally:
+            if self._pen:
+                self._pen.close()
+            self._hand_to_owner()
+
+    def _end_the_copy(self) -> None:
+        """`run` goes on writing the original. Without this, the copy would read as one whose recorder was killed."""
+        for directory in store.process_directories(self.output):
+            if "Ended" not in store.read_table(directory, store.Notes).kind:
+                with contextlib.closing(store.Writer(self.output, directory.name, resume=True)) as writer:
+                    writer.note(Ended(time.time_ns(), not self.job.running))
+
+    def _hand_to_owner(self) -> None:
+        """Under sudo. Not before the end, so that root never writes in a directory that another user can rearrange."""
+        if os.geteuid() == 0 and self._owner and self._owner[0] != 0:
+            for path in [*sorted(self.output.rglob("*"), reverse=True), self.output, *self._made]:
+                with contextlib.suppress(OSError):
+                    os.chown(path, *self._owner, follow_symlinks=False)
+
+
+def _copy(source: Path, destination: Path) -> None:
+    """Rows go before the frames and notes that they refer to, and those before windows: `source` may be growing."""
+
+    def order(path: Path) -> tuple[bool, bool]:
+        return path.suffix == ".pb", path.name.startswith(("frames-", "notes-"))
+
+    for path in sorted(source.rglob("*"), key=order):
+        if path.is_file() and path.name != PEN and path.suffix != ".draft":
+            target = destination / path.relative_to(source)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copyfile(path, target)
