@@ -73,7 +73,7 @@ def _cut_out(summary: TraceSummary, start_ns: int, end_ns: int) -> _Step:
     np.clip(work.end_ns, start_ns, end_ns, out=work.end_ns)
     busy = Pieces.covering(work.start_ns, work.end_ns)
 
-    blames = [*summary.thread_blames, Blame("framework")]
+    blames = [*summary.attribution.blames, Blame("framework")]
     thread = summary.thread.within(whole)
     outside = thread.without(activity.inside_tf)  # the thread's own work, whether or not a device is busy meanwhile
     launched_ns = _launch_times(summary, work, on_cpu)

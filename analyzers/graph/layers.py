@@ -15,7 +15,7 @@ _PASSES: tuple[Pass, ...] = ("forward", "backward", "optimizer")
 # Scopes that TensorFlow adds around the user's.
 _WRAPPER = re.compile(
     r"((Stateful)?PartitionedCall|gradient_tape|gradients|replica|while|cond|training|cluster)(_\d+)?|body|then|else|_\d+"
-    r"|\w+Optimizer|ConstantFolding"
+    r"|\w+Optimizer|ConstantFolding|eager"
 )
 
 

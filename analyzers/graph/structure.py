@@ -43,7 +43,9 @@ def structure_of(rank: Rank, summaries: Sequence[TraceSummary]) -> Structure:
 
 def _whole_steps(summary: TraceSummary) -> Iterator[tuple[int, TraceSummary, int, int]]:
     starts = summary.steps.start_ns.tolist()
-    for kind, start_ns, end_ns in zip(summary.steps.kind, starts, [*starts[1:], summary.span[1]], strict=False):
+    for kind, start_ns, end_ns in zip(
+        summary.steps.kind.tolist(), starts, [*starts[1:], summary.span[1]], strict=False
+    ):
         if end_ns > start_ns:
             yield kind, summary, start_ns, end_ns
 

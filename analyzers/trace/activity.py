@@ -180,7 +180,8 @@ class Activity:
     def input_waits(self) -> Pieces:
         """When a consumer that is not itself part of a pipeline was asking for an element."""
         asks = self.trace.rows(Role.GET_NEXT)
-        nested = self.enclosing(np.sort(np.append(self.trace.rows(Role.STAGE), self._waits_in_pipelines)), asks) >= 0
+        around = self.enclosing(np.sort(np.append(self.trace.rows(Role.STAGE), self._waits_in_pipelines)), asks)
+        nested = (around >= 0) & (around < asks)
         suspended = self.trace.rows(Role.ASYNC_OP)
         rows = [asks[~nested], self.step_ops_doing(Work.WAIT), suspended[self.work(suspended) == Work.WAIT]]
         return Pieces.during(self.events, np.concatenate(rows))

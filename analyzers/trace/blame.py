@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -37,16 +37,22 @@ class Attribution:
             self.blames.append(blame)
         return self._ids[blame]
 
-    def timeline(self, pieces: Pieces) -> Timeline:
+    def timeline(self, thread: Pieces, cuts: Column) -> Timeline:
+        """The devices' work, and `thread` wherever they have none."""
+        accounts = [Pieces.layered([*work, thread]) for work in self.busy]
+        pieces = accounts[0] if len(accounts) == 1 else self._mean(accounts, cuts)
         return Timeline(pieces.start_ns, pieces.end_ns, pieces.value, [{blame: 1.0} for blame in self.blames])
 
     @cached_property
-    def by_device(self) -> dict[int, Pieces]:
-        """What each processor in use got from each instant that the trace explains."""
-        if not self._activity.accelerators:
-            return {0: Pieces.layered([self.cpu_compute, self.waiting])}
-        idle = Pieces.layered([self.cpu_compute, self.waiting])
-        return {index: Pieces.layered([*self.device_work[index], idle]) for index in self._activity.accelerators}
+    def busy(self) -> list[list[Pieces]]:
+        """For each device in use, the work that outranks whatever the training thread was doing, in order of rank."""
+        accelerators = [list(self.device_work[index]) for index in self._activity.accelerators] or [[]]
+        return [[*work, self.cpu_compute] for work in accelerators]
+
+    def idle_seconds(self, thread: Pieces) -> Column:
+        """The seconds of each blame in `thread` that no work outranks, as a mean over the devices in use."""
+        idle = [reduce(Pieces.without, work, thread) for work in self.busy]
+        return np.mean([pieces.seconds_by_value(len(self.blames)) for pieces in idle], axis=0)
 
     @cached_property
     def device_work(self) -> dict[int, tuple[Pieces, Pieces, Pieces]]:
@@ -67,15 +73,12 @@ class Attribution:
         launches = self._activity.step_ops_doing(Work.XLA_LAUNCH)
         return pieces.without(self._xla_compiles) if len(launches) else pieces
 
-    def mean(self, cuts: Column) -> Pieces:
+    def _mean(self, devices: list[Pieces], cuts: Column) -> Pieces:
         """All devices in use as one set of pieces. Between two cuts, each blame has its mean time over the devices.
 
         A true mix for every instant would take a dictionary for every combination of kernels. Instead each stretch
         between cuts is divided equally, and each part holds one device's account of the stretch, speeded up.
         """
-        devices = list(self.by_device.values())
-        if len(devices) == 1:
-            return devices[0]
         explained = Pieces.concat([device.merged() for device in devices]).merged()
         calls = self._activity.inside_tf
         cells = explained.cut(np.concatenate([cuts, calls.start_ns, calls.end_ns]))
@@ -87,7 +90,7 @@ class Attribution:
             origin = cells.start_ns[cell]
             ahead = position * cells.lengths_ns[cell] - origin
             starts, ends = (origin + (ahead + times) // len(devices) for times in (pieces.start_ns, pieces.end_ns))
-            parts.append(Pieces(starts, ends, pieces.value)[ends > starts])
+            parts.append(Pieces(starts, ends, pieces.value).nonempty())
         return Pieces.joined(parts)
 
     @cached_property
@@ -95,9 +98,9 @@ class Attribution:
         """What the training thread was doing or waiting for, whenever it was inside TensorFlow."""
         activity = self._activity
         suspended = self._trace.rows(Role.ASYNC_OP)
-        collectives = np.append(
-            activity.step_ops_doing(Work.COLLECTIVE), suspended[activity.work(suspended) == Work.COLLECTIVE]
-        )
+        collectives = suspended[activity.work(suspended) == Work.COLLECTIVE]
+        if not activity.accelerators:  # where there are, the host's op only launches the collective
+            collectives = np.append(collectives, activity.step_ops_doing(Work.COLLECTIVE))
         causes = Pieces.layered(
             [
                 self._input,

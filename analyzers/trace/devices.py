@@ -38,8 +38,8 @@ _CAUSE_OF: dict[Category, IdleCause] = {
 }
 
 
-def devices_of(activity: Activity, attribution: Attribution, span: Pieces) -> list[Device]:
-    """The host, then each accelerator. `span` is the time that ledgers cover, valued by the blame for its gaps."""
+def devices_of(activity: Activity, attribution: Attribution, thread: Pieces) -> list[Device]:
+    """The host, then each accelerator. `thread` blames all the time that their ledgers are to cover."""
     trace = activity.trace
     traced_s = (trace.end_ns - trace.start_ns) / 1e9
     busy_s = None if activity.blind else attribution.cpu_compute.seconds
@@ -54,9 +54,14 @@ def devices_of(activity: Activity, attribution: Attribution, span: Pieces) -> li
             transfers = tuple(_transfers(activity, rows, attribution.device_work[index][0]))
             device = replace(device, busy_s=busy_s, in_use=index in activity.accelerators, transfers=transfers)
         if device.in_use:
-            account = Pieces.layered([attribution.by_device[index].within(span), span])
-            idle = _idle(activity, attribution, account.without(attribution.device_work[index][0]))
-            device = _with_kernels(activity, replace(device, ledger=_ledger(attribution, account), idle=idle), index)
+            compute, *other_work = attribution.device_work[index]
+            gaps = (
+                Pieces.layered([*other_work, attribution.cpu_compute, thread]).within(thread.merged()).without(compute)
+            )
+            ledger = _ledger(attribution, gaps)
+            ledger["compute"] += thread.seconds - gaps.seconds
+            device = replace(device, ledger=ledger, idle=_idle(activity, attribution, gaps))
+            device = _with_kernels(activity, device, index)
         devices.append(device)
     return [_with_share(device) for device in devices]
 

@@ -28,7 +28,7 @@ class Pieces(Table):
     def covering(cls, starts: Column, ends: Column) -> Pieces:
         """The time that any of these intervals covers."""
         starts, ends = union(starts, ends)
-        return cls(starts, ends, np.zeros(len(starts), np.int32))[ends > starts]
+        return cls(starts, ends, np.zeros(len(starts), np.int32)).nonempty()
 
     @classmethod
     def during(cls, events: Events, rows: Column) -> Pieces:
@@ -38,28 +38,27 @@ class Pieces(Table):
     def first_come(cls, events: Events, rows: Column, values: Column) -> Pieces:
         """The time that these events cover. Where they overlap, the one that began first keeps it."""
         order = np.argsort(events.start_ns[rows], kind="stable")
-        rows = rows[order]
+        rows, values = rows[order], values.astype(np.int32, copy=False)[order]
+        del order
         starts, ends = events.start_ns[rows], events.end_ns[rows]
         np.maximum(starts[1:], np.maximum.accumulate(ends)[:-1], out=starts[1:])
-        return cls(starts, ends, values[order].astype(np.int32, copy=False))[ends > starts]
+        return cls(starts, ends, values).nonempty()
 
     @classmethod
     def layered(cls, layers: Sequence[Pieces]) -> Pieces:
         """Each instant goes to the first layer that has it."""
-        parts: list[Pieces] = []
-        free = cls.between(_EARLIEST, _LATEST)
-        for layer in layers:
-            if len(layer):
-                parts.append(layer.within(free) if parts else layer)
-                if layer is not layers[-1]:
-                    free = free.without(layer)
-        return cls.joined(parts)
+        layers = [layer for layer in layers if len(layer)]
+        if len(layers) < 2:
+            return cls.concat(layers)
+        return cls.joined([layers[0], cls.layered(layers[1:]).without(layers[0])])
 
     @classmethod
     def joined(cls, parts: Sequence[Pieces]) -> Pieces:
         """Sets that have no instant in common, as one."""
-        whole = cls.concat(parts)
-        return whole[np.argsort(whole.start_ns, kind="stable")] if len(parts) > 1 else whole
+        if len(parts) < 2:
+            return cls.concat(parts)
+        order = np.argsort(np.concatenate([part.start_ns for part in parts]), kind="stable")
+        return cls(*(np.concatenate([getattr(part, name) for part in parts])[order] for name in parts[0].columns()))
 
     @property
     def lengths_ns(self) -> Column:
@@ -68,6 +67,10 @@ class Pieces(Table):
     @property
     def seconds(self) -> float:
         return int(self.lengths_ns.sum()) / 1e9
+
+    def nonempty(self) -> Pieces:
+        lasting = self.end_ns > self.start_ns
+        return self if lasting.all() else self[np.flatnonzero(lasting)]
 
     def valued(self, value: Column | int) -> Pieces:
         return replace(self, value=np.broadcast_to(np.asarray(value, np.int32), len(self)))
@@ -89,7 +92,7 @@ class Pieces(Table):
         if not len(self) or not len(other):
             return self
         starts, ends = np.append(_EARLIEST, other.end_ns), np.append(other.start_ns, _LATEST)
-        return self.within(Pieces(starts, ends, np.zeros(len(starts), np.int32))[ends > starts])
+        return self.within(Pieces(starts, ends, np.zeros(len(starts), np.int32)).nonempty())
 
     def merged(self) -> Pieces:
         """The same time in as few pieces as possible, without the values."""

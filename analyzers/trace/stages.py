@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -122,7 +122,7 @@ class StageTree:
             computing = Pieces.during(self._events, self.ops[self.op_node == index])
             seen = Pieces.layered([asked, computing]) if len(computing) else asked
             working.append(reached[index].within(seen).valued(index))
-        return Pieces.layered([*working[::-1], waits.valued(-1)])
+        return reduce(lambda outer, inner: Pieces.layered([inner, outer]), working, waits.valued(-1))
 
     def _with_edges(self, asked: Pieces) -> Pieces:
         """Events that cross an edge of the trace are lost, so a stage may have worked before and after its own."""

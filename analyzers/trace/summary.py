@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePath
 
 import numpy as np
 
-from tfscope.analyzers.timeline import UNKNOWN, Blame, Timeline
+from tfscope.analyzers.timeline import UNKNOWN, Timeline
 from tfscope.analyzers.trace.activity import Activity
 from tfscope.analyzers.trace.blame import HOST, Attribution
 from tfscope.analyzers.trace.devices import devices_of, merge_devices
@@ -28,13 +29,9 @@ HOST_SHARE = 0.1  # of the span: enough time between calls that the user will as
 @dataclass(frozen=True, eq=False)
 class TraceSummary:
     activity: Activity
-    timeline: Timeline
-    """Time when the training thread was outside TensorFlow and no device was busy is left uncovered."""
-    standalone: Timeline
-    """For when there are no stacks to fill those gaps: within the span, they are `host`."""
+    attribution: Attribution
     thread: Pieces
-    """What the training thread did or waited for in the span, busy device or not. Values index `thread_blames`."""
-    thread_blames: list[Blame]
+    """What the training thread did or waited for in the span, busy device or not, in `attribution`'s terms."""
     steps: Steps
     step_source: StepSource | None
     span: tuple[int, int]
@@ -50,6 +47,20 @@ class TraceSummary:
     warnings: list[str]
     standalone_warnings: list[str]
     """Those that apply in addition when `standalone` and `steps` are used."""
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        """Time when the training thread was outside TensorFlow and no device was busy is left uncovered."""
+        return self.attribution.timeline(self.attribution.waiting, self._boundaries)
+
+    @cached_property
+    def standalone(self) -> Timeline:
+        """For when there are no stacks to fill those gaps: within whole steps, they are `host`."""
+        return self.attribution.timeline(Pieces.layered([self.attribution.waiting, self.thread]), self._boundaries)
+
+    @property
+    def _boundaries(self) -> Column:
+        return np.concatenate([self.steps.start_ns, self.steps.end_ns, self.span])
 
 
 @dataclass(frozen=True)
@@ -67,25 +78,23 @@ def summarise(trace: Trace) -> TraceSummary:
     span = _span(activity, steps)
     whole = Pieces.between(*span)
     between_calls = whole.valued(attribution.id_of(HOST if len(steps) and not activity.blind else UNKNOWN))
-    explained = attribution.mean(np.concatenate([steps.start_ns, steps.end_ns, span]))
-    gaps = between_calls.without(explained)
+    thread = Pieces.layered([attribution.waiting.within(whole), between_calls])
+    host_s = attribution.idle_seconds(between_calls.without(attribution.waiting)).sum()
     return TraceSummary(
         activity=activity,
-        timeline=attribution.timeline(explained),
-        standalone=attribution.timeline(Pieces.joined([explained, gaps])),
-        thread=Pieces.layered([attribution.waiting.within(whole), between_calls]),
-        thread_blames=attribution.blames,
+        attribution=attribution,
+        thread=thread,
         steps=steps,
         step_source=source,
         span=span,
         asynchronous=_asynchronous(activity, attribution),
         blind=activity.blind,
-        devices=devices_of(activity, attribution, between_calls),
+        devices=devices_of(activity, attribution, thread),
         ops=ops_of(activity),
-        pipeline=stages_of(activity, tree, _waited_s(attribution, tree, explained)),
+        pipeline=stages_of(activity, tree, _waited_s(attribution, tree)),
         refills=tree.refills(),
         warnings=list(_warnings(activity)),
-        standalone_warnings=list(_standalone_warnings(activity, steps, gaps.seconds > HOST_SHARE * whole.seconds)),
+        standalone_warnings=list(_standalone_warnings(activity, steps, host_s > HOST_SHARE * whole.seconds)),
     )
 
 
@@ -118,12 +127,14 @@ def _asynchronous(activity: Activity, attribution: Attribution) -> bool:
     return compute.within(outside).seconds > ASYNCHRONOUS_SHARE * compute.seconds
 
 
-def _waited_s(attribution: Attribution, tree: StageTree, explained: Pieces) -> Column:
+def _waited_s(attribution: Attribution, tree: StageTree) -> Column:
+    """How long the device stood idle for each stage."""
     position = {node.name: index for index, node in enumerate(tree.nodes)}
+    in_stage = np.array([blame.where.stage is not None for blame in attribution.blames], bool)
+    seconds = attribution.idle_seconds(attribution.waiting[in_stage[attribution.waiting.value]])
     waited_s = np.zeros(len(tree.nodes))
-    for blame, seconds in zip(attribution.blames, explained.seconds_by_value(len(attribution.blames)), strict=True):
-        if blame.where.stage:
-            waited_s[position[blame.where.stage]] += seconds
+    for index in np.flatnonzero(in_stage):
+        waited_s[position[attribution.blames[index].where.stage or ""]] += seconds[index]
     return waited_s
 
 

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from io import BufferedIOBase
 
 import numpy as np
 
-from tfscope.collectors.xplane.wire import MIXER, Block, Buffer, Message, WireError, next_field
+from tfscope.collectors.xplane.wire import MIXER, Block, Message, WireError, next_field
 from tfscope.recording.tables import Column
 
-BLOCK_BYTES = 1 << 20  # small enough that the passes over a block stay in the processor's cache
+BLOCK_BYTES = 1 << 20
+_TILE_BYTES = 1 << 16  # small enough that the passes over a tile stay in the processor's cache
+_HEAD_BYTES = 7
+_MAX_TAG_AND_LENGTH = 11
 MAX_STATS = 1000  # in one event; TensorFlow writes up to about 20
-_EVENTS_FIELD = 4
 # Tags of XLine.events; of XEvent's metadata_id, offset_ps, duration_ps and stats; of XStat's metadata_id.
 _EVENT, _METADATA, _OFFSET, _DURATION, _STAT, _STAT_ID = 0x22, 0x08, 0x10, 0x18, 0x22, 0x08
 _STAT_TEXT = 0x2A
@@ -62,17 +65,18 @@ class Batch:
         raise WireError
 
 
-def batches(data: Buffer, extent: slice, header: Message) -> Iterator[Batch]:
-    """The events of the XLine at `extent`. Its other fields are added to `header` on the way."""
+def batches(file: BufferedIOBase, extent: slice, header: Message) -> Iterator[Batch]:
+    """The events of the XLine at `extent`. Its other fields are added to `header`, whose data is the whole file."""
     at = extent.start
     while at < extent.stop:
-        number, _, after = next_field(data, at, extent.stop)
-        if number != _EVENTS_FIELD:
+        file.seek(at)
+        head = file.read(_MAX_TAG_AND_LENGTH)  # not from the map, whose pages would count as memory once touched
+        if head[0] != _EVENT:
             at = header.read_field(at, extent.stop)
             continue
-        if data[at] != _EVENT:
-            raise WireError
-        block = Block(data[at : min(extent.stop, max(at + BLOCK_BYTES, after))])
+        first_event_bytes = next_field(head, 0, extent.stop - at)[2]
+        file.seek(at)
+        block = Block(file, min(extent.stop - at, max(BLOCK_BYTES, first_event_bytes)))
         starts, ends = _consecutive_events(block, extent.stop - at)
         metadata, starts = _optional(block, starts, ends, _METADATA, small=True)
         yield Batch(block, metadata, starts, ends)
@@ -92,7 +96,7 @@ def _consecutive_events(block: Block, line_end: int) -> tuple[Column, Column]:
     breaks = np.flatnonzero(ends != np.append(guesses[1:], -1))
     runs: list[tuple[Column, Column]] = []
     at = 0
-    while at < block.size - 11 * (block.size < line_end and at > 0) and block.content[at] == _EVENT:
+    while at < block.size and block.content[at] == _EVENT:
         first = int(guesses.searchsorted(at))
         if first < len(guesses) and guesses[first] == at:
             run = slice(first, breaks[breaks.searchsorted(first)] + 1)
@@ -108,6 +112,11 @@ def _consecutive_events(block: Block, line_end: int) -> tuple[Column, Column]:
 
 def _likely_events(data: Column) -> Column:
     """Positions that read as: an event's tag and length, a metadata id, then the tag of an offset."""
+    tiles = range(0, len(data) - _HEAD_BYTES, _TILE_BYTES)
+    return np.concatenate([at + _event_heads(data[at : at + _TILE_BYTES + _HEAD_BYTES]) for at in tiles])
+
+
+def _event_heads(data: Column) -> Column:
     more, offset = data >= 0x80, data == _OFFSET
     last = ~more
     id_ends = last[:-1] & offset[1:]

@@ -32,16 +32,16 @@ class RunLinker:
     def take(self, thread: Events) -> Events:
         """One thread's events, which are in nesting order, without the scaffolding."""
         kinds = self._kinds_of(thread)
-        executors, runs = thread[kinds == _EXECUTOR], thread[kinds == _GRAPH_RUN]
-        ops = np.flatnonzero(kinds == Role.OP)
+        executors, runs = (thread[np.flatnonzero(kinds == kind)] for kind in (_EXECUTOR, _GRAPH_RUN))
+        ops = np.flatnonzero(kinds == Role.OP.value)
         thread.value[ops] = _values_around(executors, thread.start_ns[ops])
         self._runs.append(runs.value)
         self._callers.append(_values_around(executors, runs.start_ns))
-        self._roots.append(thread.value[(kinds == Role.STAGE_FUNCTION) | (kinds == Role.SESSION_RUN)])
-        self._async_starts.append(thread[kinds == _ASYNC_START])
-        self._async_dones.append(thread[kinds == _ASYNC_DONE])
+        self._roots.append(thread.value[(kinds == Role.STAGE_FUNCTION.value) | (kinds == Role.SESSION_RUN.value)])
+        self._async_starts.append(thread[np.flatnonzero(kinds == _ASYNC_START)])
+        self._async_dones.append(thread[np.flatnonzero(kinds == _ASYNC_DONE)])
         self._name_eager_ops(thread, kinds)
-        return thread[kinds < _EXECUTOR]
+        return thread[np.flatnonzero(kinds < _EXECUTOR)]
 
     def link(self, threads: list[Events]) -> None:
         """Give each op the outermost run above it, short of a tf.data stage's; 0 if that began before the trace."""
@@ -54,7 +54,7 @@ class RunLinker:
         for _ in range(MAX_CALL_DEPTH.bit_length()):
             outermost = _look_up(runs, outermost, outermost)
         for thread in threads:
-            ops = np.flatnonzero(self._kinds_of(thread) == Role.OP)
+            ops = np.flatnonzero(self._kinds_of(thread) == Role.OP.value)
             thread.value[ops] = _look_up(runs, outermost, thread.value[ops])
 
     def async_ops(self) -> Events:
@@ -68,17 +68,19 @@ class RunLinker:
 
     def _name_eager_ops(self, thread: Events, kinds: Column) -> None:
         """Recent releases give an eager op no event of its own: it is an execution in which nothing else ran."""
-        rows = np.flatnonzero(kinds == Role.EXECUTE)
-        inner = thread.start_ns[(kinds == Role.OP) | (kinds == _GRAPH_RUN)]
+        rows = np.flatnonzero(kinds == Role.EXECUTE.value)
+        if not len(rows):
+            return
+        inner = thread.start_ns[(kinds == Role.OP.value) | (kinds == _GRAPH_RUN)]
         rows = rows[np.searchsorted(inner, thread.start_ns[rows]) == np.searchsorted(inner, thread.end_ns[rows])]
-        calls = thread[kinds == Role.EAGER]
+        calls = thread[np.flatnonzero(kinds == Role.EAGER.value)]
         around = np.append(calls.label, -1)[enclosing(calls.start_ns, calls.end_ns, thread.start_ns[rows])]
         for label in np.unique(around).tolist():
             op_type = self._labels[label].type if label >= 0 else "EagerOp"  # queued by another thread
             if op_type != "function":
                 if op_type not in self._eager_ops:
                     self._eager_ops[op_type] = len(self._labels)
-                    self._labels.append(Label(Role.OP, op_type, op_type))
+                    self._labels.append(Label(Role.OP, f"eager/{op_type}", op_type))
                 thread.label[rows[around == label]] = self._eager_ops[op_type]
 
     def _kinds_of(self, events: Events) -> Column:

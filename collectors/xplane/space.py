@@ -6,6 +6,7 @@ import mmap
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -38,10 +39,8 @@ def looks_like_xplane(head: bytes) -> bool:
 def read_xplane(path: Path, opened_ns: int | None = None) -> Trace:
     """Read a trace. Times are Unix times if the file gives its start; if not, they count from `opened_ns`, or 0."""
     try:
-        with _mapped(path) as data:
-            if not looks_like_xplane(data[:64]):
-                raise InputError(f"{path}: not an XPlane trace")
-            return _Space(data).trace(path, opened_ns)
+        with _opened(path) as (file, data):
+            return _Space(file, data).trace(path, opened_ns)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from error
     except TruncatedError:
@@ -51,24 +50,28 @@ def read_xplane(path: Path, opened_ns: int | None = None) -> Trace:
 
 
 @contextmanager
-def _mapped(path: Path) -> Iterator[Buffer]:
+def _opened(path: Path) -> Iterator[tuple[BufferedIOBase, Buffer]]:
+    """The file, for reading events in bulk, and a map of it, for picking out the rest."""
     with open(path, "rb") as file:
-        if not file.peek(1):
+        if not (head := file.peek(64)):
             raise InputError(f"{path}: the file is empty; the profiler was probably stopped before it wrote the trace")
+        if not looks_like_xplane(head):
+            raise InputError(f"{path}: not an XPlane trace")
         try:
             mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except (OSError, ValueError):  # a pipe, or a file system that cannot map
-            yield file.read()
+            content = file.read()
+            yield BytesIO(content), content
         else:
             with mapping:
-                yield mapping
+                yield file, mapping
 
 
 class _Space:
     """The state of reading one file."""
 
-    def __init__(self, data: Buffer) -> None:
-        self._data = data
+    def __init__(self, file: BufferedIOBase, data: Buffer) -> None:
+        self._file, self._data = file, data
         self._labels: list[Label] = []
         self._lanes: list[Lane] = []
         self._processors = [HOST]
@@ -130,15 +133,14 @@ class _Space:
 
     def _read_line(self, plane: Plane, extent: slice, wanted: re.Pattern[str] | None = None) -> tuple[str, Events]:
         header, parts = Message(self._data), []
-        for batch in batches(self._data, extent, header):
+        for batch in batches(self._file, extent, header):
             if wanted and not wanted.match(header.text(2)):
                 break
             parts.append(plane.events(batch))
-            self._release_pages()
         events = _joined(parts)
         np.add(events.start_ns, header.number(3), out=events.start_ns)
         np.add(events.end_ns, header.number(3), out=events.end_ns)
-        return header.text(2) or header.text(11), events[nesting_order(events.start_ns, events.end_ns)]
+        return header.text(2) or header.text(11), _reordered(events)
 
     def _add_lane(self, lane: Lane, events: Events) -> None:
         if len(events):
@@ -146,17 +148,20 @@ class _Space:
             self._lanes.append(lane)
             self._events.append(events)
 
-    def _release_pages(self) -> None:
-        """Keep what has been read from counting as this process's memory."""
-        if isinstance(self._data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-            self._data.madvise(mmap.MADV_DONTNEED)
-
 
 def _joined(parts: list[Events]) -> Events:
     """Concatenate and empty the list, a column at a time, so that the events are never held twice."""
     columns = [part.columns() for part in parts] or [Events.empty().columns()]
     parts.clear()
     return Events(**{name: np.concatenate([part.pop(name) for part in columns]) for name in list(columns[0])})
+
+
+def _reordered(events: Events) -> Events:
+    """In nesting order, in place."""
+    order = nesting_order(events.start_ns, events.end_ns)
+    for values in (events.start_ns, events.end_ns, events.label, events.value):
+        values[:] = values.take(order)
+    return events
 
 
 def _number(plane: Plane, stat: str) -> int | None:

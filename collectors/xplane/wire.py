@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import mmap
 from collections.abc import Iterator
+from io import BufferedIOBase
 
 import numpy as np
 
 from tfscope.recording.tables import Column
 
-Buffer = bytes | mmap.mmap
+Buffer = bytes | bytearray | mmap.mmap
 VARINT, FIXED64, BYTES, FIXED32 = 0, 1, 2, 5
 _HIGH_BITS = np.uint64(0x8080808080808080)
 _LOW_BITS = np.uint64(0x0101010101010101)
@@ -125,9 +126,10 @@ class Block:
 
     _PADDING = 32
 
-    def __init__(self, content: bytes) -> None:
-        self.content = content + bytes(self._PADDING)
-        self.size = len(content)
+    def __init__(self, file: BufferedIOBase, size: int) -> None:
+        self.content, self.size = bytearray(size + self._PADDING), size
+        if file.readinto(memoryview(self.content)[:size]) != size:
+            raise TruncatedError
         self.bytes = np.frombuffer(self.content, np.uint8)
         self._words: Column = np.ndarray(len(self.content) - 7, "<u8", self.content, strides=(1,))
 

@@ -1,0 +1,213 @@
+"""GPUs that go unused, wait for the host, or run slower than they can."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from tfscope.analyzers.diagnoses.context import Context
+from tfscope.recording.notes import Gpu, Runtime
+from tfscope.recording.tables import Column
+from tfscope.report.findings import Finding, Saving, Where
+from tfscope.report.machine import Device, IdleCause
+from tfscope.report.text import duration, size
+
+UNUSED_UTILISATION = 0.01  # a mean below this is a display, or another program's housekeeping
+GPU_SPEED_UP = 5.0  # a cautious guess at a GPU over a CPU; the range that goes with it is wide
+SCALING_EFFICIENCY = 0.7  # of each further GPU, after the exchange of gradients
+LAUNCH_BOUND_SHARE = 0.25  # of a GPU's time spent waiting for its next kernel to be queued
+SMALL_KERNEL_S = 50e-6  # a mean below this is of the order of a launch
+TENSOR_CORE_USE = 0.1  # of eligible time; mixed precision gives far more
+THROTTLED_SHARE = 0.1  # of the readings in which the GPU was busy
+BUSY_UTILISATION = 0.2
+# Bits of NVML's clock throttle reasons. The others mean that the GPU is idle, or that its clocks were set on purpose.
+THERMAL, POWER, HARDWARE_SLOWDOWN = 0x20 | 0x40, 0x04 | 0x80, 0x08
+
+
+def cpu_fallback(context: Context) -> Iterator[Finding]:
+    analysis, gpus = context.analysis, _traced_gpus(context)
+    runtime, visible = analysis.rank.latest(Runtime), analysis.rank.notes(Gpu)
+    cost_s = analysis.ledger["compute"]
+    if not context.matters(cost_s) or any(gpu.in_use for gpu in gpus):
+        return
+    if visible and runtime and not runtime.gpus:
+        evidence = f"The job can see a GPU ({visible[0].name or 'unnamed'}), but TensorFlow found none to use."
+        fix = (
+            "Look in the job's first log lines for a CUDA library that failed to load; "
+            "`pip install 'tensorflow[and-cuda]'` brings the right ones."
+        )
+    elif gpus and all(gpu.in_use is False for gpu in gpus):
+        evidence = f"TensorFlow has {_count(len(gpus))}, but the traces show the model's ops on the CPU and no kernel."
+        fix = "Look for tf.device('/CPU:0') or set_visible_devices. tf.debugging.set_log_device_placement shows more."
+    else:
+        return
+    saving = _with_faster_device(context, GPU_SPEED_UP, np.inf)
+    yield context.finding("gpu-fallback", "compute", cost_s, Where(), evidence, fix, saving)
+
+
+def unused_gpus(context: Context) -> Iterator[Finding]:
+    analysis = context.analysis
+    # Counters see the whole run and the job's other ranks, while a trace of less than a step may have missed a GPU.
+    use = {f"GPU:{gpu.index}": _readings(context, "gpu.utilisation", gpu.index) for gpu in analysis.rank.notes(Gpu)}
+    in_use = {name: bool(values.mean() >= UNUSED_UTILISATION) for name, values in use.items() if len(values)}
+    if not in_use and analysis.process.rank is None and any(len(each.steps) for each in analysis.summaries):
+        in_use = {gpu.name: gpu.in_use for gpu in _traced_gpus(context) if gpu.in_use is not None}
+    unused = [name for name, used in in_use.items() if not used]
+    if not unused or not (used := len(in_use) - len(unused)):
+        return
+    evidence = f"The job can see {_count(len(in_use))}, and nothing ran on {', '.join(unused)}."
+    fix = (
+        "Build the model under tf.distribute.MirroredStrategy() and scale the batch, "
+        "or release the others with CUDA_VISIBLE_DEVICES."
+    )
+    saving = _with_faster_device(context, 1 + SCALING_EFFICIENCY * len(unused) / used, len(in_use) / used)
+    cost_s = analysis.ledger["compute"] * len(unused) / len(in_use)
+    yield context.finding("gpu-unused", "compute", cost_s, Where(), evidence, fix, saving, severity="info")
+
+
+def ops_on_cpu(context: Context) -> Iterator[Finding]:
+    on_cpu = [op for op in context.analysis.totals.ops if op.category == "compute" and op.device.startswith("CPU")]
+    if not on_cpu or not context.matters(cost_s := _idle_share(context, "cpu_ops") * context.wall_s):
+        return
+    types = ", ".join(list(dict.fromkeys(op.type for op in on_cpu))[:3])
+    evidence = f"The GPU idles for {duration(cost_s)} while the CPU runs ops of the model: {types}."
+    fix = (
+        f"{on_cpu[0].name} is pinned to the CPU, or has no GPU kernel for its type (int32, strings and sparse tensors "
+        "often lack one). Cast its input, replace it, or move it into the input pipeline."
+    )
+    where = Where(on_cpu[0].file, on_cpu[0].line, op=f"{on_cpu[0].name}:{on_cpu[0].type}")
+    yield context.finding("gpu-ops-on-cpu", "compute", cost_s, where, evidence, fix, context.removing(cost_s, 0.8, 0.3))
+
+
+def launch_overhead(context: Context) -> Iterator[Finding]:
+    kernels = [kernel for gpu in _traced_gpus(context) for kernel in gpu.kernels]
+    # Tracing slows every launch, and the ledger has already taken that out where the probe could measure it.
+    cost_s = min(_idle_share(context, "launch") * context.wall_s, context.analysis.ledger["framework"])
+    if not kernels or not cost_s or cost_s < LAUNCH_BOUND_SHARE * context.wall_s:
+        return
+    mean_s = sum(kernel.total_s for kernel in kernels) / sum(kernel.count for kernel in kernels)
+    evidence = (
+        f"The GPU waits {duration(cost_s)} for kernels to be launched, and a kernel runs {duration(mean_s)} on average."
+    )
+    fused = any(op.members for op in context.analysis.totals.ops)
+    fix = "Use larger batches, or run several steps in one call (steps_per_execution=32)."
+    if mean_s < SMALL_KERNEL_S and not fused:
+        fix = "Fuse the small kernels with jit_compile=True, or use larger batches."
+    # A lone traced step also holds the start of device tracing, which looks the same.
+    severity: Literal["info"] | None = None if len(context.analysis.times.rows) > 1 else "info"
+    saving = context.removing(cost_s, 0.6, 0.2)
+    yield context.finding("gpu-launch", "framework", cost_s, Where(), evidence, fix, saving, severity=severity)
+
+
+def exposed_copies(context: Context) -> Iterator[Finding]:
+    copies = [each for gpu in _traced_gpus(context) for each in gpu.transfers if each.kind in ("H2D", "D2H")]
+    if not copies or not context.matters(cost_s := context.analysis.ledger["transfer"]):
+        return
+    worst = max(copies, key=lambda copy: copy.seconds - copy.overlapped_s)
+    direction = "to" if worst.kind == "H2D" else "from"
+    each = f", {size(worst.bytes / worst.count)} each on average" if worst.bytes else ""
+    evidence = f"No kernel runs for {duration(cost_s)} of copies, mostly {direction} the GPU{each}."
+    fix = "Reduce results on the GPU before fetching them, and fetch them less often."
+    if worst.kind == "H2D":
+        fix = "Send smaller types (cast from uint8 on the GPU), or end the pipeline with prefetch_to_device('/GPU:0')."
+    where = Where(op=f"Memcpy{worst.kind}")
+    yield context.finding("gpu-copies", "transfer", cost_s, where, evidence, fix, context.removing(cost_s, 0.7, 0.2))
+
+
+def idle_tensor_cores(context: Context) -> Iterator[Finding]:
+    gpus = [gpu for gpu in _traced_gpus(context) if gpu.tensor_core_eligible_s]
+    eligible_s = sum(gpu.tensor_core_eligible_s or 0 for gpu in gpus)
+    used_s = sum(gpu.tensor_core_s or 0 for gpu in gpus)
+    if not gpus or used_s >= TENSOR_CORE_USE * eligible_s:
+        return
+    share = eligible_s / sum(kernel.total_s for gpu in gpus for kernel in gpu.kernels)
+    if context.matters(cost_s := share * context.analysis.ledger["compute"]):
+        evidence = (
+            f"Matrix products and convolutions take {share:.0%} of kernel time, and by the kernels' names "
+            f"{used_s / eligible_s:.0%} of that is on Tensor Cores."
+        )
+        fix = "Try keras.mixed_precision.set_global_policy('mixed_float16'), with sizes that are multiples of 8."
+        saving = context.removing(cost_s, 0.4, 0.0)
+        yield context.finding("gpu-tensor-cores", "compute", cost_s, Where(), evidence, fix, saving, severity="info")
+
+
+def throttling(context: Context) -> Iterator[Finding]:
+    """Steps keep pace with the slowest GPU, so only that one is reported."""
+    indices = np.unique(context.analysis.rank.counters.device)
+    found = [finding for index in indices[indices >= 0].tolist() for finding in _throttling_of(context, index)]
+    yield from sorted(found, key=lambda finding: -finding.seconds)[:1]
+
+
+def _throttling_of(context: Context, index: int) -> Iterator[Finding]:
+    time_ns = _reading_times(context, "gpu.throttle_reasons", index)
+    reasons, use, clock_mhz, celsius, limit_w = (
+        _at(context, f"gpu.{name}", index, time_ns)
+        for name in ("throttle_reasons", "utilisation", "sm_clock_mhz", "temperature_c", "power_limit_w")
+    )
+    busy = ~(use < BUSY_UTILISATION)
+    reasons = np.nan_to_num(reasons).astype(np.int64)
+    slowed = busy & (reasons & (THERMAL | POWER | HARDWARE_SLOWDOWN) > 0)
+    if not slowed.any() or slowed.sum() < THROTTLED_SHARE * busy.sum():
+        return
+    hot = 2 * (reasons[slowed] & THERMAL > 0).sum() >= slowed.sum() or not (reasons[slowed] & POWER).any()
+    evidence = f"GPU {index} was slowed by {'heat' if hot else 'its power limit'} in "
+    evidence += f"{slowed.sum() / busy.sum():.0%} of its busy readings"
+    # The fastest clock seen, start-up included, stands for what the card can do.
+    clocks, cost_s = context.analysis.rank.counters.series("gpu.sm_clock_mhz", index)[1], 0.0
+    if len(clocks) and clocks.max() > 0:
+        evidence += f", to {clock_mhz[slowed].mean():.0f} MHz from {clocks.max():.0f}"
+        lost = np.nan_to_num(use, nan=1.0) * (1 - clock_mhz / clocks.max())
+        cost_s = float(lost[slowed].sum() / len(lost)) * context.wall_s
+    if hot:
+        evidence += f", at up to {celsius.max():.0f} °C." if np.isfinite(celsius).all() else "."
+        fix = "Improve the card's cooling: check its fans, dust, and the airflow from its neighbours."
+    else:
+        evidence += f", with a limit of {limit_w.max():.0f} W." if np.isfinite(limit_w).all() else "."
+        fix = "See whether the limit is below the card's maximum (nvidia-smi -q -d POWER), and raise it with -pl."
+    saving = Saving(0.8 * cost_s, 0.0, cost_s) if cost_s else None  # kernels bound by memory lose less than the clock
+    # A card that works flat out meets its power limit by design.
+    name = "gpu-thermal" if hot else "gpu-power"
+    yield context.finding(name, "compute", cost_s, Where(), evidence, fix, saving, severity=None if hot else "info")
+
+
+def _traced_gpus(context: Context) -> list[Device]:
+    return [device for device in context.analysis.totals.devices if device.kind == "gpu"]
+
+
+def _idle_share(context: Context, cause: IdleCause) -> float:
+    """The share of traced time for which the GPUs in use stood idle for this cause."""
+    gpus = _traced_gpus(context)
+    traced_s = sum(sum(gpu.ledger.values()) for gpu in gpus if gpu.ledger)
+    return sum(idle.seconds for gpu in gpus for idle in gpu.idle if idle.cause == cause) / traced_s if traced_s else 0.0
+
+
+def _with_faster_device(context: Context, likely: float, at_most: float) -> Saving:
+    estimate_s, high_s = (context.wall_s - context.workload.with_device(times) for times in (likely, at_most))
+    return Saving(estimate_s, 0.0, high_s)
+
+
+def _reading_times(context: Context, name: str, index: int) -> Column:
+    """When a counter was read, within the ledger's span."""
+    time_ns, (starts, ends) = context.analysis.rank.counters.series(name, index)[0], context.analysis.phases.ledger()
+    return time_ns[(time_ns >= starts[0]) & (time_ns <= ends[-1])] if len(starts) else time_ns[:0]
+
+
+def _readings(context: Context, name: str, index: int) -> Column:
+    return _at(context, name, index, _reading_times(context, name, index))
+
+
+def _at(context: Context, name: str, index: int, time_ns: Column) -> Column:
+    """A counter's latest value at each time, or NaN if it was never read."""
+    read_ns, values = context.analysis.rank.counters.series(name, index)
+    if not len(values):
+        return np.full(len(time_ns), np.nan)
+    return values[np.maximum(np.searchsorted(read_ns, time_ns, "right") - 1, 0)]
+
+
+def _count(gpus: int) -> str:
+    return "a GPU" if gpus == 1 else f"{gpus} GPUs"
+
+
+DIAGNOSES = (cpu_fallback, unused_gpus, ops_on_cpu, launch_overhead, exposed_copies, idle_tensor_cores, throttling)
