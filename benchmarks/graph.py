@@ -49,12 +49,12 @@ def main() -> None:
         summary.standalone.over(*summary.span)
         times.append(time.perf_counter())
         graph = structure_of(rank, [summary]).graph
-        assert graph is not None and min(graph.slack_s) < 1e-9
+        assert graph is not None and min(graph.slack_s) < 1e-9 and len(graph.graph) == len(graph.nodes)
         times.append(time.perf_counter())
         graph.replay(cores=2)
         times.append(time.perf_counter())
         parts = "".join(f"{times[index + 1] - times[index]:{width}.2f}" for index, width in enumerate((7, 8, 7, 8)))
-        print(f"{make.__name__:<10}{len(graph.nodes):8}{graph.graph.size():8}{parts}{times[-1] - times[0]:9.2f}")
+        print(f"{make.__name__:<10}{len(graph.nodes):8}{len(graph.edges):8}{parts}{times[-1] - times[0]:9.2f}")
 
 
 if __name__ == "__main__":

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
-import networkx as nx
 import numpy as np
 
 from tfscope.analyzers.graph.dataflow import Dataflow, best_fit, built_name
@@ -52,14 +51,12 @@ def build(summary: TraceSummary, start_ns: int, end_ns: int, dataflows: Sequence
     inputs = dataflow.contracted(cpu_names) if dataflow else {}
     nodes = [*_work_nodes(summary, step, start_ns, names, dataflow), *_span_nodes(step, start_ns)]
     starts = np.append(step.work.start_ns - step.dispatch_ns, step.spans.start_ns)
-    order = np.argsort(starts, kind="stable").tolist()
-    number = np.argsort(order).tolist()
-    graph = nx.DiGraph()
-    graph.add_nodes_from((position, {"node": nodes[index]}) for position, index in enumerate(order))
-    for edges in (_work_edges(step, names, inputs), _span_edges(step)):
-        graph.add_edges_from((number[before], number[after]) for before, after in edges)
+    order = np.argsort(starts, kind="stable")
+    pairs = chain(_work_edges(step, names, inputs), _span_edges(step))
+    ends = np.argsort(order)[np.fromiter(chain.from_iterable(pairs), np.int64)]
+    edges = np.stack(np.divmod(np.unique(ends[::2] * len(nodes) + ends[1::2]), max(len(nodes), 1)), axis=1)
     step_s = (end_ns - start_ns) / 1e9
-    return StepGraph(graph, [nodes[index] for index in order], step_s, "dataflow" if inputs else "trace")
+    return StepGraph([nodes[index] for index in order.tolist()], edges, step_s, "dataflow" if inputs else "trace")
 
 
 def _cut_out(summary: TraceSummary, start_ns: int, end_ns: int) -> _Step:
@@ -133,7 +130,7 @@ def _span_nodes(step: _Step, start_ns: int) -> Iterator[Node]:
         yield Node(names[value], "span", category, (start - start_ns) / 1e9, (end - start) / 1e9, stage=where.stage)
 
 
-def _work_edges(step: _Step, names: list[str], inputs: dict[str, list[str]]) -> Edges:
+def _work_edges(step: _Step, names: list[str], inputs: dict[str, tuple[str, ...]]) -> Edges:
     """An op waits for its inputs, where they are known. Other work waits for its lane and what ended just before."""
     work = step.work
     begins = work.start_ns - step.dispatch_ns

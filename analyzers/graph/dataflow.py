@@ -37,7 +37,7 @@ class Dataflow:
         for node in nodes:
             name = prefix + node.name
             # The notes do not say which argument is which, so each stands for all of them.
-            inputs = arguments if node.type == "Placeholder" else [prefix + each for each in node.inputs]
+            inputs = arguments if node.type == "Placeholder" else tuple([prefix + each for each in node.inputs])
             results: list[str] = []
             for body in (functions[key] for key in node.calls if key in functions):
                 if depth < MAX_DEPTH and len(self.nodes) < MAX_NODES:
@@ -46,9 +46,9 @@ class Dataflow:
                     results += [f"{name}/{inner.name}" for inner in body if inner.name not in used]
             self.nodes[name], self._inputs[name] = node, results or inputs
 
-    def contracted(self, kept: Collection[str]) -> dict[str, list[str]]:
+    def contracted(self, kept: Collection[str]) -> dict[str, tuple[str, ...]]:
         """For each kept op, the nearest kept ops that it waits for. The rest were fused, folded or too brief to see."""
-        nearest: dict[str, list[str]] = {}
+        nearest: dict[str, tuple[str, ...]] = {}
         for start in (name for name in kept if name in self.nodes):
             pending = [(start, False)]
             while pending:
@@ -56,9 +56,9 @@ class Dataflow:
                 inputs = self._inputs.get(name, ())
                 if expanded:
                     found = (op for each in inputs for op in ((each,) if each in kept else nearest[each]))
-                    nearest[name] = list(dict.fromkeys(found))[:MAX_INPUTS]
+                    nearest[name] = tuple(dict.fromkeys(found))[:MAX_INPUTS]
                 elif name not in nearest:
-                    nearest[name] = []  # what a cycle, as in a TF1 while loop, finds when it comes back here
+                    nearest[name] = ()  # what a cycle, as in a TF1 while loop, finds when it comes back here
                     pending.append((name, True))
                     pending += [(each, False) for each in inputs if each not in kept and each not in nearest]
         return {name: nearest[name] for name in kept if name in self.nodes}

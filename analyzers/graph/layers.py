@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
 from tfscope.analyzers.trace.op_types import Pass, pass_of
 from tfscope.report.machine import Layer, Op
@@ -44,12 +45,18 @@ def _layer(op: str, part: Pass, forward: dict[Scope, Scope]) -> str:
 
 
 def _parts(op: str) -> Scope:
-    return tuple(name for name in op.partition(":")[0].split("/") if not _WRAPPER.fullmatch(name))
+    scope, _, name = op.partition(":")[0].rpartition("/")
+    return (*_users_scope(scope), name)
 
 
 def _scope(op: str) -> Scope:
     """Layers are named in snake case, and the ops that scope other ops in camel case."""
-    scope = list(_parts(op)[: -2 if op.endswith(":ReadVariableOp") else -1])  # a read is scoped by the op that reads
+    scope = _parts(op)[: -2 if op.endswith(":ReadVariableOp") else -1]  # a read is scoped by the op that reads
     while len(scope) > 1 and (scope[-1][:1].isupper() or scope[-1].endswith("_grad")):
-        scope.pop()
-    return () if len(scope) == 1 and scope[0].endswith("_grad") else tuple(scope)
+        scope = scope[:-1]
+    return () if len(scope) == 1 and scope[0].endswith("_grad") else scope
+
+
+@lru_cache(maxsize=4096)
+def _users_scope(scope: str) -> Scope:
+    return tuple(name for name in scope.split("/") if name and not _WRAPPER.fullmatch(name))

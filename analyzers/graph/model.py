@@ -8,19 +8,23 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from itertools import pairwise
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-import networkx as nx
+import numpy as np
 
+from tfscope.recording.tables import Column
 from tfscope.report.findings import Category
 from tfscope.report.machine import PathNode
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 PATH_NODES = 40  # named in a report's critical path; the rest are summed by category
 DISPATCH = "dispatch"
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
+class Node(NamedTuple):
     name: str
     kind: Literal["op", "kernel", "span"]
     """An op on the CPU; a kernel or copy on an accelerator; or a stretch of the training thread's own time."""
@@ -38,19 +42,30 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class StepGraph:
-    """Node i of `graph` is `nodes[i]`, which is also its `node` attribute. Edges go from lower numbers to higher."""
+    """Nodes are numbered in order of their start, so every edge goes from a lower number to a higher one."""
 
-    graph: nx.DiGraph
     nodes: list[Node]
+    edges: Column
+    """A row for each: the node that is waited for, then the one that waits."""
     step_s: float
     edges_from: Literal["dataflow", "trace"]
+
+    @cached_property
+    def graph(self) -> nx.DiGraph:
+        """As a networkx DAG, in which node i has `nodes[i]` as its `node` attribute."""
+        import networkx as nx  # a report needs only the critical path, and this import is slower than finding it
+
+        graph = nx.DiGraph()
+        graph.add_nodes_from((index, {"node": node}) for index, node in enumerate(self.nodes))
+        graph.add_edges_from(zip(*self.edges.T.tolist(), strict=True))
+        return graph
 
     @cached_property
     def critical(self) -> list[int]:
         """The longest chain of nodes that wait for one another."""
         finish = self._earliest_finish
         path = [max(range(len(finish)), key=finish.__getitem__)] if finish else []
-        while path and (before := self.graph.pred[path[-1]]):
+        while path and (before := self._before[path[-1]]):
             path.append(max(before, key=finish.__getitem__))
         return path[::-1]
 
@@ -60,7 +75,9 @@ class StepGraph:
         finish = self._earliest_finish
         after = [0.0] * len(finish)
         for index in reversed(range(len(finish))):
-            after[index] = max((after[later] + self._lengths[later] for later in self.graph.succ[index]), default=0.0)
+            rest = after[index] + self._lengths[index]
+            for earlier in self._before[index]:
+                after[earlier] = max(after[earlier], rest)
         longest = max(finish, default=0.0)
         return [max(longest - done - rest, 0.0) for done, rest in zip(finish, after, strict=True)]
 
@@ -86,7 +103,7 @@ class StepGraph:
         An op's recorded time already reflects the threads that it used itself. The graph also leaves out hand-overs
         between threads, so compare a replay with an unchanged one, rather than with `step_s`.
         """
-        waiting_for = [degree for _, degree in self.graph.in_degree()]
+        waiting_for = [len(before) for before in self._before]
         unblocked = [index for index, count in enumerate(waiting_for) if not count]
         ready: list[int] = []
         running: list[tuple[float, int]] = []
@@ -104,11 +121,19 @@ class StepGraph:
             now, done = heapq.heappop(running)
             free += self.nodes[done].kind == "op"
             unblocked = []
-            for later in self.graph.succ[done]:
+            for later in self._after[done]:
                 waiting_for[later] -= 1
                 if not waiting_for[later]:
                     unblocked.append(later)
         return now
+
+    @cached_property
+    def _before(self) -> list[tuple[int, ...]]:
+        return _grouped(self.edges[:, 1], self.edges[:, 0], len(self.nodes))
+
+    @cached_property
+    def _after(self) -> list[tuple[int, ...]]:
+        return _grouped(self.edges[:, 0], self.edges[:, 1], len(self.nodes))
 
     @cached_property
     def _lengths(self) -> list[float]:
@@ -117,6 +142,13 @@ class StepGraph:
     @cached_property
     def _earliest_finish(self) -> list[float]:
         finish: list[float] = []
-        for length, before in zip(self._lengths, self.graph.pred.values(), strict=True):
+        for length, before in zip(self._lengths, self._before, strict=True):
             finish.append(length + max(map(finish.__getitem__, before), default=0.0))
         return finish
+
+
+def _grouped(keys: Column, values: Column, count: int) -> list[tuple[int, ...]]:
+    """The values of each key below `count`."""
+    order = np.argsort(keys, kind="stable")
+    ordered = tuple(values[order].tolist())
+    return [ordered[start:end] for start, end in pairwise(np.searchsorted(keys[order], np.arange(count + 1)).tolist())]

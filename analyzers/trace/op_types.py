@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from enum import IntEnum
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 
 from tfscope.report.findings import Category
@@ -52,12 +52,14 @@ _PATTERNS = {
     ),
 }
 _WORK = [(re.compile(pattern), work) for work, pattern in _PATTERNS.items()]
-_BACKWARD = re.compile(r"(^|/)(gradient_tape|gradients(_\d+)?)/|(Grad|Backprop\w*)(V\d)?$")
-_OPTIMIZER = re.compile(
+_BACKWARD_SCOPE = re.compile(r"(^|/)(gradient_tape|gradients(_\d+)?)(/|$)")
+_BACKWARD_TYPE = re.compile(r"(Grad|Backprop\w*)(V\d)?$")
+_OPTIMIZER_SCOPE = re.compile(
     r"(^|/)(adam\w*|nadam|sgd|rmsprop|adagrad|adadelta|adafactor|ftrl|lion|lamb|lars|muon|momentum|gradientdescent"
-    r"|\w*optimizer)(_\d+)?/|:(Resource)?(Sparse)?Apply[A-Z]",
+    r"|(?!arithmetic|layout)\w*optimizer)(_\d+)?(/|$)",
     re.IGNORECASE,
 )
+_OPTIMIZER_TYPE = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]")
 
 
 @cache
@@ -67,6 +69,14 @@ def work_of(op_type: str) -> Work:
 
 def pass_of(op: str) -> Pass:
     """Which part of a training step an op, given as `scope/name:Type`, belongs to."""
-    if _BACKWARD.search(op) and ":StopGrad" not in op:
+    name, _, op_type = op.partition(":")
+    return _pass_of(name.rpartition("/")[0], op_type)
+
+
+@lru_cache(maxsize=4096)
+def _pass_of(scope: str, op_type: str) -> Pass:
+    if _OPTIMIZER_TYPE.match(op_type):  # first, since Adagrad's ops are no gradients
+        return "optimizer"
+    if _BACKWARD_SCOPE.search(scope) or _BACKWARD_TYPE.search(op_type):
         return "backward"
-    return "optimizer" if _OPTIMIZER.search(op) else "forward"
+    return "optimizer" if _OPTIMIZER_SCOPE.search(scope) else "forward"

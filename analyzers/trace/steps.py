@@ -146,4 +146,4 @@ def _kinds(activity: Activity, starts: Column, first_calls: Column) -> Column:
 
 
 def _learns(label: Label) -> bool:
-    return any(pass_of(op) != "forward" for op in (label.op, *label.members))
+    return pass_of(label.op) != "forward" or any(pass_of(op) != "forward" for op in label.members)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,11 +33,12 @@ class Plane:
     def __init__(self, message: Message, labels: list[Label], on_device: bool) -> None:
         self._labels = labels
         self._interpret = vocabulary.device_label if on_device else vocabulary.host_label
-        self._stat_names = {entry.number(1): entry.message(2).text(2) for entry in message.messages(5)}
-        entries = {entry.number(1): entry.message(2) for entry in message.messages(4)}
-        self._ids = np.array(sorted(entries), np.int64)
-        self._metadata = [entries[key] for key in self._ids.tolist()]
-        self._names = [entry.text(2) or entry.text(4) for entry in self._metadata]
+        self._data = message.data
+        self._stat_names = {key: name for key, name, _ in _named_entries(message, 5)}
+        entries = sorted(_named_entries(message, 4), key=lambda entry: entry[0])
+        self._ids = np.array([key for key, _, _ in entries], np.int64)
+        self._names = [name for _, name, _ in entries]
+        self._metadata = [extent for _, _, extent in entries]
         self._dense = len(entries) > 0 and bool(np.array_equal(self._ids - self._ids[0], np.arange(len(entries))))
         ignored = [not on_device and vocabulary.is_ignored(name) for name in self._names]
         self._label = np.where(ignored, _IGNORED, _UNSEEN).astype(np.int32)
@@ -92,7 +94,11 @@ class Plane:
 
     def _describe(self, batch: Batch, row: int) -> tuple[Label, Reading]:
         name = batch.metadata[row]
-        stats = {**self.read_stats(self._metadata[name], 5), **self.read_stats(batch.rest(row), 4)}
+        stats: dict[str, int | str] = {}
+        if extent := self._metadata[name]:
+            stats.update(self.read_stats(Message(self._data, extent), 5))
+        if batch.at[row] < batch.end[row]:
+            stats.update(self.read_stats(batch.rest(row), 4))
         return self._interpret(self._names[name], stats)
 
     def _read_each(self, batch: Batch, rows: Column, index: int, labels: Column, values: Column) -> None:
@@ -124,3 +130,11 @@ class Plane:
         for key, name in ids.items():
             wanted.any[key], wanted.value[key] = True, name in reading.value
         return wanted
+
+
+def _named_entries(plane: Message, field: int) -> Iterator[tuple[int, str, slice | None]]:
+    """The id and name of each entry in a map of metadata, and where it lies if it has stats of its own."""
+    for entry in plane.messages(field):
+        extent = next(entry.extents(2), None)
+        metadata = Message(plane.data, extent)
+        yield entry.number(1), metadata.text(2) or metadata.text(4), extent if 5 in metadata.fields else None

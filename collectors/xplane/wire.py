@@ -63,7 +63,7 @@ def signed(value: int) -> int:
 
 def next_field(data: Buffer, at: int, end: int) -> tuple[int, int | slice, int]:
     """A field's number, its value (a slice of the data, unless it is a varint), and the position after it."""
-    tag, at = varint(data, at)
+    tag, at = (data[at], at + 1) if data[at] < 0x80 else varint(data, at)
     kind = tag & 7
     value: int | slice
     if kind == VARINT:
@@ -112,7 +112,10 @@ class Message:
         return [self.data[extent].decode(errors="replace") for extent in self.extents(field)]
 
     def text(self, field: int) -> str:
-        return self.texts(field)[-1] if field in self.fields else ""
+        extent = self.fields.get(field, (slice(0),))[-1]
+        if not isinstance(extent, slice):
+            raise WireError
+        return self.data[extent].decode(errors="replace")
 
     def messages(self, field: int) -> Iterator[Message]:
         return (Message(self.data, extent) for extent in self.extents(field))

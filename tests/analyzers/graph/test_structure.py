@@ -66,6 +66,15 @@ def test_without_a_matching_graph_no_parallelism_is_promised(structure):
     assert (graph.edges_from, graph.replay(cores=8)) == ("trace", pytest.approx(2000e-6))
 
 
+def test_the_critical_path_of_a_recorded_step_is_the_longest_that_networkx_finds():
+    found = structure_of(Rank(), [summarise(read_xplane(xplanes.SAMPLES / "keras_mlp.xplane.pb"))])
+    graph = found.graph.graph.copy()
+    graph.add_edges_from(("start", index) for index in found.graph.graph)
+    for _, after, edge in graph.edges(data=True):
+        edge["weight"] = graph.nodes[after]["node"].dispatch_s + graph.nodes[after]["node"].seconds
+    assert sum(node.seconds for node in found.critical_path) == pytest.approx(nx.dag_longest_path_length(graph))
+
+
 def faster_device(node):
     return 0 if node.category == "compute" else node.seconds
 
