@@ -41,7 +41,8 @@ def inject(
 ) -> None:
     """Ask process `pid` to run `source` once, on a new thread. Raises Declined if that is not safe.
 
-    A main thread that stays in C may run it hours later, so `source` needs a deadline of its own.
+    A main thread that stays in C may run it hours later, so `source` needs a deadline of its own. If `pid` is
+    our own child, no other thread may wait for it meanwhile: the kernel would give that thread the stop.
     """
     if reason := unsupported_machine():
         raise Declined(reason)
@@ -49,7 +50,8 @@ def inject(
 
     def trace() -> None:
         try:
-            outcome.set_result(_inject(pid, source, timeout_s, after_step))  # type: ignore[func-returns-value]
+            _inject(pid, source, timeout_s, after_step)
+            outcome.set_result(None)
         except BaseException as error:
             outcome.set_exception(error)
 
