@@ -69,9 +69,7 @@ class Attribution:
 
     @cached_property
     def cpu_compute(self) -> Pieces:
-        pieces = self._by_op(self._activity.cpu_compute, "compute")
-        launches = self._activity.step_ops_doing(Work.XLA_LAUNCH)
-        return pieces.without(self._xla_compiles) if len(launches) else pieces
+        return self._by_op(self._activity.cpu_compute, "compute").without(self._xla_compiles)
 
     def _mean(self, devices: list[Pieces], cuts: Column) -> Pieces:
         """All devices in use as one set of pieces. Between two cuts, each blame has its mean time over the devices.
@@ -146,17 +144,35 @@ class Attribution:
 
     @cached_property
     def _xla_compiles(self) -> Pieces:
-        """XLA's events leave out its front end, so a launch is compiling from its start until the last of them."""
+        """The part of each XLA launch that was compilation."""
         activity, events = self._activity, self._events
+        launches = activity.step_ops_doing(Work.XLA_LAUNCH)
+        if not len(launches):
+            return Pieces.empty()
+        # XLA's events leave out its front end, so a launch is compiling from its start until the last of them.
         compiles = self._trace.rows(Role.COMPILE)
-        launches = activity.enclosing(activity.step_ops_doing(Work.XLA_LAUNCH), compiles)
-        return Pieces.covering(events.start_ns[launches[launches >= 0]], events.end_ns[compiles[launches >= 0]])
+        around = activity.enclosing(launches, compiles)
+        announced = Pieces.covering(events.start_ns[around[around >= 0]], events.end_ns[compiles[around >= 0]])
+        # Older releases have no such events, but a launch compiled if it folded constants or its graph was just traced.
+        plumbing = activity.step_ops_doing(Work.PLUMBING)
+        folding = activity.enclosing(launches, plumbing[self._trace.labelled(plumbing, lambda op: op.type == "_Send")])
+        after_trace = activity.enclosing(self._traced_calls, launches) >= 0
+        silent = np.setdiff1d(np.union1d(folding[folding >= 0], launches[after_trace]), around)
+        plain = np.setdiff1d(launches, np.union1d(silent, around))
+        run_ns = int(np.median(activity.durations_ns(plain))) if len(plain) else 0
+        starts = events.start_ns[silent]
+        return Pieces.layered([announced, Pieces.covering(starts, np.maximum(events.end_ns[silent] - run_ns, starts))])
+
+    @cached_property
+    def _traced_calls(self) -> Column:
+        functions = self._activity.training_rows(Role.FUNCTION)
+        return functions[self._trace.labelled(functions, lambda label: label.details.get("traced"))]
 
     @cached_property
     def _compiles(self) -> Pieces:
         activity, events = self._activity, self._events
         functions = activity.training_rows(Role.FUNCTION)
-        traced = functions[self._trace.labelled(functions, lambda label: label.details.get("traced"))]
+        traced = self._traced_calls
         executing = Pieces.during(events, activity.training_rows(Role.EXECUTE))
         named = np.append(self._trace.rows(Role.COMPILE), activity.step_ops_doing(Work.COMPILE))
         layers = [Pieces.during(events, named), self._xla_compiles, Pieces.during(events, traced).without(executing)]

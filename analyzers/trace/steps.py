@@ -17,6 +17,7 @@ MINOR_SHARE = 0.05  # a function with less of the graphs' time than this is a he
 REPEATS = 0.8  # the share of calls that must recur one period later; logging and epoch ends break the rest
 PERIODIC = 0.5  # the least such share that is a rhythm at all
 NEARLY_BEST = 0.02  # multiples of the true period score as well as it does, give or take this
+CLEAR_PAUSE = 0.1  # a trace of whole cycles began between steps, unless the pause there is below this share of another
 MAX_CALLS = 200_000  # searched for a period
 MAX_PERIODS = 200  # tried
 _EVALUATES = re.compile(r"(^|_)(test|eval|valid|val_|predict|infer(?!ence_))", re.IGNORECASE)
@@ -126,6 +127,9 @@ def _group(activity: Activity, calls: Column, tokens: Column, period: int) -> tu
     cycles = (len(calls) - sample - 1) // period
     typical = np.median(pauses[sample + 1 : sample + 1 + min(cycles, 9) * period].reshape(-1, period), axis=0)
     begin = sample + (1 + int(typical.argmax())) % period
+    whole_cycles = sample == 0 and len(calls) % period == 0
+    if whole_cycles and typical[-1] >= CLEAR_PAUSE * typical.max():
+        begin = 0
     step = tokens[begin : begin + period]
     anchor = min(np.unique(step), key=lambda token: (step == token).sum())
     offsets, at = np.flatnonzero(step == anchor), np.flatnonzero(tokens == anchor)
@@ -136,14 +140,15 @@ def _group(activity: Activity, calls: Column, tokens: Column, period: int) -> tu
 
 def _kinds(activity: Activity, starts: Column, first_calls: Column) -> Column:
     """A step evaluates if it takes no gradient while others do, or if its function's name says so."""
-    rows = np.concatenate([activity.step_ops, *activity.device_rows.values()])
-    learning = activity.events.start_ns[rows[activity.trace.labelled(rows, _learns)]]
-    learns = np.bincount(np.searchsorted(starts, learning, "right"), minlength=len(starts) + 1)[1:] > 0
     named = activity.trace.labelled(first_calls, lambda label: _EVALUATES.search(label.name))
-    lagging = bool(activity.accelerators) or activity.blind  # a step's ops may run after the next step has begun
-    evaluates = named if lagging or not learns.any() else ~learns
-    return np.where(evaluates, StepKind.EVAL, StepKind.TRAIN)
+    # An accelerator's ops may run after the next step has begun, and XLA may not show its ops at all.
+    if activity.accelerators or activity.blind or len(activity.step_ops_doing(Work.XLA_LAUNCH)):
+        return np.where(named, StepKind.EVAL, StepKind.TRAIN)
+    ops = activity.step_ops
+    learning = activity.events.start_ns[ops[activity.trace.labelled(ops, _learns)]]
+    learns = np.bincount(np.searchsorted(starts, learning, "right"), minlength=len(starts) + 1)[1:] > 0
+    return np.where(~learns if learns.any() else named, StepKind.EVAL, StepKind.TRAIN)
 
 
 def _learns(label: Label) -> bool:
-    return pass_of(label.op) != "forward" or any(pass_of(op) != "forward" for op in label.members)
+    return pass_of(label.op) != "forward"

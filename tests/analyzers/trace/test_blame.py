@@ -56,6 +56,16 @@ def test_an_op_is_blamed_by_its_type(summary_of, op, category):
     assert microseconds(summary_of(job).timeline, 0, 100) == {category: 100}
 
 
+def test_an_xla_launch_that_folds_constants_is_compiling_even_where_xla_has_no_events(summary_of):
+    job = xplanes.Job()
+    for start, duration in ((0, 100), (100, 5000), (5100, 100)):
+        job.op(job.call(start, duration), "__inference_step_9:__inference_step_9", start, duration, thread="python")
+    job.op(-1, "_send_gradient_tape/Const_0:_Send", 200, 1, thread="python")
+    summary = summary_of(job)
+    assert microseconds(summary.timeline, 0, 5200) == {"compile": 4900, "compute": 300}
+    assert not summary.steps.kind.any()
+
+
 def test_a_collective_that_gives_up_its_thread_is_communication_until_it_completes(summary_of):
     job = xplanes.Job()
     job.op(job.call(0, 1000), "a/MatMul:MatMul", 0, 300)

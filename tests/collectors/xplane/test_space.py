@@ -102,6 +102,13 @@ def test_a_marker_and_a_function_of_the_same_name_are_told_apart(tmp_path):
     assert [label.role for label, *_ in events_of(trace, Role.STEP, Role.FUNCTION)] == [Role.STEP, Role.FUNCTION]
 
 
+def test_the_python_tracers_events_are_left_out(tmp_path):
+    job = xplanes.Job()
+    job.host.event("python", "$train.py:12 train_step", 0, 20)
+    job.marker(1, 10)
+    assert len(read_xplane(job.save(tmp_path / "a.xplane.pb")).events) == 1
+
+
 def test_lines_derived_from_a_gpus_streams_are_not_read_as_more_work(tmp_path):
     job = xplanes.Job(gpus=1)
     job.kernel("a/MatMul:MatMul", 1, 10, 5)
