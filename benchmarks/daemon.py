@@ -21,11 +21,9 @@ import numpy as np
 import psutil
 
 from benchmarks.attach import seeded_job
-from tests.daemon.week import record_hours
 from tests.processes import eventually, started
 from tfscope.collectors.pyspy import find_py_spy
-from tfscope.daemon import control, service
-from tfscope.daemon.config import Config
+from tfscope.daemon import control
 
 SPELL_S = 0.5
 # py-spy's rate has come down to the daemon's budget by then.
@@ -88,14 +86,23 @@ def overhead(pairs, inject):
         print(f"{name:16} {mean:+10.1%} ± {margin:5.1%} {cores:12.1%} {memory / 2**20:5.0f} MB")
 
 
+WEEK = """
+from tfscope.live.footprint import stay_small
+stay_small()
+import pathlib, sys, time, psutil, tfscope.cli, tfscope.daemon.service
+from tests.daemon.week import record_hours
+from tfscope.daemon.config import Config
+hours = record_hours(pathlib.Path(sys.argv[1]), time.time_ns(), int(sys.argv[2]), 20, Config())
+for hour, usage in enumerate(hours, 1):
+    if hour % 24 == 0:
+        print(f"day {hour // 24:<12} {psutil.Process().memory_info().rss >> 20:5} MB {usage.total_bytes >> 20:5} MB")
+"""
+
+
 def week(days, directory):
-    """Through the daemon's own writer, epoch log and thinning, with all that it imports in memory."""
-    assert service
-    print(f"\n{'at 20 steps/s':16} {'memory':>8} {'disk':>8}")
-    for hour, usage in enumerate(record_hours(directory, time.time_ns(), 24 * days, 20, Config()), 1):
-        if hour % 24 == 0:
-            memory = psutil.Process().memory_info().rss
-            print(f"day {hour // 24:<12} {memory / 2**20:5.0f} MB {usage.total_bytes / 2**20:5.0f} MB")
+    """Through the daemon's own writer, epoch log and thinning, in a process set up as the daemon's is."""
+    print(f"\n{'at 20 steps/s':16} {'memory':>8} {'disk':>8}", flush=True)
+    subprocess.run([sys.executable, "-c", WEEK, directory, str(24 * days)], check=True)
 
 
 def main():

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 TOP_RATE_HZ, LOWEST_RATE_HZ = 100, 1
 FIRST_CHUNK_S, SHORTEST_CHUNK_S, LONGEST_CHUNK_S = 0.6, 2.0, 30.0
+# A chunk cannot be read until it ends, so it is at most this share of what came before it.
+UNWRITTEN_SHARE = 0.4
 # How the budget is spent: on starting py-spy again, on boosts, and what is left on steady sampling.
 RESTART_SHARE, BOOST_SHARE = 0.35, 0.15
 # Boosts that can follow each other at once. A job that changes phase every second must not stay at the top rate.
@@ -31,7 +33,7 @@ class Pace:
 
     def __init__(self, budget: float, burst_s: float, now: float) -> None:
         self._budget, self._burst_s = budget, burst_s
-        self._top_until = now + burst_s
+        self._began, self._top_until = now, now + burst_s
         self._saved_s, self._saved_at = BOOSTS_SAVED * burst_s, now
         self._rate_hz = TOP_RATE_HZ
         self._start_cpu_s, self._sample_cpu_s = 0.04, 0.0008  # typical, until measured
@@ -70,4 +72,6 @@ class Pace:
             return Stint(self._rate_hz, SHORTEST_CHUNK_S)
         self._rate_hz = rate_hz
         cpu_s = self._start_cpu_s + rate_hz * length_s * self._sample_cpu_s
-        return Stint(rate_hz, length_s, max(cpu_s / steady - length_s, 0.0) if affordable_hz < LOWEST_RATE_HZ else 0.0)
+        rest_s = max(cpu_s / steady - length_s, 0.0) if affordable_hz < LOWEST_RATE_HZ else 0.0
+        young_s = max(UNWRITTEN_SHARE * (now - self._began), SHORTEST_CHUNK_S)
+        return Stint(rate_hz, length_s, rest_s) if length_s <= young_s else Stint(rate_hz, young_s)

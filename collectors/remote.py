@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import queue
 import re
 import time
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from tfscope.recording import InputError
 
 # A small model writes tens of megabytes of trace a second, all held in the job's memory until the capture ends.
 DEFAULT_CAPTURE_S, LONGEST_CAPTURE_S = 3.0, 10.0
-CONNECT_S, COLLECT_S = 5.0, 120.0
+CONNECT_S, COLLECT_S = 10.0, 120.0
 _ADDRESS = re.compile(r"(?:grpc://)?((\[[0-9a-fA-F:.]+\]|\w[\w.-]*):([0-9]{1,5}))/?", re.ASCII)
 _SILENT = "nothing answers; has the job called tf.profiler.experimental.server.start?"
 _LOOPBACK = re.compile(r"(localhost|127\.[\d.]+|\[::1\]):\d+")
@@ -98,13 +99,20 @@ def _channel_options(address: str) -> list[tuple[str, int]]:
 def _answers(channel: Any) -> bool:
     import grpc
 
-    ready = grpc.channel_ready_future(channel)
+    states = grpc.ChannelConnectivity
+    outcomes: queue.SimpleQueue[bool] = queue.SimpleQueue()
+
+    def changed(state: Any) -> None:
+        if state in (states.READY, states.TRANSIENT_FAILURE):
+            outcomes.put(state == states.READY)
+
+    channel.subscribe(changed, try_to_connect=True)
     try:
-        ready.result(CONNECT_S)
-    except grpc.FutureTimeoutError:
-        ready.cancel()
+        return outcomes.get(timeout=CONNECT_S)
+    except queue.Empty:
         return False
-    return True
+    finally:
+        channel.unsubscribe(changed)
 
 
 def _trace(channel: Any, address: str, run: Path, duration_s: float, devices: bool) -> None:

@@ -42,8 +42,7 @@ def test_workers_are_captured_together_and_a_silent_one_is_named(tmp_path, silen
     assert any(silent_address in warning for warning in report["warnings"])
 
 
-def test_with_no_worker_answering_it_is_an_error(tmp_path, silent_address, monkeypatch):
-    monkeypatch.setattr(remote, "CONNECT_S", 0.2)
+def test_with_no_worker_answering_it_is_an_error(tmp_path, silent_address):
     with pytest.raises(InputError, match=f"{silent_address}: nothing answers"):
         remote.capture([silent_address], tmp_path, 1)
 

@@ -13,6 +13,7 @@ EVALUATION_STEPS, EVALUATION_STEP_S = 300, 0.25
 x = np.zeros((640, 8), "float32")
 model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(1)])
 model.compile("sgd", "mse")
+began = []
 
 
 class Next(Exception):
@@ -46,6 +47,7 @@ class Negatives(keras.callbacks.Callback):
 
 class Silent(keras.callbacks.Callback):
     def on_test_batch_begin(self, batch, logs=None):
+        began.append(time.time())
         time.sleep(EVALUATION_STEP_S)
         obey()
 
@@ -53,7 +55,7 @@ class Silent(keras.callbacks.Callback):
 def deadlocking():
     lock = threading.Lock()
     lock.acquire()
-    print("deadlocked")
+    print(began)
     lock.acquire()  # the deadlock
     yield x[:32], x[:32, :1]
 

@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -18,7 +17,6 @@ from tfscope.collectors.discovery import Finder
 from tfscope.collectors.inject import unsupported_machine
 from tfscope.collectors.permission import own_standing
 from tfscope.recording.live_notes import Probed
-from tfscope.recording.notes import Ended
 
 standing = own_standing()
 pytestmark = pytest.mark.skipif(
@@ -62,11 +60,8 @@ def keras_job(tmp_path_factory):
                 killed.kill()
             seen["clean after a kill"] = eventually(lambda: tell(job, "hooks") == "True")
             assert tell(job, "next") == "evaluating"
-            began = time.monotonic()
             seen["evaluating"] = attach(job.pid, out / "evaluating", 4)
-            seen["evaluated_s"] = store.read_notes(out / "evaluating", Ended)[0].time_ns / 1e9 - time.time()
-            seen["evaluated_s"] += time.monotonic() - began
-            assert tell(job, "next") == "deadlocked"
+            seen["its own stopwatch"] = json.loads(tell(job, "next"))
             seen["deadlocked"] = attach(job.pid, out / "deadlocked", 5)
     return {**seen, "out": out}
 
@@ -97,9 +92,8 @@ def test_hooks_go_on_detach_and_on_a_kill_and_the_recording_still_opens(keras_jo
 def test_a_slow_silent_evaluation_is_progressing_with_a_true_eta(keras_job):
     progress = keras_job["evaluating"]["progress"]
     assert (progress["state"], progress["phase"], progress["steps"]) == ("progressing", "eval", 300)
-    step_s = keras_job["evaluated_s"] / progress["step"]
-    assert progress["eta_s"] == pytest.approx((300 - progress["step"]) * step_s, rel=0.3)
-    assert progress["eta_s"] >= (300 - progress["step"]) * 0.25
+    began, step = keras_job["its own stopwatch"], progress["step"]
+    assert progress["eta_s"] == pytest.approx((300 - step) * (began[step - 1] - began[step - 9]) / 8, rel=0.15)
 
 
 def test_a_deadlocked_generator_is_stuck_with_its_line(keras_job):

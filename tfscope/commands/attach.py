@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tfscope.commands._options import Json, NoTrace, Output, Own, TotalSteps, TraceDevices
+from tfscope.live.footprint import stay_small
 
 if TYPE_CHECKING:
     from tfscope.collectors.discovery import Job
@@ -33,6 +34,7 @@ def attach(
     as_json: Json = False,
 ) -> None:
     """Record a running job, and report on it."""
+    stay_small()
     from tfscope.recording import InputError
 
     if duration is not None and not 0 < duration <= LONGEST_S:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from tfscope.commands._options import Json
+from tfscope.live.footprint import stay_small
 
 LOG_BYTES = 2**20
 
@@ -23,6 +24,7 @@ def start(
     log_to_file: Annotated[bool, typer.Option("--log-to-file", hidden=True)] = False,
 ) -> None:
     """Start watching this user's TensorFlow jobs."""
+    stay_small()
     import msgspec
 
     from tfscope.daemon import lifetime
