@@ -12,9 +12,21 @@ from tests import xplanes
 CACHE = Path(tempfile.gettempdir()) / "tfscope-benchmark-traces"
 _IDS = {"id", "_p", "_c", "correlation_id", "step_num"}  # must differ from one repeat to the next
 _ID_STRIDE = 1 << 20
+
+
+def _gpu_steps() -> Any:
+    """As in real GPU traces, each kernel's output is allocated and freed in plain view."""
+    job = xplanes.gpu_job(steps=4, kernels=1000, kernel_us=30, between_us=500)
+    sizes = dict.fromkeys(("bytes_allocated", "bytes_available", "peak_bytes_in_use", "addr"), 5 << 30)
+    for index in range(4000):
+        for name in ("MemoryAllocation", "MemoryDeallocation"):
+            job.host.event("tf_Compute/1", name, 100 + index * 30, 0, allocator_name="GPU_0_bfc", **sizes)
+    return job.space
+
+
 KINDS: dict[str, Callable[[], Any]] = {
     "cpu": lambda: xplanes.parse(xplanes.SAMPLES / "keras_mlp.xplane.pb"),
-    "gpu": lambda: xplanes.gpu_job(steps=4, kernels=1000, kernel_us=30, between_us=500).space,
+    "gpu": _gpu_steps,
 }
 
 

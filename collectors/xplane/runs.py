@@ -14,6 +14,7 @@ from tfscope.recording.trace import Events, Label, Role
 # Scaffolding is numbered after the roles, so that one array says what every label is.
 _EXECUTOR, _GRAPH_RUN, _ASYNC_START, _ASYNC_DONE = range(100, 104)
 _SCAFFOLDING = {EXECUTOR: _EXECUTOR, GRAPH_RUN: _GRAPH_RUN, ASYNC_START: _ASYNC_START, ASYNC_DONE: _ASYNC_DONE}
+_SLICE = 1 << 20  # events at a time, to bound the size of temporary arrays
 MAX_CALL_DEPTH = 64  # of graph functions inside one another; deeper ones are left as runs of their own
 
 
@@ -29,8 +30,8 @@ class RunLinker:
         self._async_starts: list[Events] = []
         self._async_dones: list[Events] = []
 
-    def take(self, thread: Events) -> Events:
-        """One thread's events, which are in nesting order, without the scaffolding."""
+    def take(self, thread: Events) -> Column:
+        """Update one thread's events, which are in nesting order, and give the rows that are not scaffolding."""
         kinds = self._kinds_of(thread)
         executors, runs = (thread[np.flatnonzero(kinds == kind)] for kind in (_EXECUTOR, _GRAPH_RUN))
         ops = np.flatnonzero(kinds == Role.OP.value)
@@ -41,9 +42,9 @@ class RunLinker:
         self._async_starts.append(thread[np.flatnonzero(kinds == _ASYNC_START)])
         self._async_dones.append(thread[np.flatnonzero(kinds == _ASYNC_DONE)])
         self._name_eager_ops(thread, kinds)
-        return thread[np.flatnonzero(kinds < _EXECUTOR)]
+        return np.flatnonzero(kinds < _EXECUTOR)
 
-    def link(self, threads: list[Events]) -> None:
+    def link(self, events: Events) -> None:
         """Give each op the outermost run above it, short of a tf.data stage's; 0 if that began before the trace."""
         roots = np.concatenate(self._roots)
         runs, first = np.unique(np.concatenate([roots, *self._runs]), return_index=True)
@@ -53,9 +54,10 @@ class RunLinker:
         outermost = np.where(callers == 0, runs, callers)
         for _ in range(MAX_CALL_DEPTH.bit_length()):
             outermost = _look_up(runs, outermost, outermost)
-        for thread in threads:
-            ops = np.flatnonzero(self._kinds_of(thread) == Role.OP.value)
-            thread.value[ops] = _look_up(runs, outermost, thread.value[ops])
+        for at in range(0, len(events), _SLICE):
+            part = events[at : at + _SLICE]
+            ops = np.flatnonzero(self._kinds_of(part) == Role.OP.value)
+            part.value[ops] = _look_up(runs, outermost, part.value[ops])
 
     def async_ops(self) -> Events:
         """Ops that gave up their thread to wait, such as collectives, from start to completion."""

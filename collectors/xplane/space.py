@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tfscope.collectors.xplane.buffer import EventBuffer
 from tfscope.collectors.xplane.hlo import name_xla_ops
 from tfscope.collectors.xplane.lines import batches
 from tfscope.collectors.xplane.planes import Plane
@@ -75,7 +76,7 @@ class _Space:
         self._labels: list[Label] = []
         self._lanes: list[Lane] = []
         self._processors = [HOST]
-        self._events: list[Events] = []
+        self._events = EventBuffer()
         self._linker = RunLinker(self._labels)
 
     def trace(self, path: Path, opened_ns: int | None) -> Trace:
@@ -89,18 +90,19 @@ class _Space:
                 self._read_accelerator(plane, match[1])
             elif name.startswith(("/host:", "Host ")) and 3 in plane.fields:
                 self._read_host(plane)
-        self._linker.link(self._events)
-        self._add_lane(Lane("asynchronous ops"), self._linker.async_ops().in_order())
+        self._linker.link(self._events.since(0))
+        first = len(self._events)
+        self._events.append(self._linker.async_ops().in_order())
+        self._add_lane(Lane("asynchronous ops"), first)
         for name, plane in planes:
             if name == "/host:metadata":
                 name_xla_ops(plane, self._labels)
-        events = _joined(self._events)
+        events = self._events.since(0)
         start_ns, end_ns = (int(events.start_ns.min()), int(events.end_ns.max())) if len(events) else (0, 0)
         origin_ns = 0 if start_ns > UNIX_TIME_FROM_NS else started_ns or opened_ns or 0
         if (end_ns - start_ns) * len(self._lanes) > MAX_LANE_NS or not -(2**62) < origin_ns + end_ns < 2**62:
             raise InputError(f"{path}: the XPlane trace is damaged: its events are years apart")
-        np.add(events.start_ns, origin_ns, out=events.start_ns)
-        np.add(events.end_ns, origin_ns, out=events.end_ns)
+        _shift(events, origin_ns)
         return Trace(
             path=str(path),
             start_ns=origin_ns + start_ns,
@@ -116,8 +118,10 @@ class _Space:
     def _read_host(self, message: Message) -> None:
         plane = Plane(message, self._labels, on_device=False)
         for extent in message.extents(3):
-            name, events = self._read_line(plane, extent)
-            self._add_lane(Lane(name), self._linker.take(events))
+            first = len(self._events)
+            name = self._read_line(plane, extent)
+            self._events.select(first, self._linker.take(self._events.since(first)))
+            self._add_lane(Lane(name), first)
 
     def _read_accelerator(self, message: Message, name: str) -> None:
         plane = Plane(message, self._labels, on_device=True)
@@ -128,40 +132,32 @@ class _Space:
         )
         self._processors.append(processor)
         for extent in message.extents(3):
-            line, events = self._read_line(plane, extent, _STREAM[processor.kind])
-            self._add_lane(Lane(line, len(self._processors) - 1), events)
+            first = len(self._events)
+            line = self._read_line(plane, extent, _STREAM[processor.kind])
+            self._add_lane(Lane(line, len(self._processors) - 1), first)
 
-    def _read_line(self, plane: Plane, extent: slice, wanted: re.Pattern[str] | None = None) -> tuple[str, Events]:
-        header, parts = Message(self._data), []
+    def _read_line(self, plane: Plane, extent: slice, wanted: re.Pattern[str] | None = None) -> str:
+        """Append a line's events in nesting order, and give its name."""
+        header, first = Message(self._data), len(self._events)
         for batch in batches(self._file, extent, header):
             if wanted and not wanted.match(header.text(2)):
                 break
-            parts.append(plane.events(batch))
-        events = _joined(parts)
-        np.add(events.start_ns, header.number(3), out=events.start_ns)
-        np.add(events.end_ns, header.number(3), out=events.end_ns)
-        return header.text(2) or header.text(11), _reordered(events)
+            self._events.append(plane.events(batch))
+        events = self._events.since(first)
+        _shift(events, header.number(3))
+        self._events.select(first, nesting_order(events.start_ns, events.end_ns))
+        return header.text(2) or header.text(11)
 
-    def _add_lane(self, lane: Lane, events: Events) -> None:
-        if len(events):
-            events.lane[:] = len(self._lanes)
+    def _add_lane(self, lane: Lane, first: int) -> None:
+        """Put the events from `first` on in a lane of their own."""
+        if len(self._events) > first:
+            self._events.since(first).lane[:] = len(self._lanes)
             self._lanes.append(lane)
-            self._events.append(events)
 
 
-def _joined(parts: list[Events]) -> Events:
-    """Concatenate and empty the list, a column at a time, so that the events are never held twice."""
-    columns = [part.columns() for part in parts] or [Events.empty().columns()]
-    parts.clear()
-    return Events(**{name: np.concatenate([part.pop(name) for part in columns]) for name in list(columns[0])})
-
-
-def _reordered(events: Events) -> Events:
-    """In nesting order, in place."""
-    order = nesting_order(events.start_ns, events.end_ns)
-    for values in (events.start_ns, events.end_ns, events.label, events.value):
-        values[:] = values.take(order)
-    return events
+def _shift(events: Events, offset_ns: int) -> None:
+    np.add(events.start_ns, offset_ns, out=events.start_ns)
+    np.add(events.end_ns, offset_ns, out=events.end_ns)
 
 
 def _number(plane: Plane, stat: str) -> int | None:
