@@ -104,19 +104,21 @@ def _work_nodes(
 ) -> Iterator[Node]:
     trace, work = summary.activity.trace, step.work
     collective = (summary.activity.label_work[work.label] == Work.COLLECTIVE).tolist()
-    times = np.stack([work.start_ns - start_ns, work.end_ns - work.start_ns, step.dispatch_ns], axis=1) / 1e9
+    times_ns = (work.start_ns - start_ns, work.end_ns - work.start_ns, step.dispatch_ns)
+    start_s, seconds, dispatch_s = ((times / 1e9).tolist() for times in times_ns)
+    devices = [trace.processors[lane.processor].name for lane in trace.lanes]
     for index, (label_index, lane) in enumerate(zip(work.label.tolist(), work.lane.tolist(), strict=True)):
         label = trace.labels[label_index]
         source = dataflow.nodes.get(names[index]) if dataflow else None
-        start_s, seconds, dispatch_s = times[index].tolist()
+        is_copy = label.role is Role.COPY
         yield Node(
-            name=f"Memcpy{label.type}" if label.role is Role.COPY else label.op,
+            name=f"Memcpy{label.type}" if is_copy else label.op,
             kind="op" if label.role is Role.OP else "kernel",
-            category="transfer" if label.role is Role.COPY else "communication" if collective[index] else "compute",
-            start_s=start_s,
-            seconds=seconds,
-            dispatch_s=dispatch_s,
-            device=trace.processors[trace.lanes[lane].processor].name,
+            category="transfer" if is_copy else "communication" if collective[index] else "compute",
+            start_s=start_s[index],
+            seconds=seconds[index],
+            dispatch_s=dispatch_s[index],
+            device=devices[lane],
             file=source.file if source else None,
             line=source.line if source else None,
         )

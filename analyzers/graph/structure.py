@@ -16,6 +16,7 @@ from tfscope.recording.notes import Graph
 from tfscope.recording.tables import StepKind
 from tfscope.report.machine import Layer, Op, PathNode
 
+SOURCED_OPS = 1000  # the costliest get their line, which is far more than a report lists
 MAX_GRAPHS = 16  # the newest; a function that keeps being retraced leaves many that are alike
 
 
@@ -37,7 +38,8 @@ def structure_of(rank: Rank, summaries: Sequence[TraceSummary]) -> Structure:
     if training:
         _, summary, start_ns, end_ns = sorted(training, key=lambda step: step[3] - step[2])[(len(training) - 1) // 2]
         graph = build(summary, start_ns, end_ns, dataflows)
-    ops = [_with_source(op, dataflows) for op in merge_ops(op for summary in summaries for op in summary.ops)]
+    ops = merge_ops(op for summary in summaries for op in summary.ops)
+    ops[:SOURCED_OPS] = [_with_source(op, dataflows) for op in ops[:SOURCED_OPS]]
     return Structure(graph, graph.critical_path() if graph else [], layers_of(ops), ops)
 
 

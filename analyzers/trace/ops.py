@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from tfscope.analyzers.trace.activity import Activity
-from tfscope.analyzers.trace.op_types import CATEGORY, Work
+from tfscope.analyzers.trace.op_types import CATEGORY, Work, work_of
 from tfscope.recording.tables import Column
 from tfscope.recording.trace import HOST, Role
 from tfscope.report.findings import Category
@@ -43,18 +43,20 @@ def merge_ops(ops: Iterable[Op]) -> list[Op]:
 def _host_ops(activity: Activity) -> Iterator[Op]:
     trace, labels = activity.trace, activity.events.label
     rows = trace.rows(Role.OP, Role.STAGE)  # an iterator op's time in its stages is theirs
-    feeding = np.bincount(labels[activity.input_ops], minlength=len(trace.labels))
-    computing = np.bincount(labels[activity.cpu_compute], minlength=len(trace.labels))
+    feeding = np.bincount(labels[activity.input_ops], minlength=len(trace.labels)).tolist()
+    computing = np.bincount(labels[activity.cpu_compute], minlength=len(trace.labels)).tolist()
+    listed = np.bincount(labels[activity.ops], minlength=len(trace.labels)) > 0
+    # Where XLA's instructions are traced, what is left of their launch is compiling them and waiting for them.
+    listed &= (activity.label_work != Work.XLA_LAUNCH) | (np.array(computing, int) > 0)
     for index, count, seconds in _totals(activity, rows, activity.self_ns(rows)):
-        # Where XLA's instructions are traced, what is left of their launch is compiling them and waiting for them.
-        launches_xla = activity.label_work[index] == Work.XLA_LAUNCH and not computing[index]
-        if (label := trace.labels[index]).role is Role.OP and not launches_xla:
-            category: Category = CATEGORY[Work(activity.label_work[index])]
+        if listed[index]:
+            label = trace.labels[index]
+            category: Category
             if 2 * feeding[index] > count:
                 category = "input"
             elif computing[index]:
                 category = "compute"
-            elif category == "compute":  # it only launched kernels, or may have
+            elif (category := CATEGORY[work_of(label.type)]) == "compute":  # it only launched kernels, or may have
                 category = "unattributed" if activity.blind else "framework"
             yield Op(label.name, label.type, HOST.name, count, seconds, category, label.members)
 
