@@ -14,11 +14,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tfscope.analyzers.carrying import Evidence, Traced, call_mix, gap_mix, site_where
-from tfscope.analyzers.phases import STARTUP, Phases, StepTimes
+from tfscope.analyzers.phases import STARTUP, Phases, StepTimes, pauses_of
 from tfscope.analyzers.stacks import Stacks, refine_input
 from tfscope.analyzers.timeline import UNKNOWN, Blame, Mix, Timeline, covered, union
 from tfscope.recording import Rank
-from tfscope.recording.notes import Pause, Site, Window
+from tfscope.recording.notes import Site, Window
 from tfscope.recording.tables import Column, Table, column
 from tfscope.report.findings import Where
 
@@ -61,7 +61,12 @@ def attribute(
     gap_class, gap_mixes = _classify_gaps(pieces, phases, stacks)
     sites, producers = {site.id: site for site in rank.notes(Site)}, stacks.producers()
 
+    gil = stacks.gil_held_by_producers(phases.ledger())
+
     def mix_of(piece: int) -> Mix:
+        return _behind_gil(own_mix(piece), gil)
+
+    def own_mix(piece: int) -> Mix:
         site, seconds = int(pieces.site[piece]), float(length_ns[piece]) / 1e9
         if site == PAUSE:
             return {Blame("profiler"): 1.0}
@@ -81,6 +86,19 @@ def attribute(
     return Timeline(pieces.start_ns, pieces.end_ns, mix, [mix_of(piece) for piece in first.tolist()])
 
 
+def _behind_gil(mix: Mix, gil: Mix) -> Mix:
+    """TensorFlow's Python gives up the GIL at every op, and a producer in plain Python keeps it for 5 ms each time."""
+    if not gil:
+        return mix
+    moved: dict[Blame, float] = defaultdict(float)
+    for blame, share in mix.items():
+        lost = blame.category == "framework"
+        moved[blame] += share * (1 - lost * sum(gil.values()))
+        for producer, part in gil.items() if lost else ():
+            moved[producer] += share * part
+    return moved
+
+
 def _group(*codes: Column) -> Column:
     group = np.zeros(len(codes[0]), np.int64)
     for code in codes:
@@ -97,15 +115,13 @@ def cut(rank: Rank, start_ns: int, end_ns: int) -> Pieces:
         plain, flagged = length_ns[rows & (calls.flags == 0)], rows & (calls.flags != 0)
         compile_ns[flagged] = np.maximum(length_ns[flagged] - int(np.median(plain) if len(plain) else 0), 0)
     compiled = compile_ns > 0
-    held = [(pause.start_ns, pause.end_ns) for pause in rank.notes(Pause)]
-    for window in rank.notes(Window):
-        held += [(window.open_ns, window.start_ns), (window.end_ns, window.closed_ns)]
+    paused_ns, resumed_ns = pauses_of(rank)
     split_ns = calls.start_ns + compile_ns
     known = Pieces.concat(
         [
             Pieces.of(start_ns=calls.start_ns, end_ns=split_ns, site=calls.site, compiling=True)[compiled],
             Pieces.of(start_ns=split_ns, end_ns=calls.end_ns, site=calls.site),
-            Pieces.from_rows((*span, PAUSE) for span in held),
+            Pieces.of(start_ns=paused_ns, end_ns=resumed_ns, site=PAUSE),
         ]
     )
     known = known[np.argsort(known.start_ns, kind="stable")]

@@ -17,6 +17,8 @@ from tfscope.report.findings import Where
 RESEMBLANCE, NOISE_S = 2.5, 0.002
 # A call longer than any traced by less than this is put down to the machine's jitter, not to an unseen cause.
 JITTER_S = 0.03
+# At most this much of a traced call's dispatch is put down to the tracing.
+TRACING_DISPATCH = 0.3
 DEVICE = ("compute", "transfer", "communication")
 _KERAS_FUNCTIONS = ("one_step_on_data", "multi_step_on_iterator", "train_function", "test_function", "predict_function")
 
@@ -67,7 +69,7 @@ def call_mix(site: Site, where: Where, length_s: float, traced: Sequence[Traced]
     if site.kind in ("io", "trace"):
         return {Blame("io" if site.kind == "io" else "compile", where): 1.0}
     nearest = _nearest(length_s, traced)
-    if nearest is None:
+    if nearest is None or (site.kind == "input" and site.name != "next"):
         return _untraced(site, where, evidence)
     seconds: Seconds = defaultdict(float)
     for blame, value in nearest.seconds.items():
@@ -78,6 +80,10 @@ def call_mix(site: Site, where: Where, length_s: float, traced: Sequence[Traced]
             waited_s += seconds.pop(Blame("framework", where), 0.0)
         _add(seconds, _untraced(site, where, evidence), waited_s)
     excess_s = length_s - nearest.length_s
+    if excess_s < 0 and site.kind != "input":
+        # Most of what tracing adds to a call falls between its ops, so that is what an untraced call has less of.
+        dispatch = Blame("framework", where)
+        seconds[dispatch] -= min(-excess_s, seconds[dispatch] * TRACING_DISPATCH)
     if _resembles(length_s, nearest) or excess_s < 0:
         return shares(seconds)
     if site.kind == "input":
@@ -90,7 +96,7 @@ def call_mix(site: Site, where: Where, length_s: float, traced: Sequence[Traced]
 def _untraced(site: Site, where: Where, evidence: Evidence) -> Mix:
     """What the kind of call alone says."""
     if site.kind == "input":
-        if site.name == "iter":
+        if site.name != "next":  # making or dropping an iterator
             return {Blame("input", where): 1.0}
         return evidence.waits or {Blame("input"): 1.0}
     if site.kind == "sync":

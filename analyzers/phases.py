@@ -18,6 +18,8 @@ Intervals = tuple[Column, Column]
 MAX_WARMUP_ROWS = 3
 # Fewer evaluation steps than this before training are a model being built or tried, which is start-up.
 MIN_EARLY_EVAL_ROWS = 5
+# A pause of the probe's that takes this share of a step keeps the step out of the statistics.
+DISTURBING = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +86,19 @@ def length_s(intervals: Intervals) -> float:
     return float((intervals[1] - intervals[0]).sum()) / 1e9
 
 
+def pauses_of(rank: Rank) -> Intervals:
+    """When the probe held the training thread up."""
+    held = [(pause.start_ns, pause.end_ns) for pause in rank.notes(Pause)]
+    for window in rank.notes(Window):
+        held += [(window.open_ns, window.start_ns), (window.end_ns, window.closed_ns)]
+    return _intervals(held)
+
+
+def _intervals(pairs: list[tuple[int, int]]) -> Intervals:
+    edges = np.array(pairs, np.int64).reshape(-1, 2)
+    return union(edges[:, 0], edges[:, 1])
+
+
 def time_steps(rank: Rank, steps: Steps, steps_per_epoch: int | None, first_is_warm_up: bool) -> StepTimes:
     steps = _with_epochs(steps, steps_per_epoch, announced=any(m.kind.startswith("epoch") for m in rank.notes(Mark)))
     next_ns = np.append(steps.start_ns[1:], np.iinfo(np.int64).max)
@@ -100,10 +115,9 @@ def time_steps(rank: Rank, steps: Steps, steps_per_epoch: int | None, first_is_w
             usual_ns = np.median(gaps_ns[np.maximum(before[:, None] - np.arange(5), 0)], axis=1).astype(np.int64)
             until_ns[last] = np.minimum(steps.end_ns[last] + usual_ns, next_ns[last])
             until_ns[inner] = next_ns[inner]
-    held = [(window.open_ns, window.closed_ns) for window in rank.notes(Window)]
-    held += [(pause.start_ns, pause.end_ns) for pause in rank.notes(Pause)]
-    held_ns = np.array(held, np.int64).reshape(-1, 2)
-    disturbed = covered(*union(held_ns[:, 0], held_ns[:, 1]), steps.start_ns, until_ns) > 0
+    traced = _intervals([(window.open_ns, window.closed_ns) for window in rank.notes(Window)])
+    disturbed = covered(*traced, steps.start_ns, until_ns) > 0
+    disturbed |= covered(*pauses_of(rank), steps.start_ns, until_ns) > DISTURBING * (until_ns - steps.start_ns)
     warm_up = _warm_up(rank, steps, until_ns) if first_is_warm_up else np.zeros(len(steps), bool)
     return StepTimes(steps, until_ns, warm_up, disturbed)
 

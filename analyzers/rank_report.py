@@ -8,6 +8,7 @@ from tfscope.analyzers import phases as ph
 from tfscope.analyzers.caveats import caveats
 from tfscope.analyzers.diagnoses import diagnose
 from tfscope.analyzers.diagnoses.context import Context
+from tfscope.analyzers.fluctuation import fluctuation_of
 from tfscope.analyzers.progress import progress_of
 from tfscope.analyzers.rank import RankAnalysis
 from tfscope.analyzers.speed import step_stats, throughput
@@ -17,7 +18,7 @@ from tfscope.analyzers.what_if import speed_ups, workload_of
 from tfscope.recording import unique
 from tfscope.recording.notes import Ended, Gpu, Runtime
 from tfscope.recording.tables import StepKind
-from tfscope.report import PHASES, SCHEMA, Epoch, Fluctuation, Phase, Report
+from tfscope.report import PHASES, SCHEMA, Epoch, Phase, Report
 from tfscope.report.findings import Cause
 from tfscope.report.speed import RankSummary
 
@@ -49,11 +50,11 @@ def report_of(analysis: RankAnalysis) -> Report:
         causes=causes_of(analysis.seconds)[:MAX_CAUSES],
         findings=findings,
         what_if=speed_ups(analysis, context.workload),
-        fluctuation=Fluctuation("insufficient_data"),
+        fluctuation=fluctuation_of(context, findings),
         ranks=[
             RankSummary(process.rank or 0, process.host, process.pid, analysis.wall_s, analysis.ledger, steps, speed)
         ],
-        environment=_environment(analysis),
+        environment=environment_of(analysis),
         warnings=unique(caveats(analysis)),
     )
 
@@ -98,7 +99,7 @@ def _epochs(analysis: RankAnalysis) -> list[Epoch]:
     return epochs
 
 
-def _environment(analysis: RankAnalysis) -> dict[str, str]:
+def environment_of(analysis: RankAnalysis) -> dict[str, str]:
     process, runtime = analysis.process, analysis.rank.latest(Runtime) or Runtime()
     facts = {
         "host": process.host,

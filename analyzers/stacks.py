@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tfscope.analyzers.timeline import UNKNOWN, Blame, Mix, Timeline, shares
+from tfscope.analyzers.timeline import UNKNOWN, Blame, Mix, Timeline, covered, shares, union
 from tfscope.recording import Rank
 from tfscope.recording.notes import Loop, Runtime, SourceLine, Thread
 from tfscope.recording.ownership import FRAMEWORK, PROBE, STDLIB, library_of
@@ -28,6 +28,8 @@ _KERAS_LOOP = re.compile(r"keras/.*train(er|ing)\w*\.py$")
 # A function's time may be a wait for input only where it takes an iterator: Keras 2's loops and any Session.
 _MAY_WAIT = re.compile(r"keras/(src/)?engine/training\.py$|client/session\.py$")
 _WAITS = frozenset({"sleep", "lock", "child process", "socket"})
+# While a producer runs plain Python, this much of the training thread's dispatch is a wait for the GIL.
+GIL_WAIT_SHARE = 0.9
 _EXECUTING = frozenset({"quick_execute", "_call_tf_sessionrun", "_numpy", "async_wait", "sync_executors"})
 
 
@@ -105,6 +107,21 @@ class Stacks:
         for blame, share in self.mix(samples[chosen]).items():
             seconds[Blame("input", blame.where)] += share
         return seconds
+
+    def gil_held_by_producers(self, during: tuple[Column, Column]) -> Mix:
+        """For how much of the training thread's dispatch each producer's line was running plain Python beside it."""
+        samples, own = self.rank.samples, self.training
+        plain = np.array([r.producing and r.blame.where.library == "python" for r in self.readings], bool)
+        if not len(own) or not plain.any():
+            return {}
+        holders = samples[plain[samples.frame] & (samples.pid == own.pid[0]) & (samples.thread != own.thread[0])]
+        fetching = np.array([reading.blame.category == "input" for reading in self.readings], bool)[own.frame]
+        own = own[~fetching & (covered(*during, own.start_ns, own.end_ns) > 0)]
+        if not len(holders) or not len(own):
+            return {}
+        beside = covered(*union(holders.start_ns, holders.end_ns), own.start_ns, own.end_ns).sum()
+        share = GIL_WAIT_SHARE * float(beside / (own.end_ns - own.start_ns).sum())
+        return {Blame("input", blame.where): share * part for blame, part in self.mix(holders).items()}
 
     def _training_samples(self) -> Samples:
         samples, runtime, pid = self.rank.samples, self.rank.latest(Runtime), self.rank.process.pid

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from tfscope.analyzers.diagnoses import compiling, dispatch, evaluation, host, lifecycle, machine, model, pipeline
+from tfscope.analyzers.diagnoses import compiling, dispatch, evaluation, gpu, host, lifecycle, machine, model, pipeline
 from tfscope.analyzers.diagnoses.context import Context
 from tfscope.report.findings import Finding
 
-MODULES = (host, pipeline, compiling, dispatch, evaluation, model, machine, lifecycle)
+MODULES = (host, pipeline, compiling, dispatch, evaluation, model, gpu, machine, lifecycle)
 
 
 def diagnose(context: Context) -> list[Finding]:

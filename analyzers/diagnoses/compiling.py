@@ -5,66 +5,61 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+import numpy as np
+
 from tfscope.analyzers.diagnoses.context import Context, grouped, total
 from tfscope.recording.notes import Retrace
-from tfscope.recording.tables import CallFlag
+from tfscope.recording.tables import CallFlag, Column
 from tfscope.report.findings import Finding, Where
-from tfscope.report.text import counted, duration
+from tfscope.report.text import duration
 
 # A second or third version (a last short batch, evaluation mode) is normal; more means that something keeps changing.
 MIN_REPEATS = 3
 
 
 def recompilation(context: Context) -> Iterator[Finding]:
-    analysis = context.analysis
-    calls, retraces = analysis.rank.calls, analysis.rank.notes(Retrace)
-    for (file, line), seconds in grouped(context.seconds_in("compile"), lambda w: (w.file, w.line)).items():
+    for place, seconds in grouped(context.seconds_in("compile"), lambda where: (where.file, where.line)).items():
         if not context.matters(cost_s := total(seconds)):
             continue
         where, phase = max(seconds, key=seconds.__getitem__).where, context.phase_of(seconds)
-        sites = {site.id for site in analysis.sites.values() if (site.file, site.line) == (file, line)}
-        flags = [
-            flags
-            for site, flags in zip(calls.site[calls.flags != 0], calls.flags[calls.flags != 0], strict=True)
-            if site in sites
-        ]
-        traced = sum(bool(each & CallFlag.TRACED) for each in flags)
-        reasons = Counter(note.reason.partition(", as from")[0] for note in retraces if note.site in sites)
-        reason = next(
-            (
-                n.reason
-                for n in retraces
-                if n.site in sites and n.reason.startswith(max(reasons, key=reasons.__getitem__))
-            ),
-            "",
-        )
-        name = where.function or "A function"
-        if file is not None and len(flags) <= MIN_REPEATS:
-            evidence = f"{name} is traced or compiled for the first time, which takes {duration(cost_s)}."
-            fix = "Nothing to change: it does not recur."
+        name, took = where.function or "A function", duration(cost_s)
+        flags, reason = _repeats(context, place)
+        if where.file is None:
+            slug, evidence = "recompilation", f"Tracing or compilation takes {took} in the middle of training."
+        elif len(flags) <= MIN_REPEATS:
+            evidence, fix = f"Tracing and compiling at {where.place} takes {took}.", "No function is traced repeatedly."
             yield context.finding(
                 "first-compile", "compile", cost_s, where, evidence, fix, phase=phase, severity="info"
             )
             continue
-        if file is None:
-            slug, evidence = (
-                "recompilation",
-                f"Tracing or compilation takes {duration(cost_s)} in the middle of training.",
-            )
-        elif traced * 2 > len(flags):
-            slug, evidence = "retracing", f"{name} was traced {counted(traced, 'time')}"
         else:
-            slug, evidence = "xla-recompilation", f"XLA compiled {name} {counted(len(flags), 'time')}"
-        if file is not None:
-            evidence += f", for {duration(cost_s)}" + (f": {reason}." if reason else ".")
+            traced = int(((flags & CallFlag.TRACED) > 0).sum())
+            if 2 * traced > len(flags):
+                slug, evidence = "retracing", f"{name} was traced {traced:,} times"
+            else:
+                slug, evidence = "xla-recompilation", f"XLA compiled {name} {len(flags):,} times"
+            evidence += f", for {took}" + (f": {reason}." if reason else ".")
         saving = context.removing(cost_s, 1.0, 0.8)
         yield context.finding(slug, "compile", cost_s, where, evidence, _fix(slug, reason, where), saving, phase=phase)
+
+
+def _repeats(context: Context, place: tuple[str | None, int | None]) -> tuple[Column, str]:
+    """The flags of the calls from this line that compiled, and the commonest reason why."""
+    rank = context.analysis.rank
+    here = [site for site in context.analysis.sites.values() if (site.file, site.line) == place]
+    # Keras traces its own dataset functions in every `fit` and `predict`, which is no fault of the user's function.
+    ids = [site.id for site in here if site.kind != "trace" or site.api is None]
+    flags = rank.calls.flags[(rank.calls.flags != 0) & np.isin(rank.calls.site, ids)]
+    reasons = [note.reason for note in rank.notes(Retrace) if note.site in ids]
+    kinds = Counter(reason.partition(", as from")[0] for reason in reasons)
+    anew = "a dataset or function is built anew" if all(site.kind == "trace" for site in here) else ""
+    return flags, max(reasons, key=lambda reason: kinds[reason.partition(", as from")[0]], default=anew)
 
 
 def _fix(slug: str, reason: str, where: Where) -> str:
     argument = f"`{reason.split('`')[1]}`" if "`" in reason else "its inputs"
     if "anew" in reason:
-        return f"Create the tf.function (or the model) once, outside the loop that calls it at {where.place}."
+        return f"Create the tf.function, dataset or model once, outside the loop that calls it at {where.place}."
     if "is a Python" in reason:
         return f"Pass {argument} as a tensor (tf.constant), or keep it in a tf.Variable."
     if slug == "retracing":

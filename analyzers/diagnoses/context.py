@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from tfscope.analyzers import phases as ph
 from tfscope.analyzers.rank import RankAnalysis
 from tfscope.analyzers.timeline import Blame, Seconds
 from tfscope.analyzers.what_if import Workload
 from tfscope.report import PHASES
-from tfscope.report.findings import Category, Finding, Saving, Where
+from tfscope.report.findings import Category, Finding, Saving, Severity, Where
 
 K = TypeVar("K", bound=Hashable)
 # Less of the run than this is not worth a line in the report.
@@ -63,7 +63,7 @@ class Context:
         saving: Saving | None = None,
         *,
         phase: str | None = "train",
-        severity: Literal["problem", "info"] | None = None,
+        severity: Severity | None = None,
     ) -> Finding:
         """Unless `severity` is given, it is a problem when it costs enough and its fix saves enough."""
         share = seconds / self.wall_s if self.wall_s else 0.0

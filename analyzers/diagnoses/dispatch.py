@@ -13,10 +13,10 @@ from tfscope.analyzers.diagnoses.context import Context, total
 from tfscope.analyzers.timeline import covered, ledger_of
 from tfscope.recording.notes import Site
 from tfscope.recording.tables import StepKind
-from tfscope.report.findings import Finding, Saving, Where
+from tfscope.report.findings import Finding, Saving, Severity, Where
 from tfscope.report.text import duration
 
-# Dispatch dominates when it takes this share of training and steps are this short; it is a problem from the second share.
+# Dispatch dominates when it takes this share of steps this short. From the second share on it is a problem.
 DISPATCH_SHARE, DISPATCH_PROBLEM_SHARE, SMALL_STEP_S = 0.3, 0.5, 0.01
 # `predict` builds a dataset on every call. This many calls, of this few batches each, is a loop around it.
 PREDICT_CALLS, PREDICT_BATCHES = 10, 4
@@ -57,15 +57,17 @@ def small_steps(context: Context) -> Iterator[Finding]:
     train_s, cost_s = sum(train.values()) - train["profiler"], train["framework"]
     if (site and site.eager) or not steady.any() or not context.matters(cost_s) or cost_s < DISPATCH_SHARE * train_s:
         return
+    if any(device.kind != "cpu" and device.in_use for device in analysis.totals.devices):
+        return  # the GPU's own diagnosis of launch overhead knows more
     step_s = float(np.median(analysis.times.seconds[steady]))
-    if step_s > SMALL_STEP_S:
+    if step_s > SMALL_STEP_S or np.median(analysis.times.rows.count[steady]) > 1:  # already several at a time
         return
     where = site_where(site, analysis.stacks) if site else Where()
     evidence = f"A step takes {duration(step_s)}, and {cost_s / train_s:.0%} of that is dispatch rather than ops."
     several = (
         "compile with steps_per_execution=32" if site and site.api == "fit" else "run several steps in one tf.function"
     )
-    severity = None if cost_s >= DISPATCH_PROBLEM_SHARE * train_s else "info"
+    severity: Severity | None = None if cost_s >= DISPATCH_PROBLEM_SHARE * train_s else "info"
     saving = context.removing(cost_s, 0.8, 0.4)
     fix = f"Use larger batches, or {several}."
     yield context.finding("small-steps", "framework", cost_s, where, evidence, fix, saving, severity=severity)

@@ -9,7 +9,7 @@ from tfscope.analyzers import phases as ph
 from tfscope.analyzers.diagnoses.context import PROBLEM_SHARE, Context, by_function, grouped, largest, total
 from tfscope.analyzers.timeline import Seconds
 from tfscope.recording.notes import DatasetStage, Pipeline
-from tfscope.report.findings import Finding, Saving, Where
+from tfscope.report.findings import Finding, Saving, Severity, Where
 from tfscope.report.machine import Stage
 from tfscope.report.text import duration, size
 
@@ -21,6 +21,8 @@ WORTHWHILE = 0.15
 PREFETCH_ENOUGH = 0.25
 # Below this much for each element, a map's cost is the call rather than the work.
 CHEAP_ELEMENT_S = 1e-4
+# Every job restarts its pipeline now and then; it is a problem only from this share of the run.
+RESTARTS_SHARE = 0.5
 # A cache may take this share of the memory that is free.
 CACHE_SHARE = 0.5
 # Input that nobody waits for still slows a CPU model if it takes this share of cores that are this full.
@@ -85,26 +87,42 @@ class Wait:
 
 
 def input_waits(context: Context) -> Iterator[Finding]:
-    waits = context.seconds_in("input")
+    restarting = _restarting(context)
+    waits = {blame: seconds for blame, seconds in context.seconds_in("input").items() if blame not in restarting}
     steps = max(int(context.analysis.times.rows.count.sum()), 1)
     if not context.matters(total(waits)) or total(waits) / steps < READY_FETCH_S:
         return
-    staged = {
-        blame: seconds
-        for blame, seconds in waits.items()
-        if blame.where.stage or blame.where.library or not blame.where.file
-    }
     refills = {refill.stage for summary in context.analysis.summaries for refill in summary.refills}
-    groups = grouped(staged, lambda where: where.stage if where.stage in refills else None)
+    groups = grouped(waits, lambda where: where.stage if where.stage in refills else None)
     for refilling, seconds in groups.items():
         if context.matters(total(seconds)):
             wait = _wait(context, seconds)
             yield from [shuffle_refill(wait)] if refilling else _remedies(wait)
 
 
+def _restarting(context: Context) -> Seconds:
+    """Time spent making and dropping iterators, which has a line of the user's but no stage or producer."""
+    waits = context.seconds_in("input")
+    return {b: seconds for b, seconds in waits.items() if b.where.file and not (b.where.stage or b.where.library)}
+
+
+def restarts(context: Context) -> Iterator[Finding]:
+    predicting = {(site.file, site.line) for site in context.analysis.sites.values() if site.api == "predict"}
+    for where, seconds in by_function(context, _restarting(context)):
+        if context.matters(cost_s := total(seconds)) and (where.file, where.line) not in predicting:
+            evidence = f"Starting and stopping the input pipeline at {where.place} takes {duration(cost_s)}."
+            fix = "Keep one iterator alive: .repeat() the dataset and give the steps in an epoch."
+            saving, phase = Saving(0.8 * cost_s, 0.3 * cost_s, cost_s), context.phase_of(seconds)
+            severity: Severity | None = None if cost_s >= RESTARTS_SHARE * context.wall_s else "info"
+            yield context.finding(
+                "input-restarts", "input", cost_s, where, evidence, fix, saving, phase=phase, severity=severity
+            )
+
+
 def _wait(context: Context, seconds: Seconds) -> Wait:
     """The cost is all the waiting: once the bottleneck keeps ahead, the other stages' share of it goes too."""
-    name, own_seconds = largest(seconds, lambda where: where.stage)
+    staged = {blame: value for blame, value in seconds.items() if blame.where.stage}
+    name, own_seconds = largest(staged or seconds, lambda where: where.stage)
     stage = next((each for each in context.analysis.totals.pipeline if each.name == name), None)
     pipelines = context.analysis.rank.notes(Pipeline)
     built = pipelines[stage.built_in].stages if stage and stage.built_in is not None else ()
@@ -275,4 +293,4 @@ def competing_input(context: Context) -> Iterator[Finding]:
         yield replace(found, severity="info", saving_s=Saving(0.7 * cost_s, 0.2 * cost_s, cost_s))
 
 
-DIAGNOSES = (input_waits, competing_input)
+DIAGNOSES = (input_waits, restarts, competing_input)

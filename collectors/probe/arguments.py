@@ -33,6 +33,13 @@ def _collect(value: Any, found: list[Shape], depth: int) -> None:
                 _collect(item, found, depth - 1)
 
 
+def leaves(value: Any) -> list[Any]:
+    """Whatever nested lists, tuples and dicts hold. Unlike `tf.nest`, this does not need keys that can be sorted."""
+    if isinstance(value, (tuple, list, dict)):
+        return [leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in leaves(item)]
+    return [value]
+
+
 def batch_size(found: list[Shape]) -> int:
     """The leading dimension that most inputs share, or 0."""
     sizes = [shape[0] for shape in found if shape]

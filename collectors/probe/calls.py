@@ -79,10 +79,10 @@ class CallLog:
             self.inference.finish(call.place, kind, call.name, end_ns)
         return site
 
-    def wait(self, name: str, start_ns: int, end_ns: int) -> None:
-        """Record a finished wait for the device."""
+    def wait(self, name: str, kind: str, start_ns: int, end_ns: int) -> None:
+        """Record a finished wait."""
         if end_ns - start_ns >= MIN_SYNC_NS:
-            call = Call(name, Traits("sync"), False, None)
+            call = Call(name, Traits(kind), False, None)
             call.place, call.start_ns = self.places.here()[0], start_ns
             self.end(call, end_ns, True)
 

@@ -24,7 +24,7 @@ class LoopInference:
         self._position: tuple[int, ...] = ()
         self._seen_here: set[str] = set()
         self._stepping: Loop | None = None  # the loop whose step is open
-        self._epoch_key: tuple[Loop | None, int] | None = None
+        self._epoch_key: tuple[Loop | None, int, int] | None = None
         self._epoch_loop: Loop | None = None
         self._restarts = 0
         self._reported: set[Loop] = set()
@@ -151,17 +151,19 @@ class LoopInference:
         around = place.loops[: place.loops.index(loop)] if loop in place.loops else ()
         named = [outer for outer in around if any("epoch" in name.lower() for name in outer.counters)]
         epoch_loop = self._epoch_loop = named[-1] if named else loop.parent
-        key = (epoch_loop, epoch_loop.tick) if epoch_loop else (None, self._restarts)
+        key = (epoch_loop, epoch_loop.tick if epoch_loop else 0, 0 if named else self._restarts)
         before, self._epoch_key = self._epoch_key, key
         if key == before:
             return
         log = self._log
         if before is not None and before[0] is epoch_loop:
             log.epoch = max(log.epoch, 1) + 1  # the pass before this one was an epoch too, known or not
-        elif epoch_loop is not None and epoch_loop.counters:
-            counter = epoch_loop.values[0]
-            joined_late = not self._launched and named and type(counter) is int and 0 <= counter < 2**30
+        elif named:  # any other loop shows itself to be over epochs only by coming round again
+            counter = named[-1].values[0]
+            joined_late = not self._launched and type(counter) is int and 0 <= counter < 2**30
             log.epoch = max(log.epoch, counter if joined_late else 0) + 1
+        elif log.epoch:
+            log.epoch += 1
 
 
 def _training_ancestor(loop: Loop) -> Loop | None:

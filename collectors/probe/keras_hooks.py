@@ -17,8 +17,7 @@ from .graphs import Traits
 from .outbox import now_ns
 from .places import is_keras_loop, variables
 from .steps import COUNT, EVAL, TRAIN
-from .tf_hooks import Args, Kwargs
-from .timing import around, is_eager, plain, timed
+from .timing import Args, Kwargs, around, is_eager, plain, timed
 
 if TYPE_CHECKING:
     from .core import Probe

@@ -89,7 +89,8 @@ class Patches:
             class_name, _, name = attribute.rpartition(".")
             owner = vars(module).get(class_name) if class_name else module
             original: Any = getattr(owner, name, None) if owner is not None else None
-            if not callable(original) or any(original is made[3] for made in self._made):
+            optional = owner is not None and name == "__del__"  # every class may have one, though few do
+            if not (callable(original) or optional) or any(original is made[3] for made in self._made):
                 continue
             wrapper = wrap(original)
             if isinstance(original, types.FunctionType):

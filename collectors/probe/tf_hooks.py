@@ -5,19 +5,18 @@ from __future__ import annotations
 import sys
 import weakref
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, Dict, Tuple
+from typing import TYPE_CHECKING, Any
 
 from . import arguments, datasets, graphs, sources
 from .calls import FIRST_RUN, NEW_SHAPE, TRACED, Call
 from .graphs import Traits
 from .outbox import now_ns
 from .patches import Function
-from .timing import around, is_eager, plain, timed, waiting
+from .timing import Args, Kwargs, around, is_eager, plain, timed, waiting
 
 if TYPE_CHECKING:
     from .core import Probe
 
-Args, Kwargs = Tuple[Any, ...], Dict[str, Any]
 # Bounds on what an unusual job can make the probe hold or send.
 MAX_GRAPHS, MAX_GRAPH_NODES, MAX_PIPELINES, MAX_SHAPES, MAX_FETCHES, MAX_RETRACES = 12, 200_000, 16, 4096, 1024, 1000
 
@@ -68,6 +67,7 @@ class TensorFlowHooks:
         want(_tf("distribute.input_lib"), distributed, fetch)
         created = timed(probe, lambda *_: Call("iter", Traits("input"), False, None), self._conclude_iterator)
         want(_tf("data.ops.iterator_ops"), ["OwnedIterator._create_iterator", "IteratorV2._create_iterator"], created)
+        want(_tf("data.ops.iterator_ops"), ["OwnedIterator.__del__"], self._closing_iterator)
         want(_tf("data.ops.dataset_ops"), ["DatasetV2.__init__"], around(probe, after=self._dataset_made))
         graph_iterators = ["DatasetV1._make_one_shot_iterator", "DatasetV1._make_initializable_iterator"]
         want(_tf("data.ops.dataset_ops"), graph_iterators, around(probe, after=self._graph_iterator_made))
@@ -92,6 +92,15 @@ class TensorFlowHooks:
             return original()
 
         return user_session
+
+    def _closing_iterator(self, original: Function | None) -> Function:
+        """Dropping an iterator waits for its threads. That would look like plain Python on the `for` line."""
+
+        def release(iterator: Any) -> None:
+            for name in ("_iterator_resource", "_deleter", "_resource_deleter"):
+                vars(iterator).pop(name, None)
+
+        return waiting(self._probe, "close", "input")(original or release)
 
     def _inside(self) -> Call | None:
         return self._probe.calls.current.get(get_ident())
@@ -185,7 +194,7 @@ class TensorFlowHooks:
         session = args[0]
         fetches = args[1] if len(args) > 1 else kwargs.get("fetches")
         feeds = args[2] if len(args) > 2 else kwargs.get("feed_dict")
-        flat = sys.modules["tensorflow.python.util.nest"].flatten(fetches)
+        flat = arguments.leaves(fetches)
         key = (id(session.graph), *(item if isinstance(item, str) else id(item) for item in flat))
         if key not in self._fetches:
             if len(self._fetches) >= MAX_FETCHES:  # a loop that adds ops to its graph

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any, Callable, Dict, Optional, Tuple
 
 from .calls import Call
 from .graphs import Traits
@@ -18,8 +18,10 @@ from .patches import Function, Wrap
 if TYPE_CHECKING:
     from .core import Probe
 
-Describe = Callable[[tuple, dict], "Call | None"]  # type: ignore[type-arg]
-Conclude = Callable[[Call, tuple, dict, int, bool], None]  # type: ignore[type-arg]
+Args = Tuple[Any, ...]
+Kwargs = Dict[str, Any]
+Describe = Callable[[Args, Kwargs], Optional[Call]]
+Conclude = Callable[[Call, Args, Kwargs, int, bool], None]
 
 
 def is_eager() -> bool:
@@ -29,7 +31,7 @@ def is_eager() -> bool:
 def timed(probe: Probe, describe: Describe, conclude: Conclude | None = None, claims: bool = False) -> Wrap:
     """Record outermost calls. `describe` may decline one; `claims` lets its thread become the training thread."""
 
-    def begin(thread: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
+    def begin(thread: int, args: Args, kwargs: Kwargs) -> Call | None:
         if not probe.calls.is_training_thread(thread, claims):
             return None
         probe.calls.current[thread] = _PROBING  # what the probe itself asks of TensorFlow is not the job's call
@@ -40,7 +42,7 @@ def timed(probe: Probe, describe: Describe, conclude: Conclude | None = None, cl
             probe.calls.begin(call)
         return call
 
-    def end(call: Call, args: tuple[Any, ...], kwargs: dict[str, Any], end_ns: int, succeeded: bool) -> None:
+    def end(call: Call, args: Args, kwargs: Kwargs, end_ns: int, succeeded: bool) -> None:
         if get_ident() != probe.calls.thread:
             return
         if conclude is None:
@@ -80,14 +82,14 @@ def plain(probe: Probe, name: str, kind: str, eager_only: bool = True) -> Wrap:
     traits = Traits(kind)
     computes = kind in ("train", "model")
 
-    def describe(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
+    def describe(args: Args, kwargs: Kwargs) -> Call | None:
         return Call(name, traits, computes, None) if not eager_only or is_eager() else None
 
     return timed(probe, describe, claims=kind == "train")
 
 
-def waiting(probe: Probe, name: str) -> Wrap:
-    """Record a fetch from the device, if it turns out to take time."""
+def waiting(probe: Probe, name: str, kind: str = "sync") -> Wrap:
+    """Record a call only if it turns out to take time."""
 
     def wrap(original: Function) -> Function:
         def timed_wait(*args: Any, **kwargs: Any) -> Any:
@@ -96,7 +98,7 @@ def waiting(probe: Probe, name: str) -> Wrap:
                 return original(*args, **kwargs)
             start_ns = now_ns()
             result = original(*args, **kwargs)
-            probe.guard(calls.wait, name, start_ns, now_ns())
+            probe.guard(calls.wait, name, kind, start_ns, now_ns())
             return result
 
         return timed_wait

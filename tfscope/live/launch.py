@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import select
 import subprocess
 import threading
+import time
 from pathlib import Path
 from typing import IO, Any
 
@@ -58,6 +60,13 @@ class Launch:
         threading.Thread(target=self._reap, daemon=True).start()
 
     def _reap(self) -> None:
+        # Not waitpid until it has ended: that would also take the ptrace stops that an injection waits for.
+        try:
+            with open(os.pidfd_open(self.job.pid), "rb", buffering=0) as ended:
+                select.select([ended], [], [])
+        except (OSError, AttributeError, ValueError):  # before Linux 5.3
+            while system.is_running(self.job.pid):
+                time.sleep(0.1)
         self.job.wait()
         self._exited.set()
 

@@ -52,8 +52,9 @@ def passing_signals_to(job: subprocess.Popen[bytes]) -> Iterator[None]:
     def forward(number: int, _: FrameType | None) -> None:
         if busy.acquire(blocking=False):
             try:
-                if not canary.was_signalled():
-                    job.send_signal(number)
+                if not canary.was_signalled() and job.returncode is None:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(job.pid, number)  # Popen.send_signal would call waitpid
             finally:
                 busy.release()
 

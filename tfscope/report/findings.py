@@ -21,6 +21,7 @@ Category = Literal[
 ]
 CATEGORIES: tuple[Category, ...] = get_args(Category)
 Ledger = dict[Category, float]
+Severity = Literal["problem", "info"]
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Saving:
 @dataclass(frozen=True)
 class Finding:
     id: str
-    severity: Literal["problem", "info"]
+    severity: Severity
     category: Category
     phase: str | None
     seconds: float

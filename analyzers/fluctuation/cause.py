@@ -1,0 +1,64 @@
+"""Why the slow steps are slow: the largest difference between them and the fast ones."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from tfscope.analyzers import phases as ph
+from tfscope.analyzers.diagnoses.context import Context
+from tfscope.analyzers.differences import Side, changes, counter_changes, counter_readings
+from tfscope.analyzers.timeline import Seconds, union
+from tfscope.recording.tables import Column
+from tfscope.report.findings import Finding, Saving, Where
+from tfscope.report.text import duration
+
+Stretch = tuple[Column, Column, int]
+"""Starts, ends, and the steps in them."""
+
+
+def cause_of(context: Context, slow: Stretch, fast: Stretch, findings: list[Finding]) -> Finding | None:
+    before, after = _side(context, fast), _side(context, slow)
+    extra_s = sum(after.seconds.values()) - sum(before.seconds.values()) * after.units / before.units
+    moved = " ".join(f"{change.summary}." for change in counter_changes(before, after)[:3])
+    counters = f" Against the fast steps: {moved}" if moved else ""
+    known = [change for change in changes(before, after) if change.category not in ("unattributed", "profiler")]
+    if not known or known[0].delta_s < 0.1 * extra_s:
+        if not counters:
+            return None
+        evidence = f"The slow steps take {duration(extra_s)} more in all, and nothing shows where.{counters}"
+        fix = "Record the job with `tfscope run` or `tfscope attach` to see the line or op."
+        return context.finding("fluctuation", "unattributed", extra_s, Where(), evidence, fix, severity="info")
+    top = known[0]
+    what = str(top.where) or top.category
+    evidence = (
+        f"The slow steps take {duration(extra_s)} more in all, {duration(top.delta_s)} of it in {what}.{counters}"
+    )
+    saving = Saving(top.delta_s, 0.5 * top.delta_s, max(extra_s, top.delta_s))
+    for finding in findings:  # the catalogue may already know this cause, and its fix
+        if finding.category == top.category and _same_place(finding.where, top.where):
+            where = replace(finding.where, op=top.where.op or finding.where.op)
+            share = top.delta_s / context.wall_s
+            return replace(finding, seconds=top.delta_s, share=share, where=where, evidence=evidence, saving_s=saving)
+    fix = f"Look at what changes for {what} in those steps: `tfscope compare PATH --epochs A B` lists the differences."
+    return context.finding("fluctuation", top.category, top.delta_s, top.where, evidence, fix, saving)
+
+
+def _same_place(one: Where, other: Where) -> bool:
+    if one.stage or other.stage:
+        return one.stage == other.stage
+    return one.file is not None and (one.file, one.function) == (other.file, other.function)
+
+
+def _side(context: Context, stretch: Stretch) -> Side:
+    analysis, (starts, ends) = context.analysis, union(stretch[0], stretch[1])
+    seconds: Seconds = defaultdict(float, analysis.timeline.over(starts, ends))
+    # Validation is not part of a step, though it may lie between two.
+    eval_starts, eval_ends = analysis.phases.of(ph.EVAL)
+    holder = np.maximum(np.searchsorted(starts, eval_starts, "right") - 1, 0)
+    inside = (eval_starts >= starts[holder]) & (eval_ends <= ends[holder])
+    for blame, value in analysis.timeline.over(eval_starts[inside], eval_ends[inside]).items():
+        seconds[blame] -= value
+    return Side(seconds, stretch[2], counter_readings(analysis, (starts, ends)), analysis.stacks.lines)

@@ -1,0 +1,51 @@
+"""Well-fed models of several kinds. None should raise a problem, and `fixed` changes nothing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfscope.samples.jobs.parts import CLASSES, compiled, examples
+
+layers = keras.layers
+
+
+def _fit(model: Any, x: Any, y: Any, batch_size: int, **options: Any) -> None:
+    data = tf.data.Dataset.from_tensor_slices((x, y)).batch(batch_size).cache().prefetch(2)
+    compiled(model, **options).fit(data, epochs=3, shuffle=False, verbose=0)
+
+
+def _convolutional() -> Any:
+    body = [layers.Conv2D(32, 3, activation="relu"), layers.Conv2D(64, 3, activation="relu")]
+    return keras.Sequential([keras.Input((28, 28, 3)), *body, layers.GlobalAveragePooling2D(), layers.Dense(CLASSES)])
+
+
+def conv(fixed: bool) -> None:
+    _fit(_convolutional(), *examples(25 * 64, 28, 28, 3), 64)
+
+
+def xla(fixed: bool) -> None:
+    _fit(_convolutional(), *examples(15 * 64, 28, 28, 3), 64, jit_compile=True)
+
+
+def recurrent(fixed: bool) -> None:
+    model = keras.Sequential([keras.Input((24, 64)), layers.GRU(192), layers.Dense(CLASSES)])
+    _fit(model, *examples(20 * 64, 24, 64), 64)
+
+
+def transformer(fixed: bool) -> None:
+    tokens = keras.Input((32, 96))
+    hidden = layers.LayerNormalization()(tokens + layers.MultiHeadAttention(4, 24)(tokens, tokens))
+    hidden = layers.LayerNormalization()(hidden + layers.Dense(96)(layers.Dense(384, "gelu")(hidden)))
+    model = keras.Model(tokens, layers.Dense(CLASSES)(layers.GlobalAveragePooling1D()(hidden)))
+    _fit(model, *examples(20 * 48, 32, 96), 48)
+
+
+def embedding(fixed: bool) -> None:
+    words = np.random.default_rng(5).integers(20_000, size=(30 * 512, 48))
+    body = [layers.Embedding(20_000, 96), layers.GlobalAveragePooling1D(), layers.Dense(256, "relu")]
+    model = keras.Sequential([keras.Input((48,), dtype="int64"), *body, layers.Dense(CLASSES)])
+    _fit(model, words, words[:, 0] % CLASSES, 512)
