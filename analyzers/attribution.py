@@ -205,6 +205,8 @@ def _classify_gaps(pieces: Pieces, phases: Phases, stacks: Stacks) -> tuple[Colu
     """For each piece, which of the returned mixes the stacks give it, were it a gap."""
     rows = np.flatnonzero(pieces.site == GAP)
     gaps = pieces[rows]
+    if not len(gaps):
+        return np.zeros(len(pieces), np.int64), []
     length_ns, phase = gaps.end_ns - gaps.start_ns, phases.at((gaps.start_ns + gaps.end_ns) // 2)
     alike = _group(phase, np.log2(np.maximum(length_ns, TINY_GAP_NS // 2) / TINY_GAP_NS * 4).astype(np.int64) // 2)
     own = np.zeros(len(gaps), np.int64)

@@ -14,7 +14,7 @@ from tfscope.analyzers import phases as ph
 from tfscope.analyzers.differences import Side, changes, counter_changes, counter_readings
 from tfscope.analyzers.rank import RankAnalysis
 from tfscope.analyzers.rank_report import environment_of
-from tfscope.analyzers.timeline import Seconds, covered, ledger_of
+from tfscope.analyzers.timeline import Seconds, covered, ledger_of, shares
 from tfscope.recording import InputError
 from tfscope.recording.tables import Column, StepKind
 from tfscope.report import SCHEMA
@@ -43,6 +43,15 @@ class Run:
     environment: dict[str, str]
     metrics: dict[str, float] = field(default_factory=dict)
 
+    @classmethod
+    def of_whole(cls, seconds: float, recorded: Run | None) -> Run:
+        """A run with no steps, timed from outside. What was recorded of it still says where the time went."""
+        known = shares(recorded.side.seconds if recorded else {})
+        side = Side(
+            {blame: share * seconds for blame, share in known.items()}, 0, lines=recorded.side.lines if recorded else {}
+        )
+        return cls(side, 0, np.empty(0), 0.0, recorded.environment if recorded else {})
+
     def units(self, basis: Basis) -> float:
         return self.side.units if basis == "step" else self.examples if basis == "example" else 1
 
@@ -69,12 +78,19 @@ def run_of(analysis: RankAnalysis, name: str, start_ns: int = 0, end_ns: int = 2
     }
     return Run(
         Side(seconds, int(steps.count[rows].sum()), counters, analysis.stacks.lines),
-        int((steps.count[rows].astype(np.int64) * steps.batch_size[rows]).sum()),
+        int((steps.count[rows].astype(np.int64) * (analysis.options.batch_size or steps.batch_size[rows])).sum()),
         np.log([max(part.mean(), 1e-12) for part in parts]),
         min(counters.get("cpu.others_s", 0.0) / (analysis.process.cores or 1), 0.9),
         environment_of(analysis),
         metrics,
     )
+
+
+def run_of_ranks(analyses: Sequence[RankAnalysis], name: str) -> Run:
+    """The mean rank. Ranks move in step, so they are one trial, not several."""
+    runs = [run_of(analysis, name) for analysis in analyses if analysis.wall_s > 0] or [run_of(analyses[0], name)]
+    examples = sum(run.examples for run in runs)
+    return replace(runs[0], side=_mean_side(runs, "step"), examples=examples)
 
 
 def compare_epochs(analysis: RankAnalysis, first: int, second: int, name: str) -> Comparison:
@@ -103,9 +119,7 @@ def compare(a: Sequence[Run], b: Sequence[Run], a_name: str, b_name: str, same_p
     centre = float(logs_b.mean() - logs_a.mean())
     ratio = Ratio(*(math.exp(min(centre + offset, 700)) for offset in (0, -half, half)))
     before, after = _mean_side(a, basis), _mean_side(b, basis)
-    if {sum(ledger_of(s.seconds).values()) < 2 * ledger_of(s.seconds)["unattributed"] for s in (before, after)} != {
-        False
-    }:
+    if any(2 * ledger_of(side.seconds)["unattributed"] > sum(side.seconds.values()) for side in (before, after)):
         warnings.append("Most of a side's time is unattributed, so the causes say little. `tfscope run` records them.")
     scaled = {blame: seconds * after.units / before.units for blame, seconds in before.seconds.items()}
     return Comparison(
@@ -159,7 +173,6 @@ def _single_half_width(a: Sequence[Run], b: Sequence[Run], logs_a: Column, logs_
 
 
 def _verdict(ratio: Ratio) -> Literal["slower", "faster", "same", "inconclusive"]:
-    assert ratio.low is not None and ratio.high is not None
     if ratio.low >= 1 - SAME and ratio.high <= 1 + SAME:
         return "same"
     return "slower" if ratio.low > 1 else "faster" if ratio.high < 1 else "inconclusive"

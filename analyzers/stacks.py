@@ -167,7 +167,7 @@ class Stacks:
             above,
             called=called,
             in_loop=above.in_loop or keras_loop,
-            producing=above.producing or bool(_PRODUCING.search(path)),
+            producing=above.producing or bool(_PRODUCING.search(path) and function != "<module>"),
             in_batch_callback=above.in_batch_callback or ("callback" in path and "_batch_" in function),
             may_wait=may_wait and not function.endswith("_on_batch"),
         )
@@ -235,7 +235,7 @@ def refine_input(mix: Mix, producers: Mix) -> Mix:
     refined: dict[Blame, float] = defaultdict(float)
     for blame, share in mix.items():
         where = blame.where
-        python = "PyFunc" in (where.op or "") or "Generator" in (where.stage or "") or not (where.stage or where.op)
+        python = "PyFunc" in (where.op or "") or "Generator" in (where.stage or "") or where == Where()
         if blame.category != "input" or not python:
             refined[blame] += share
             continue

@@ -66,7 +66,7 @@ class Timeline:
         inside = covered(starts, ends, self.start_ns[near], self.end_ns[near])
         by_mix = np.bincount(self.mix[near], inside)
         seconds: Seconds = defaultdict(float)
-        for mix in np.flatnonzero(by_mix):
+        for mix in np.flatnonzero(by_mix).tolist():
             mix_s = float(by_mix[mix]) / 1e9
             for blame, share in self.mixes[mix].items():
                 seconds[blame] += mix_s * share

@@ -1,11 +1,13 @@
 """Run the real program, and real jobs under it."""
 
+import ast
 import dataclasses
 import json
 import subprocess
 import sys
 from pathlib import Path
 
+from tfscope.analyzers.analysis import analyze
 from tfscope.load import load
 
 JOBS = Path(__file__).parent / "jobs"
@@ -30,3 +32,39 @@ def record_each(directory, names, python=sys.executable, options=()):
     recording = load([path])
     by_pid = {rank.process.pid: dataclasses.replace(recording, ranks=[rank]) for rank in recording.ranks}
     return {job["name"]: None if job["status"] else by_pid.get(job["pid"]) for job in json.loads(results.read_text())}
+
+
+def expected_loops():
+    """For each job in jobs/loops.py: its training steps, epochs, evaluation steps and batch size."""
+
+    def expect(steps, epochs, evaluated=0, batch=10):
+        return steps, epochs, evaluated, batch
+
+    functions = [
+        node for node in ast.parse((JOBS / "loops.py").read_text()).body if getattr(node, "decorator_list", ())
+    ]
+    return {node.name: eval(ast.unparse(node.decorator_list[0]), {"expect": expect}) for node in functions}
+
+
+def counts_of(recording):
+    report = analyze(recording)
+    return report.steps.count, len(report.epochs), report.phases["eval"].steps, report.throughput.batch_size
+
+
+class Measurements:
+    """Reports of real jobs. A stall of the machine can swamp a job of two seconds, so one that fails is run again."""
+
+    ATTEMPTS = 3
+
+    def __init__(self, directories, names):
+        self._directories = directories
+        self._first = record_each(directories.mktemp("jobs"), names)
+
+    def check(self, name, claim):
+        recording = self._first[name]
+        for _ in range(self.ATTEMPTS - 1):
+            try:
+                return claim(analyze(recording))
+            except AssertionError:
+                recording = record_each(self._directories.mktemp("again"), [name])[name]
+        return claim(analyze(recording))

@@ -57,7 +57,7 @@ def memory_growth(context: Context) -> Iterator[Finding]:
     time_ns, resident = counters.series("memory.rss_bytes")
     inside = (time_ns >= starts[0]) & (time_ns <= ends[-1]) if len(starts) else np.zeros(len(time_ns), bool)
     time_ns, resident = time_ns[inside], resident[inside]
-    if len(resident) < 4:
+    if len(resident) < 4 or not len(context.analysis.times.rows):
         return
     # Buffers and caches fill early and then level off; a leak does not.
     levels = np.array([np.median(part) for part in np.array_split(resident, 4)])

@@ -67,6 +67,8 @@ class CallLog:
         if not call.flags:
             self._windows.in_calls_ns += end_ns - call.start_ns
         if not succeeded:
+            if call.traits.kind == "input":
+                self.inference.exhausted(call.place)
             return site
         kind, steps = call.traits.kind, self._steps
         if kind in ("train", "model") and not steps.batch_size:

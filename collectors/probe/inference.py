@@ -92,11 +92,10 @@ class LoopInference:
             loop.routine = trainer.tick - loop.entered_at <= 1
             loop.entered_at = trainer.tick
 
-    def restart(self, place: Place) -> None:
-        """The user made an iterator. Inside the training loop itself, that begins an epoch."""
+    def exhausted(self, place: Place) -> None:
+        """An iterator ran out. If the training loop goes on all the same, that was the end of an epoch."""
         if place.loops and place.loops[-1] is self._stepping and self._stepping.kind == TRAIN:
             self._restarts += 1
-            self._stepping.index = 0
 
     def in_training_loop(self, place: Place) -> bool:
         return any(loop.kind == TRAIN for loop in place.loops)
@@ -157,6 +156,7 @@ class LoopInference:
             return
         log = self._log
         if before is not None and before[0] is epoch_loop:
+            loop.index = 0
             log.epoch = max(log.epoch, 1) + 1  # the pass before this one was an epoch too, known or not
         elif named:  # any other loop shows itself to be over epochs only by coming round again
             counter = named[-1].values[0]

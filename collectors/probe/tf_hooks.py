@@ -236,8 +236,6 @@ class TensorFlowHooks:
         calls = self._probe.calls
         calls.end(call, end_ns, succeeded)
         if succeeded and not (call.place.api or "").endswith("_on_batch"):
-            if call.place.api is None:
-                calls.inference.restart(call.place)
             self._describe_pipeline(args[1], call.place, is_eager())
 
     def _describe_pipeline(self, dataset: Any, place: Any, eager: bool) -> None:

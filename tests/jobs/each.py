@@ -1,15 +1,25 @@
 """Import TensorFlow once, then run each named job in a fork of its own, which is recorded as a process of its own.
 
-python each.py RESULTS.json loops:gan samples:retracing samples:retracing:fixed
+python each.py RESULTS.json loops:gan samples:retracing samples:retracing:fixed job.py:truth.json:--fixed
 """
 
 import importlib
 import json
 import multiprocessing
+import os
+import runpy
 import sys
 import time
 
 import tensorflow  # noqa: F401 - imported before the forks, but not started
+
+
+def script(path, truth, arguments):
+    """A job that writes its own stopwatch's readings at exit, which a fork never reaches."""
+    sys.argv, os.environ["TRUTH_JSON"] = [path, *arguments], truth
+    sys.path.insert(0, os.path.dirname(path))
+    runpy.run_path(path, run_name="__main__")
+    sys.modules["_truth"]._write()
 
 
 def run(name, seconds):
@@ -18,6 +28,8 @@ def run(name, seconds):
         from tfscope.samples.jobs import job
 
         action, arguments = job(function), (bool(flags),)
+    elif module.endswith(".py"):
+        action, arguments = script, (module, function, flags)
     else:
         action, arguments = getattr(importlib.import_module(module), function), ()
     began = time.perf_counter()

@@ -1,4 +1,4 @@
-"""Training loops in the shapes that people write. EXPECTED has each one's steps, epochs, evaluation steps and batch."""
+"""Training loops in the shapes that people write. `expect` gives each one's steps, epochs, evaluation and batch."""
 
 import contextlib
 import os
@@ -9,15 +9,11 @@ import numpy as np
 import tensorflow as tf
 
 X, Y = np.ones((100, 4), "float32"), np.ones((100, 1), "float32")
-EXPECTED = {}
 
 
 def expect(steps, epochs, evaluated=0, batch=10):
-    def register(job):
-        EXPECTED[job.__name__] = (steps, epochs, evaluated, batch)
-        return job
-
-    return register
+    """Read from this file's syntax by `tests.recorded.expected_loops`, since the tests import no TensorFlow."""
+    return lambda job: job
 
 
 def model(keras=None, **options):

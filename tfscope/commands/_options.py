@@ -22,3 +22,8 @@ Ranks = Annotated[int | None, typer.Option(min=1, metavar="N", help="How many ra
 BatchSize = Annotated[int | None, typer.Option(min=1, metavar="N", help="Examples in one step of one rank.")]
 StepsPerEpoch = Annotated[int | None, typer.Option(min=1, metavar="N", help="For data with no epoch marks.")]
 TotalSteps = Annotated[int | None, typer.Option(min=1, metavar="N", help="The pass's length, for an ETA.")]
+Markdown = Annotated[bool, typer.Option("--markdown", help="Write Markdown, to paste into an issue.")]
+FailSlower = Annotated[
+    float | None,
+    typer.Option(min=0, metavar="PERCENT", help="Exit with 1 if the verdict is `slower`, by more than this."),
+]

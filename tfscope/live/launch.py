@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import select
+import shutil
 import subprocess
 import threading
 import time
@@ -39,10 +40,16 @@ class Launch:
         self.watches: dict[int, Watch] = {}
         self.fault: str | None = None
         """Why recording stopped early. The job runs on regardless."""
+        self.signals: set[int] = set()
+        """Those that arrived during `wait`."""
+        self.seconds = 0.0
+        """From the job's start to its end."""
         self._closed: set[int] = set()
+        fresh = not store.is_recording(recording)
         store.create(recording, command)
         self.mailbox = Mailbox(trace=trace, device_trace=device_trace)
         self._strays = Strays(self.mailbox)
+        self._began = time.monotonic()
         try:
             self.job = subprocess.Popen(
                 command,
@@ -55,6 +62,8 @@ class Launch:
             )
         except OSError as error:
             self.mailbox.close()
+            if fresh:
+                shutil.rmtree(recording, ignore_errors=True)
             raise InputError(f"{command[0]}: cannot run it: {error.strerror}") from error
         self._exited = threading.Event()
         threading.Thread(target=self._reap, daemon=True).start()
@@ -67,12 +76,13 @@ class Launch:
         except (OSError, AttributeError, ValueError):  # before Linux 5.3
             while system.is_running(self.job.pid):
                 time.sleep(0.1)
+        self.seconds = time.monotonic() - self._began
         self.job.wait()
         self._exited.set()
 
     def wait(self) -> int:
         """Record until the job ends. Its status is negative if a signal ended it."""
-        with passing_signals_to(self.job):
+        with passing_signals_to(self.job) as self.signals:
             while (status := self.poll()) is None:
                 # Until the first step, look often, so that stacks cover the start of training.
                 self._exited.wait(POLL_S if any(w.has_steps for w in self.watches.values()) else POLL_S / 3)

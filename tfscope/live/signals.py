@@ -42,14 +42,19 @@ class _Canary:
 
 
 @contextlib.contextmanager
-def passing_signals_to(job: subprocess.Popen[bytes]) -> Iterator[None]:
-    """Outlive the job, which gets each signal exactly once: a second Ctrl-C could interrupt its last checkpoint."""
+def passing_signals_to(job: subprocess.Popen[bytes]) -> Iterator[set[int]]:
+    """Outlive the job, which gets each signal exactly once: a second Ctrl-C could interrupt its last checkpoint.
+
+    Yields the signals that have arrived so far.
+    """
+    arrived: set[int] = set()
     if threading.current_thread() is not threading.main_thread():
-        yield
+        yield arrived
         return
     canary, busy = _Canary(), threading.Lock()
 
     def forward(number: int, _: FrameType | None) -> None:
+        arrived.add(number)
         if busy.acquire(blocking=False):
             try:
                 if not canary.was_signalled() and job.returncode is None:
@@ -61,7 +66,7 @@ def passing_signals_to(job: subprocess.Popen[bytes]) -> Iterator[None]:
     wanted = [number for number in _SIGNALS if signal.getsignal(number) is not signal.SIG_IGN]
     before = {number: signal.signal(number, forward) for number in wanted}
     try:
-        yield
+        yield arrived
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

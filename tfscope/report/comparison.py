@@ -15,8 +15,8 @@ class Ratio:
     """B over A, with a 95% interval."""
 
     estimate: float
-    low: float | None
-    high: float | None
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,9 @@ class Comparison:
     """Each side's, for as much work as B did."""
     counters: list[CounterChange] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    def is_slower_by(self, percent: float) -> bool:
+        return self.verdict == "slower" and self.ratio.estimate > 1 + percent / 100
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Import the probe by path and start it. Executed with `__file__` and `launched` set, never imported."""
 
-import importlib.util
 import os
 import sys
+import time
 
 
 def load(launched: bool) -> None:
+    import importlib.util  # which may import `threading`
+
     name = "_tfscope_probe"
     package = os.path.dirname(os.path.dirname(__file__))
     loaded = sys.modules.get(name)
@@ -20,5 +22,14 @@ def load(launched: bool) -> None:
     loaded.start(os.path.dirname(package), launched)
 
 
-if "launched" in globals():
+def threading_is_imported() -> bool:
+    """`threading` takes whichever thread imports it first for the main one, so an injected thread must wait."""
+    for _ in range(600):
+        if hasattr(sys.modules.get("threading"), "main_thread"):
+            return True
+        time.sleep(0.05)
+    return False
+
+
+if "launched" in globals() and ("on_main_thread" in globals() or threading_is_imported()):
     load(globals()["launched"])

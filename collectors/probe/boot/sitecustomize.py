@@ -13,7 +13,8 @@ if __name__ == "sitecustomize":
         try:
             _loader = os.path.join(_here, "load.py")
             with open(_loader) as _source:
-                exec(compile(_source.read(), _loader, "exec"), {"__file__": _loader, "launched": True})
+                _code = compile(_source.read(), _loader, "exec")
+            exec(_code, {"__file__": _loader, "launched": True, "on_main_thread": True})
         except Exception as _error:
             sys.stderr.write("tfscope: the probe did not load: " + repr(_error) + "\n")
     _this = sys.modules.pop("sitecustomize")

@@ -1,0 +1,74 @@
+"""Patterns planted in seeded series are told apart, and noise is left alone."""
+
+import numpy as np
+import pytest
+
+from tests.series import EPOCHS, KINDS, fluctuation_of, noise, planted, recording_of
+from tfscope.analyzers.analysis import analyze
+from tfscope.recording.notes import Window
+from tfscope.recording.tables import Counters
+
+TEN_PERCENT = np.log(1.1)
+
+
+def test_noise_alone_raises_at_most_two_alarms_in_a_hundred():
+    rng = np.random.default_rng(1)
+    kinds = [fluctuation_of(noise(rng, EPOCHS * size), size).kind for size in rng.integers(40, 200, 150).tolist()]
+    assert kinds.count("none") >= 147
+
+
+@pytest.mark.parametrize("shape", KINDS)
+def test_a_ten_percent_effect_is_found_and_named(shape):
+    rng = np.random.default_rng(2)
+    found = [fluctuation_of(noise(rng, 2000) + TEN_PERCENT * planted(rng, shape, 200), 200) for _ in range(20)]
+    assert sum(each.kind == KINDS[shape] and each.pattern in (None, shape) for each in found) >= 17
+
+
+def test_a_two_percent_effect_is_not_reported_however_certain():
+    step = np.arange(20_000)
+    assert (
+        fluctuation_of(0.02 * (step // 1000 % 2) + 0.1 * noise(np.random.default_rng(3), len(step)), 1000).kind
+        == "none"
+    )
+
+
+def test_alternating_passes_are_periodic_until_the_epochs_length_is_known():
+    levels = 0.3 * (np.arange(500) // 50 % 2) + noise(np.random.default_rng(4), 500)
+    unmarked, marked = fluctuation_of(levels), fluctuation_of(levels, steps_per_epoch=50)
+    assert (unmarked.kind, unmarked.period_steps, unmarked.period_epochs) == ("periodic", 100, None)
+    assert (marked.kind, marked.period_steps, marked.period_epochs) == ("epoch_synchronised", 100, 2)
+    assert marked.slow_epochs == [2, 4, 6, 8, 10]
+    assert marked.effect == pytest.approx(np.expm1(0.3), abs=0.05)
+
+
+def test_a_checkpoint_every_70_steps_is_not_the_epochs_doing():
+    found = fluctuation_of(np.log(10) * (np.arange(1000) % 70 == 69) + noise(np.random.default_rng(5), 1000), 100)
+    assert (found.kind, found.period_steps) == ("periodic", 70)
+
+
+def test_levels_that_change_at_some_boundaries_are_found_from_a_rate_every_100_steps():
+    slow = np.isin(np.arange(400) // 40 + 1, [3, 4, 7, 9, 10])
+    found = fluctuation_of(np.log(1.15) * slow + noise(np.random.default_rng(6), 400), count=100, steps_per_epoch=4000)
+    assert (found.kind, found.slow_epochs, found.cause) == ("epoch_synchronised", [3, 4, 7, 9, 10], None)
+
+
+def test_trace_windows_never_count():
+    slow = np.arange(1000) % 100 < 20
+    recording = recording_of(0.05 * np.exp(0.5 * slow + noise(np.random.default_rng(7), 1000)), 100)
+    assert analyze(recording).fluctuation.kind == "epoch_synchronised"
+    starts = recording.ranks[0].steps.start_ns.tolist()
+    recording.ranks[0].add(*(Window(starts[i], starts[i], starts[i + 20], starts[i + 20]) for i in range(0, 1000, 100)))
+    assert analyze(recording).fluctuation.kind == "none"
+
+
+def test_a_counter_that_follows_the_slow_epochs_is_named():
+    slow = np.arange(1000) // 100 % 2
+    recording = recording_of(0.05 * np.exp(0.3 * slow + noise(np.random.default_rng(8), 1000)), 100)
+    times = recording.ranks[0].steps.end_ns
+    recording.ranks[0].counters = Counters.of(time_ns=times, name="io.read_bytes", value=np.cumsum(slow * 5e6))
+    assert "disk reads" in analyze(recording).fluctuation.cause.evidence
+
+
+@pytest.mark.parametrize(("levels", "kind"), [(np.zeros(5), "insufficient_data"), (np.zeros(500), "none")])
+def test_short_and_constant_series(levels, kind):
+    assert fluctuation_of(levels, 50).kind == kind

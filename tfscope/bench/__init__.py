@@ -1,0 +1,1 @@
+"""Repeated, interleaved, recorded runs of several commands."""

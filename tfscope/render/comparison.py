@@ -1,0 +1,164 @@
+"""Comparisons and benchmarks, as the same headings, sentences and tables in a terminal or in Markdown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TextIO
+
+from rich.table import Table
+from rich.text import Text
+
+from tfscope import __version__
+from tfscope.render.summary import console_for
+from tfscope.report.comparison import Benchmark, Change, Comparison, Metric
+from tfscope.report.text import counted, duration, printable
+
+MAX_CAUSES = 6
+# A cause smaller than this share of the largest is noise beside it.
+LEAST_CAUSE = 0.05
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+Rows = list[list[str]]
+"""A table; its first row is the header."""
+Block = Heading | str | Rows
+
+
+def headline(comparison: Comparison) -> str:
+    ratio, a, b = comparison.ratio, comparison.a, comparison.b
+    if comparison.verdict == "faster":
+        return f"{b} is {1 / ratio.estimate:.2f}× faster than {a} (95%: {1 / ratio.high:.2f} to {1 / ratio.low:.2f})"
+    interval = f"(95%: {ratio.low:.2f} to {ratio.high:.2f})"
+    if comparison.verdict == "slower":
+        return f"{b} is {ratio.estimate:.2f}× slower than {a} {interval}"
+    opening = "The same" if comparison.verdict == "same" else "Inconclusive"
+    return f"{opening}: {b} takes {ratio.estimate:.2f}× the time of {a} {interval}"
+
+
+def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
+    yield Heading(headline(comparison))
+    yield f"Time for each {comparison.basis}, from {counted(comparison.runs[0], 'run')} against {comparison.runs[1]}."
+    largest_s = max((abs(cause.delta_s) for cause in comparison.causes), default=0.0)
+    causes = [cause for cause in comparison.causes if abs(cause.delta_s) > LEAST_CAUSE * largest_s][:MAX_CAUSES]
+    if causes:
+        rows = [[_signed(c.delta_s), c.category, _what(c), duration(c.a_s), duration(c.b_s)] for c in causes]
+        yield [["change", "category", "where", "before", "after"], *rows]
+    if metrics := {name: metric for name, metric in comparison.metrics.items() if metric.a or metric.b}:
+        rows = [[name, _value(name, m.a), _value(name, m.b), _moved(name, m)] for name, m in metrics.items()]
+        yield [["metric", "before", "after", "difference"], *rows]
+    if comparison.environment:
+        rows = [[name, each.a or "unset", each.b or "unset"] for name, each in comparison.environment.items()]
+        yield [["environment", "before", "after"], *rows]
+    yield from (f"{comparison.b} had {counter.summary}." for counter in comparison.counters)
+    yield from (f"Note: {warning}" for warning in comparison.warnings)
+
+
+def bench_blocks(bench: Benchmark) -> Iterator[Block]:
+    names = list(dict.fromkeys(name for case in bench.cases for name in case.metrics))
+    rows = []
+    for case in bench.cases:
+        spreads = {name: f" ± {_value(name, value)}" for name, value in case.stdev.items() if value}
+        rows.append([case.name, str(case.runs), *(_value(n, case.metrics.get(n)) + spreads.get(n, "") for n in names)])
+    yield [["case", "runs", *names], *rows]
+    for comparison in bench.comparisons:
+        yield from comparison_blocks(comparison)
+    for case in bench.cases:
+        for failure in case.failures:
+            which = f"Run {failure.round}" if failure.round > 0 else "A warm-up run"
+            said = f": {failure.last_line}" if failure.last_line else ""
+            yield f"{which} of {case.name} failed with status {failure.status}{said} (see {failure.log})"
+    yield from (f"Note: {warning}" for warning in bench.warnings)
+
+
+def method_blocks(bench: Benchmark) -> Iterator[Block]:
+    """What someone else needs in order to repeat it."""
+    yield Heading("How this was measured")
+    yield (
+        f"With tfscope {__version__}: the cases ran in rounds, in a new random order each time, and every run was "
+        "recorded in the same way. Figures are means ± standard deviations, and intervals are Welch's, over runs. "
+        "train_s and eval_s leave out start-up and the first step; total_s is the whole process."
+    )
+    yield [["case", "command"], *([case.name, case.command] for case in bench.cases)]
+    facts = [case.environment for case in bench.cases if case.runs]
+    shared = [[k, v] for k, v in (facts[0] if facts else {}).items() if all(each.get(k) == v for each in facts)]
+    if shared := [row for row in shared if row[0] not in ("host", "command")]:
+        yield [["environment", "in every case"], *shared]
+
+
+def print_blocks(blocks: Iterable[Block], stream: TextIO) -> None:
+    console = console_for(stream)
+    for number, block in enumerate(blocks):
+        if number and not isinstance(block, str):
+            console.print()
+        if isinstance(block, Heading):
+            console.print(Text(printable(block.text), "bold"))
+        elif isinstance(block, str):
+            console.print(Text(printable(block)))
+        else:
+            table = Table(box=None, header_style="dim")
+            for title in block[0]:
+                table.add_column(Text(printable(title)), overflow="fold")
+            for row in block[1:]:
+                table.add_row(*(Text(printable(cell)) for cell in row))
+            console.print(table)
+
+
+def as_markdown(blocks: Iterable[Block]) -> str:
+    parts = []
+    for block in blocks:
+        if isinstance(block, Heading | str):
+            parts.append(_escaped(block) if isinstance(block, str) else f"### {_escaped(block.text)}")
+        else:
+            lines = [f"| {' | '.join(map(_escaped, row))} |" for row in block]
+            parts.append("\n".join([lines[0], "|" + " --- |" * len(block[0]), *lines[1:]]))
+    return "\n\n".join(parts) + "\n"
+
+
+def _escaped(text: str) -> str:
+    """An underscore inside a word is not emphasis, so names such as train_s stay readable."""
+    return re.sub(r"[\\`*\[\]<>|&#~$@!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+
+
+def _what(change: Change) -> str:
+    counts = {status: sum(part.status == status for part in change.parts) for status in ("added", "removed")}
+    others = [f"{count} {status}" for status, count in counts.items() if count]
+    if len(change.parts) > 1 and change.where.op:
+        return f"{change.where} and others of its type" + (f" ({', '.join(others)})" if others else "")
+    return f"{change.where} ({change.status})".strip() if change.status in counts else str(change.where)
+
+
+def _signed(seconds: float) -> str:
+    return ("+" if seconds > 0 else "") + duration(seconds)
+
+
+def _value(name: str, value: float | None) -> str:
+    if value is None:
+        return "unknown"
+    return (
+        f"{value:.3g} s"
+        if name.endswith("_s") and abs(value) < 100
+        else f"{value:.0f} s"
+        if name.endswith("_s")
+        else f"{value:.4g}"
+    )
+
+
+def _moved(name: str, metric: Metric) -> str:
+    if metric.a is None or metric.b is None:
+        return ""
+    if metric.a == metric.b:
+        return "none"
+    text = ("+" if metric.b > metric.a else "") + _value(name, metric.b - metric.a)
+    if metric.low is None or metric.high is None:
+        return text
+    return (
+        f"{text} (within noise)"
+        if metric.low <= 0 <= metric.high
+        else f"{text} (95%: {metric.low:.3g} to {metric.high:.3g})"
+    )
