@@ -24,7 +24,7 @@ IDLE_GPU = 0.05
 NEWEST_SAMPLES = 200_000
 
 _RUNS_MODEL = frozenset({"_call_flat", "call_flat", "_call_tf_sessionrun", "imperative_grad"})
-_COMPILES = frozenset({"func_graph_from_py_func"})
+_PREPARES = frozenset({"func_graph_from_py_func", "_find_and_load"})  # tracing and importing
 # (file, function) of a library frame, and what a thread inside it waits for. The outermost match counts.
 _WAITS_IN = [
     (r"iterator_ops\.py", "_next_internal|get_next_as_optional|get_next", "the next batch from tf.data"),
@@ -127,8 +127,15 @@ class Activity:
         if rows is None:
             return np.empty(0, np.int64)
         functions = {frame: set(self._frames.function[stack]) for frame, stack in self._stacks.items()}
-        runs = {frame: int(bool(names & _RUNS_MODEL and not names & _COMPILES)) for frame, names in functions.items()}
+        runs = {frame: int(bool(names & _RUNS_MODEL and not names & _PREPARES)) for frame, names in functions.items()}
         return rows.start_ns[1:][np.diff(self._by_frame(rows, runs)) > 0]
+
+    def moves_in_framework(self) -> bool:
+        """Whether the training thread was seen in several places in TensorFlow, as any loop of steps would be."""
+        rows = next(iter(self._threads.values()), Samples.empty())
+        stacks = [self._stacks[frame] for frame in set(rows.frame.tolist())]
+        running = [stack for stack in stacks if not _PREPARES.intersection(self._frames.function[stack])]
+        return sum(FRAMEWORK in map(self._library, stack) for stack in running) > 2
 
     def threads(self) -> tuple[ThreadState, ...]:
         """Those that still existed at the end."""

@@ -112,7 +112,7 @@ def eta_s(rank: Rank, place: Place, step_s: float | None, total_steps: int | Non
     """`total_steps` is the length of this pass or, if that is known to be shorter, of all epochs together."""
     training = place.kind == StepKind.TRAIN
     length = place.steps or (_last_epochs_length(rank.steps, place) if training else None)
-    period_s = _epoch_period_s(rank) if training else None
+    period_s = epoch_period_s(rank) if training else None
     if place.step is None or (step_s is None and not (period_s and length)):
         return (
             period_s * max(place.epochs - place.epoch + 0.5, 0) if period_s and place.epochs and place.epoch else None
@@ -139,7 +139,7 @@ def _last_epochs_length(steps: Steps, place: Place) -> int | None:
     return int(rows.index[-1]) + 1 if len(rows) and (rows.count == 1).all() else None
 
 
-def _epoch_period_s(rank: Rank) -> float | None:
+def epoch_period_s(rank: Rank) -> float | None:
     """The mean of the last few, from when each was first seen. The first of all may have been joined late."""
     training = rank.steps[(rank.steps.kind == StepKind.TRAIN) & (rank.steps.epoch > 0)]
     changes = np.flatnonzero(np.diff(training.epoch, prepend=0))

@@ -8,7 +8,7 @@ from pathlib import PurePath
 import numpy as np
 
 from tfscope.analyzers.activity import Activity
-from tfscope.analyzers.pace import eta_s, pace_of, place_of
+from tfscope.analyzers.pace import epoch_period_s, eta_s, pace_of, place_of
 from tfscope.recording import Rank
 from tfscope.recording.live_notes import Position
 from tfscope.recording.notes import Ended, Window
@@ -37,6 +37,7 @@ def progress_of(rank: Rank, *, total_steps: int | None = None) -> Progress:
         step=place.step,
         steps=place.steps or (total_steps if place.epoch is None else None),
         epochs=place.epochs,
+        epoch_s=epoch_period_s(rank),
         steps_per_s=1 / pace.step_s if pace.step_s else None,
         earlier_steps_per_s=1 / pace.earlier_passes_step_s if pace.earlier_passes_step_s else None,
     )
@@ -50,7 +51,12 @@ def progress_of(rank: Rank, *, total_steps: int | None = None) -> Progress:
     advanced_ns, looked_ns, gap_s = _last_advance(rank, activity, now_ns)
     patience_s = max(PATIENCE_S, PATIENCE_STEPS * max(pace.longest_step_s, gap_s))
     if advanced_ns is None or (looked_ns - advanced_ns) / 1e9 > patience_s:
-        return _without_steps(progress, activity, advanced_ns or int(times_ns.min()), now_ns, patience_s)
+        progress = _without_steps(progress, activity, advanced_ns or int(times_ns.min()), now_ns, patience_s)
+        blind = advanced_ns is None and place.step is None and rank.process.mode == "passive"
+        if blind and progress.state == "busy" and activity.moves_in_framework():
+            summary = "Working in TensorFlow, but from outside its steps cannot be seen; the probe would count them."
+            return replace(progress, state="unknown", stalled_s=None, summary=summary)
+        return progress
     left_s = eta_s(rank, place, pace.step_s, total_steps)
     slowed = pace.slowdown is not None and pace.slowdown >= SLOWED
     progress = replace(
@@ -127,9 +133,11 @@ def _moving(progress: Progress, slowdown: float | None) -> str:
                 ("the same rate as" if 1 / SAME_RATE < ratio < SAME_RATE else f"{ratio:.2g}× the rate of")
                 + " earlier passes"
             )
+    elif progress.epoch_s:  # epochs shorter than the time between two readings
+        parts.append(f"{duration(progress.epoch_s)} an epoch")
     opening = f"Slowed to {slowdown:.1f}× its usual step time" if slowdown else "Progressing"
     left = (
-        "Its length is unknown (--total-steps gives it)"
+        "The time left is unknown (--total-steps gives it)"
         if progress.eta_s is None
         else f"About {duration(progress.eta_s)} left"
     )

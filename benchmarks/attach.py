@@ -36,7 +36,7 @@ def first_figures_s(pid, *options):
         began = time.monotonic()
         command = [sys.executable, "-m", "tfscope", "attach", pid, *options]
         with started(*command, stderr=subprocess.PIPE, cwd=directory) as attached:
-            next(line for line in attached.stderr if "steps/s" in line)
+            next(line for line in attached.stderr if "steps/s" in line or "an epoch" in line)
             elapsed_s = time.monotonic() - began
             attached.send_signal(signal.SIGINT)
             attached.communicate()
@@ -77,6 +77,10 @@ def cycle(pid, number):
         if number % 2:  # otherwise only the mailbox's lock is dropped, as when tfscope is killed
             mailbox.request_detach(pid)
             eventually(lambda: mailbox.has_left(pid))
+    except AssertionError as error:
+        dump = subprocess.run([find_py_spy(), "dump", "--pid", str(pid)], capture_output=True, text=True)
+        error.add_note(f"cycle {number}, probe loaded: {pid in mailbox.pids()}\n{dump.stdout}{dump.stderr}")
+        raise
     finally:
         mailbox.close()
 

@@ -26,7 +26,14 @@ TRIES, TIMEOUT_S = 4, 5.0
 # The step first seen began at an unknown time, which matters unless it is one of this many.
 FEWEST_FIRST_STEPS = 10
 
-_KERAS_LOOPS = {"fit": StepKind.TRAIN, "evaluate": StepKind.EVAL, "predict": StepKind.EVAL}
+# Up to TensorFlow 2.1 the loop is in a helper, whose `mode` says what it is doing.
+_KERAS_LOOPS = {
+    "fit": StepKind.TRAIN,
+    "evaluate": StepKind.EVAL,
+    "predict": StepKind.EVAL,
+    "model_iteration": None,
+    "run_one_epoch": None,
+}
 _EVALUATING = re.compile(r"eval|(?:^|_)(?:val|valid|validat\w+|test|predict\w*|infer\w*)(?:_|$)")
 # Names that can only mean a count. `i` or `batch` could be an offset or a size.
 _STEP = ("begin_step", "step", "batch_idx", "batch_index", "batch_i", "i_batch", "batch_num", "iteration")
@@ -45,9 +52,11 @@ class _Frame(msgspec.Struct):
     filename: str
     locals: list[_Variable] | None = None
 
+    def text(self, name: str) -> str:
+        return next((variable.repr or "" for variable in self.locals or () if variable.name == name), "")
+
     def integer(self, names: Iterable[str]) -> int | None:
-        values = {variable.name: variable.repr or "" for variable in self.locals or ()}
-        return next((int(values[name]) for name in names if re.fullmatch(r"[0-9]{1,15}", values.get(name, ""))), None)
+        return next((int(text) for text in map(self.text, names) if re.fullmatch(r"[0-9]{1,15}", text)), None)
 
 
 class _Thread(msgspec.Struct):
@@ -63,43 +72,49 @@ def read_position(dump: bytes, time_ns: int) -> tuple[Position, int]:
     if not any(found):  # py-spy lists the main thread last. A producer's counters are not the job's.
         found = [_own_position(frames, time_ns) for frames in own[-1:]]
     variables = frozenset(msgspec.json.encode(frame) for frames in own for frame in frames)
-    return next(filter(None, found), Position(time_ns)), hash(variables)
+    position = next(filter(None, found), Position(time_ns))
+    if position.steps and (position.step or 0) > position.steps:  # read from an integer that was freed meanwhile
+        position = replace(position, step=None)
+    return position, hash(variables)
 
 
 def _keras_position(frames: list[_Frame], time_ns: int) -> Position | None:
     loops = [f for f in frames if bare_name(f.name) in _KERAS_LOOPS and library_of(f.filename) == FRAMEWORK]
     if not loops:
         return None
-    fit = next((frame for frame in loops if bare_name(frame.name) == "fit"), None)
-    epoch = fit.integer(_EPOCH) if fit else None
+    kind = _KERAS_LOOPS[bare_name(loops[0].name)]
+    if kind is None:
+        kind = StepKind.TRAIN if "train" in loops[0].text("mode") else StepKind.EVAL
+    fitting = loops[::-1] if any(bare_name(frame.name) == "fit" for frame in loops) else []
+    epoch = _first_integer(fitting, _EPOCH)
     return Position(
         time_ns,
-        kind=int(_KERAS_LOOPS[bare_name(loops[0].name)]),
+        kind=int(kind),
         epoch=None if epoch is None else epoch + 1,
         step=loops[0].integer(_STEP),
         steps=loops[0].integer(_STEPS),
-        epochs=fit.integer(_EPOCHS) if fit else None,
+        epochs=_first_integer(fitting, _EPOCHS),
     )
+
+
+def _first_integer(frames: list[_Frame], names: Iterable[str]) -> int | None:
+    return next((value for frame in frames if (value := frame.integer(names)) is not None), None)
 
 
 def _own_position(frames: list[_Frame], time_ns: int) -> Position | None:
     """Epochs are taken to count from 0, as `range` does."""
-
-    def innermost(names: Iterable[str]) -> int | None:
-        return next((value for frame in frames if (value := frame.integer(names)) is not None), None)
-
     counting = [depth for depth, frame in enumerate(frames) if frame.integer(_STEP + _EPOCH) is not None]
     if not counting:
         return None
     loop = frames[next((depth for depth in counting if frames[depth].integer(_STEP) is not None), counting[0])]
-    name, epoch = bare_name(loop.name).lower(), innermost(_EPOCH)
+    name, epoch = bare_name(loop.name).lower(), _first_integer(frames, _EPOCH)
     return Position(
         time_ns,
         kind=int(StepKind.EVAL if _EVALUATING.search(name) and "train" not in name else StepKind.TRAIN),
         epoch=None if epoch is None else epoch + 1,
         step=loop.integer(_STEP),
         steps=loop.integer(_STEPS),
-        epochs=innermost(_EPOCHS),
+        epochs=_first_integer(frames, _EPOCHS),
     )
 
 

@@ -116,7 +116,13 @@ def test_counters_read_seldom_still_show_progress_and_an_eta():
     readings = [Position(20 * n * S, TRAIN, epoch=1 + 4 * n, step=3, epochs=100) for n in range(5)]
     progress = progress_of(rank_of(until_s=95, notes=readings))
     assert (progress.state, progress.epoch) == ("progressing", 17)
+    assert "5.0 s an epoch" in progress.summary
     assert progress.eta_s == pytest.approx(5 * 83.5, rel=0.02)
+
+
+def test_an_eager_loop_whose_steps_cannot_be_seen_is_not_said_to_finish_none():
+    stacks = {1: [(n, [("/job/train.py", 9, "<module>"), (TF + "ops/math_ops.py", n % 5, "add")]) for n in range(20)]}
+    assert progress_of(rank_of(until_s=20, stacks=stacks, notes=[Process(7, mode="passive")])).state == "unknown"
 
 
 def test_a_loop_without_counters_is_seen_to_progress_by_its_calls():

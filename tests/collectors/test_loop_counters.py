@@ -24,10 +24,14 @@ def frame(name, file, **variables):
             [[frame("Trainer.evaluate", KERAS, begin_step=4), frame("Trainer.fit", KERAS, epoch=0, begin_step=49)]],
             Position(0, 1, 1, 4),
         ),
+        (
+            [[frame("model_iteration", KERAS, mode='"train"', epoch=1, batch_index=7), frame("fit", KERAS, epochs=5)]],
+            Position(0, 0, 2, 7, None, 5),
+        ),
         ([[frame("run_validation", "/a.py", step=3), frame("main", "/a.py", epoch=1, step=99)]], Position(0, 1, 2, 3)),
         ([[frame("producer", "/a.py", step=5)], [frame("main", "/a.py", i=7, batch=32, step=0.1)]], Position(0)),
     ],
-    ids=["Keras 2 fit", "validation in Keras 3", "own loops", "nothing that is surely a counter"],
+    ids=["Keras 2 fit", "validation in Keras 3", "TensorFlow 1", "own loops", "nothing that is surely a counter"],
 )
 def test_the_position_is_the_innermost_loops(threads, expected):
     assert read_position(json.dumps([{"frames": frames} for frames in threads]).encode(), 0)[0] == expected

@@ -27,6 +27,7 @@ ANSWER_S = 2.0
 LOADER_LIFE_S = 600.0
 # With the probe in, frames are read only to look for signs of life, once it has been this long without a step.
 PROBE_SILENCE_S = 1.5
+UNDERCOUNT = "Steps were counted between readings of the job's frames, so those at each end of a pass are missing."
 NO_ANSWER = (
     "the job did not load the probe: its main thread ran no Python meanwhile, or another tfscope is attached to it"
 )
@@ -161,7 +162,7 @@ class Attachment:
                 self.writer.append(steps)
                 if not self._inferring:
                     self._inferring = True
-                    self.writer.note(StepSource("inferred"))
+                    self.writer.note(StepSource("inferred"), Notice(UNDERCOUNT))
 
     def close(self) -> None:
         """Take the probe out, and finish the recording."""

@@ -86,8 +86,8 @@ class _Status:
         if now < self._due:
             return
         progress = progress_of(self._session.read(), total_steps=self._total_steps)
-        news = (progress.state, progress.phase, progress.steps_per_s is None)
-        if progress.steps_per_s is not None or progress.stalled_s is not None:
+        news = (progress.state, progress.phase, not (progress.steps_per_s or progress.epoch_s))
+        if progress.steps_per_s or progress.epoch_s or progress.stalled_s:
             self._due = now + max((time.monotonic() - now) / STATUS_SHARE, 2 * POLL_S)
         if self._console.is_interactive:
             self._live.start()

@@ -42,6 +42,8 @@ class Progress:
     steps_per_s: float | None = None
     earlier_steps_per_s: float | None = None
     """The rate of earlier passes of the same kind."""
+    epoch_s: float | None = None
+    """From one epoch's start to the next's, lately."""
     stalled_s: float | None = None
     """For how long it has been seen `stuck` or `busy`."""
     threads: tuple[ThreadState, ...] = ()
