@@ -236,6 +236,7 @@ def refine_input(mix: Mix, producers: Mix) -> Mix:
     for blame, share in mix.items():
         where = blame.where
         python = "PyFunc" in (where.op or "") or "Generator" in (where.stage or "") or where == Where()
+        python = python or (where.stage == "FlatMap" and not where.op)  # from_generator, starting its generator
         if blame.category != "input" or not python:
             refined[blame] += share
             continue

@@ -107,8 +107,10 @@ def _traced_share(analysis: RankAnalysis) -> float:
 
 def _hidden_s(analysis: RankAnalysis) -> float:
     calls = analysis.rank.calls
-    if not (analysis.asynchronous and len(calls)):
+    if not analysis.asynchronous:
         return 0.0
+    if not len(calls):
+        return _hidden_in_replay_s(analysis)
     starts, ends = analysis.phases.ledger()
     inside = calls[covered(starts, ends, calls.start_ns, calls.end_ns) > 0]
     waiting = np.isin(inside.site, [site.id for site in analysis.sites.values() if site.kind != "input"])
@@ -118,6 +120,16 @@ def _hidden_s(analysis: RankAnalysis) -> float:
         if blame.category == "compute"
     )
     return max(analysis.ledger["compute"] - in_calls_s, 0.0)
+
+
+def _hidden_in_replay_s(analysis: RankAnalysis) -> float:
+    """With a trace alone: the compute time that the step's graph does not lose when its kernels take no time."""
+    graph, cores = analysis.structure.graph, analysis.process.cores or float("inf")
+    before_s = graph.replay(cores=cores) if graph else 0.0
+    if graph is None or before_s <= 0:
+        return 0.0
+    after_s = graph.replay(lambda node: 0.0 if node.category == "compute" else node.seconds, cores)
+    return max(analysis.ledger["compute"] - analysis.wall_s * (before_s - after_s) / max(before_s, graph.step_s), 0.0)
 
 
 def launch_floor_s(analysis: RankAnalysis, workload: Workload) -> float | None:

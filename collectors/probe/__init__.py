@@ -13,15 +13,15 @@ current: Probe | None = None
 def start(mailbox: str, launched: bool) -> None:
     """Hook this process. `launched` says that tfscope started it, rather than attached to it."""
     global current
-    if current is not None and current.on:
-        if current.outbox.is_heard():
-            return
-        current.stop()
     current = Probe(mailbox, launched)
     current.install()
 
 
-def stop() -> None:
-    """Send what is left and remove every hook."""
-    if current is not None:
-        current.stop()
+def make_way() -> bool:
+    """Have this probe leave unless someone still listens to it. True once none of its hooks is left."""
+    if current is None:
+        return True
+    if current.on and current.outbox.is_heard():
+        return False
+    current.stop()
+    return current.gone.wait(30)

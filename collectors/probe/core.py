@@ -26,6 +26,8 @@ _PR_SET_PTRACER = 0x59616D61
 class Probe:
     def __init__(self, mailbox: str, launched: bool) -> None:
         self.on = True
+        self.gone = threading.Event()
+        """Set once the hooks are out, which is a moment after `on` goes false."""
         self._mailbox, self.launched = mailbox, launched
         self.patches = Patches(self.fail)
         self._reset()
@@ -129,6 +131,7 @@ class Probe:
         for action in (self._close_window, self.patches.remove, self._send_last):
             with contextlib.suppress(Exception):
                 action()
+        self.gone.set()
 
     def finish(self) -> None:
         """The job, or the block that was being recorded, is over."""
@@ -168,8 +171,10 @@ class Probe:
                 self._allow_ptrace()
             except Exception:
                 self.on = False
-            if not self.launched:  # tfscope attached to the parent alone
+            if not (self.on and self.launched):  # tfscope attached to the parent alone
                 self.on = False
+                self.patches.remove()
+                self.gone.set()
 
     def _allow_ptrace(self) -> None:
         """Under Yama only ancestors may read a process, and py-spy is the job's sibling."""

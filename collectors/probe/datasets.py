@@ -54,9 +54,17 @@ def stages(dataset: Any, eager: bool) -> list[dict[str, Any]]:
     return described
 
 
-def batch_size(described: list[dict[str, Any]]) -> int:
-    sizes = [stage["size"] or 0 for stage in described if stage["kind"].endswith("Batch")]
-    return sizes[0] if sizes else 0
+def batch_size_of(dataset: Any) -> int:
+    """The size of the last batching stage, or 0."""
+    for _ in range(_MAX_STAGES):
+        kind = type(dataset).__name__
+        if kind.endswith("BatchDataset"):
+            return _size(dataset) or 0
+        sources = [dataset._dataset] if kind == "DatasetV1Adapter" else dataset._inputs()
+        if not sources or "Unbatch" in kind:
+            break
+        dataset = sources[0]
+    return 0
 
 
 def _function(dataset: Any) -> dict[str, Any]:

@@ -58,7 +58,10 @@ def ancestors(fetches: Iterable[Any]) -> list[Any]:
 
 
 def _predecessors(op: Any) -> list[Any]:
-    return [tensor.op for tensor in op.inputs] + list(op.control_inputs)
+    try:
+        return [tensor.op for tensor in op.inputs] + list(op.control_inputs)
+    except AttributeError:  # up to TensorFlow 2.12, the op that a loop's gradient rebuilds is only half an Operation
+        return []
 
 
 def traits(ops: list[Any]) -> Traits:
@@ -91,7 +94,7 @@ def runs_python(ops: list[Any]) -> bool:
 def _attribute(op: Any, name: str) -> Any:
     try:
         return op.get_attr(name)
-    except ValueError:
+    except (ValueError, AttributeError):
         return None
 
 

@@ -11,7 +11,7 @@ from threading import get_ident
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from . import arguments
+from . import arguments, datasets
 from .calls import Call
 from .graphs import Traits
 from .outbox import now_ns
@@ -225,7 +225,9 @@ def _updates(callbacks: Any) -> int | None:
 
 def _batch_size(frame: FrameType) -> int:
     """What the data adapter knows, for when the step function's arguments do not show the batch."""
-    iterator, handler, given = variables(frame, ("epoch_iterator", "data_handler", "batch_size"))
+    iterator, handler, given, x = variables(frame, ("epoch_iterator", "data_handler", "batch_size", "x"))
+    if hasattr(x, "element_spec") and hasattr(x, "_inputs"):
+        return datasets.batch_size_of(x)
     adapter = getattr(iterator, "data_adapter", None) or getattr(handler, "_adapter", None)
     size = getattr(adapter, "batch_size", None)
     size = size() if callable(size) else size

@@ -243,12 +243,12 @@ class TensorFlowHooks:
         if known is None and len(self._pipelines) < MAX_PIPELINES:
             start_ns = now_ns()
             try:
-                stages = datasets.stages(dataset, eager)
+                stages, size = datasets.stages(dataset, eager), datasets.batch_size_of(dataset)
             except Exception as error:  # a dataset class that the probe has not met is no reason to stop
                 self._probe.outbox.warn(f"A tf.data pipeline could not be described ({error!r}).")
-                stages = []
-            known = self._pipelines[place] = datasets.batch_size(stages)
+                stages, size = [], 0
+            known = self._pipelines[place] = size
             self._probe.outbox.note("Pipeline", time_ns=start_ns, stages=stages)
             self._probe.outbox.note("Pause", start_ns=start_ns, end_ns=now_ns())
-        if known is not None:
+        if known:
             self._probe.calls.usual_batch_size = known

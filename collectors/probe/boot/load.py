@@ -1,5 +1,6 @@
 """Import the probe by path and start it. Executed with `__file__` and `launched` set, never imported."""
 
+import _thread
 import os
 import sys
 import time
@@ -10,16 +11,18 @@ def load(launched: bool) -> None:
 
     name = "_tfscope_probe"
     package = os.path.dirname(os.path.dirname(__file__))
-    loaded = sys.modules.get(name)
-    if loaded is None or not (loaded.current and loaded.current.on):
-        # A probe left by an earlier attach may be another release's.
-        for stale in [key for key in sys.modules if key.partition(".")[0] == name]:
+    # Two loaders can arrive together, and hooks must not go in while an earlier probe's are coming out.
+    with vars(sys).setdefault("_tfscope_loading", _thread.allocate_lock()):
+        earlier = sys.modules.get(name)
+        if hasattr(earlier, "make_way") and not sys.modules[name].make_way():
+            return
+        for stale in [key for key in list(sys.modules) if key.partition(".")[0] == name]:  # may be another release's
             del sys.modules[stale]
         spec = importlib.util.spec_from_file_location(name, os.path.join(package, "__init__.py"))
         assert spec and spec.loader
         loaded = sys.modules[name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(loaded)
-    loaded.start(os.path.dirname(package), launched)
+        loaded.start(os.path.dirname(package), launched)
 
 
 def threading_is_imported() -> bool:
