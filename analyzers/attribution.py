@@ -29,8 +29,9 @@ LONG_GAP_NS, MAX_LONG_GAPS = 250_000_000, 2000
 CLOCK_ERROR_NS = 100_000_000
 # Between two calls from Keras, a gap this short with no samples is the framework's own.
 TINY_GAP_NS = 500_000
-# Tracing is taken to add at most this share to a step, so that a real slowdown in a window is not explained away.
-MAX_OVERHEAD = 0.5
+# Tracing is taken to add at most this share to a step, and this much for each event, so that a real slowdown in a
+# window is not explained away.
+MAX_OVERHEAD, MAX_EVENT_NS = 0.5, 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,7 @@ class Pieces(Table):
 class TracedWindow:
     window: Window
     timeline: Timeline
+    events: int
 
 
 def attribute(
@@ -57,7 +59,7 @@ def attribute(
     size = np.round(2 * np.log2(np.maximum(length_ns, 1))).astype(np.int64)
     window_of = _window_of(pieces, windows)
     traced = _measure(pieces, size, window_of, windows, evidence.asynchronous, times)
-    overheads = [_overhead(each.window, times, pieces) for each in windows]
+    overheads = [_overhead(each, times, pieces) for each in windows]
     gap_class, gap_mixes = _classify_gaps(pieces, phases, stacks)
     sites, producers = {site.id: site for site in rank.notes(Site)}, stacks.producers()
 
@@ -177,9 +179,9 @@ def _spans(pieces: Pieces) -> tuple[Column, Column]:
     return pieces.start_ns, pieces.end_ns
 
 
-def _overhead(window: Window, times: StepTimes, pieces: Pieces) -> float:
+def _overhead(traced: TracedWindow, times: StepTimes, pieces: Pieces) -> float:
     """The share of a window's calls that tracing added, by comparison with the steps around it."""
-    steps = times.rows
+    steps, window = times.rows, traced.window
     inside = np.flatnonzero((steps.start_ns >= window.start_ns) & (steps.end_ns <= window.end_ns))
     if len(inside) < 2:
         return 0.0
@@ -192,7 +194,7 @@ def _overhead(window: Window, times: StepTimes, pieces: Pieces) -> float:
     calls = union(*_spans(local[local.site >= 0]))
     traced_ns, usual_ns = (covered(*calls, *times.intervals(rows)) for rows in (inside, near))
     added_ns = min(np.median(traced_ns) - np.median(usual_ns), MAX_OVERHEAD * np.median(traced_ns))
-    return float(max(added_ns, 0) * len(inside) / max(traced_ns.sum(), 1))
+    return float(np.clip(added_ns * len(inside), 0, traced.events * MAX_EVENT_NS) / max(traced_ns.sum(), 1))
 
 
 def _with_overhead(mix: Mix, overhead: float) -> Mix:

@@ -64,7 +64,7 @@ class RankAnalysis:
         by_run = {_run_of(trace.path): each for trace, each in zip(self.rank.traces, self.summaries, strict=True)}
         found = [(window, by_run.get(_run_of(window.path))) for window in self.rank.notes(Window) if window.path]
         return [
-            TracedWindow(window, _naming_refills(summary.timeline, summary))
+            TracedWindow(window, _naming_refills(summary.timeline, summary), len(summary.activity.events))
             for window, summary in found
             if summary is not None and len(summary.timeline.mix)
         ]

@@ -30,6 +30,8 @@ _MAY_WAIT = re.compile(r"keras/(src/)?engine/training\.py$|client/session\.py$")
 _WAITS = frozenset({"sleep", "lock", "child process", "socket"})
 # While a producer runs plain Python, this much of the training thread's dispatch is a wait for the GIL.
 GIL_WAIT_SHARE = 0.9
+# A thread keeps its outermost frame. One with another, for no longer than a few samples, was misread.
+USUAL_ROOT_SHARE, MAX_TORN_NS = 0.7, 500_000_000
 _EXECUTING = frozenset({"quick_execute", "_call_tf_sessionrun", "_numpy", "async_wait", "sync_executors"})
 
 
@@ -131,7 +133,21 @@ class Stacks:
         if not chosen.any():
             chosen = self._likeliest_thread(samples)
         rows = samples[chosen]
-        return rows[np.argsort(rows.start_ns, kind="stable")]
+        return self._mended(rows[np.argsort(rows.start_ns, kind="stable")])
+
+    def _mended(self, rows: Samples) -> Samples:
+        """A stack read while it was changing can lack its outer frames. The stack before it stands in."""
+        frames, ids, root = self.rank.frames, dict[tuple[str, str], int](), list[int]()
+        for row, parent in enumerate(frames.parent.tolist()):
+            root.append(
+                root[parent] if parent >= 0 else ids.setdefault((frames.file[row], frames.function[row]), len(ids))
+            )
+        roots = np.array(root)[rows.frame]
+        seconds = np.bincount(roots, rows.end_ns - rows.start_ns)
+        if self.rank.process.mode == "file" or seconds.max() < USUAL_ROOT_SHARE * seconds.sum():
+            return rows
+        whole = (roots == seconds.argmax()) | (rows.end_ns - rows.start_ns > MAX_TORN_NS)
+        return replace(rows, frame=rows.frame[np.maximum.accumulate(np.where(whole, np.arange(len(rows)), 0))])
 
     def _likeliest_thread(self, samples: Samples) -> Column:
         """Without a probe: the thread that drives TensorFlow, else the main thread, else the one that waits least."""

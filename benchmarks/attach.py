@@ -100,6 +100,10 @@ def soak(cycles, report=lambda number: None):
             for number in range(cycles):
                 cycle(job.pid, number)
                 report(number + 1)
+        except AssertionError as error:
+            errors.seek(0)
+            error.add_note("".join(line for line in errors if "tfscope" in line)[-2000:])
+            raise
         finally:
             done.set()
         soaked = json.loads(job.communicate("\n")[0]) | {"status": job.returncode}

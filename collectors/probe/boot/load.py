@@ -35,4 +35,7 @@ def threading_is_imported() -> bool:
 
 
 if "launched" in globals() and ("on_main_thread" in globals() or threading_is_imported()):
-    load(globals()["launched"])
+    try:
+        load(globals()["launched"])
+    except Exception as error:
+        sys.stderr.write(f"tfscope: the probe did not load: {error!r}\n")

@@ -1,0 +1,55 @@
+"""`tfscope export`: write a recording for other tools and people."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from tfscope.commands._options import BatchSize, Own, Paths, StepsPerEpoch
+
+Format = Literal["pprof", "speedscope", "perfetto", "parquet", "dot", "html", "markdown"]
+
+
+def export(
+    paths: Paths,
+    format_: Annotated[Format, typer.Option("--format", help="What to write.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="The file to write.")],
+    table: Annotated[Literal["ledger", "steps", "ops", "counters"], typer.Option(help="For Parquet.")] = "ledger",
+    batch_size: BatchSize = None,
+    steps_per_epoch: StepsPerEpoch = None,
+    own: Own = None,
+) -> None:
+    """Write a recording or trace for another tool, or as a report to hand on."""
+    import importlib
+    import os
+
+    from tfscope.analyzers.options import Options
+    from tfscope.export import Subject
+    from tfscope.load import load
+    from tfscope.recording import InputError
+
+    if output.is_dir() or not output.parent.is_dir():
+        raise InputError(
+            f"{output}: " + ("it is a directory; -o takes a file" if output.is_dir() else "no such directory")
+        )
+    if output.exists() and any(path.exists() and output.samefile(path) for path in paths):
+        raise InputError(f"{output}: that is the input; choose another name")
+    options = Options(tuple(own or ()), batch_size=batch_size, steps_per_epoch=steps_per_epoch)
+    subject, write = Subject(load(paths), options, table), importlib.import_module(f"tfscope.export.{format_}").write
+    if output.is_symlink() or (output.exists() and not output.is_file()):  # such as /dev/stdout
+        write(subject, output)
+        return
+    draft = output.with_name(f".{output.name}.{os.getpid()}")  # a failure must not cost the last export
+    try:
+        write(subject, draft)
+        draft.replace(output)
+    except OSError as error:
+        raise InputError(f"{output}: {error.strerror or error}") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(export)

@@ -1,0 +1,59 @@
+"""The whole report as blocks, for a page that someone else will read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfscope.render.blocks import Block, Heading
+from tfscope.render.summary import device_sentence, phase_line, speed_line
+from tfscope.report import Report
+from tfscope.report.text import duration
+
+MAX_ROWS = 15
+
+
+def overview_blocks(report: Report) -> Iterator[Block]:
+    yield Heading(report.verdict.summary)
+    yield from filter(
+        None, [speed_line(report), phase_line(report), device_sentence(report), report.fluctuation.summary]
+    )
+
+
+def ledger_blocks(report: Report) -> Iterator[Block]:
+    spent = sorted(((seconds, category) for category, seconds in report.ledger.items() if seconds > 0), reverse=True)
+    if spent:
+        rows = [[category, f"{seconds / report.wall_s:.1%}", duration(seconds)] for seconds, category in spent]
+        yield [["category", "share", "time"], *rows, ["total", "100%", duration(report.wall_s)]]
+
+
+def finding_blocks(report: Report) -> Iterator[Block]:
+    for number, finding in enumerate(report.findings[:MAX_ROWS], 1):
+        yield Heading(f"{number}. {str(finding.where) or finding.id} ({finding.severity})")
+        yield from [f"{finding.where.place}: {finding.source}"] if finding.source else []
+        yield f"{finding.evidence} {finding.fix}"
+        if saving := finding.saving_s:
+            yield f"Saves about {duration(saving.estimate)} ({duration(saving.low)} to {duration(saving.high)})."
+
+
+def detail_blocks(report: Report) -> Iterator[Block]:
+    tables = {
+        "Costliest ops, in the traced steps": (
+            ["op", "type", "device", "count", "time"],
+            [[op.name, op.type, op.device, str(op.count), duration(op.self_s)] for op in report.ops],
+        ),
+        "Input pipeline, in the traced steps": (
+            ["stage", "feeds", "own time", "bottleneck"],
+            [[s.name, s.parent or "", duration(s.self_s), "yes" if s.bottleneck else ""] for s in report.pipeline],
+        ),
+        "Ranks": (
+            ["rank", "host", "largest category", "time"],
+            [[str(r.rank), r.host, max(r.ledger, key=r.ledger.__getitem__), duration(r.wall_s)] for r in report.ranks]
+            * (len(report.ranks) > 1),
+        ),
+        "Environment": (["name", "value"], [list(item) for item in report.environment.items()]),
+    }
+    for title, (header, rows) in tables.items():
+        if rows:
+            yield Heading(title)
+            yield [header, *rows[:MAX_ROWS]]
+    yield from (f"Note: {warning}" for warning in report.warnings)
