@@ -1,0 +1,1 @@
+"""Measurements, each beside its peer. `python -m benchmarks` runs the short ones in turn."""

@@ -1,0 +1,78 @@
+"""What tfscope, XProf and py-spy each say of the jobs with a known cause in ../shared/jobs.
+
+All three look at the same run. XProf gets tfscope's first window, which has step markers, so this is XProf at its
+best. py-spy's answer is the innermost line that it sampled most on the main thread, start-up included.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from tests.conftest import SHARED
+from tests.recorded import record_each
+from tfscope.analyzers.analysis import analyses_of, analyze
+from tfscope.recording import Recording
+
+
+def xprof_says(recording: Recording, scratch: Path) -> str:
+    from xprof.convert.raw_to_tool_data import xspace_to_tool_data
+
+    copy = shutil.copy(recording.ranks[0].traces[0].path, tempfile.mkdtemp(dir=scratch))  # it writes beside the trace
+    page = str(xspace_to_tool_data([copy], "overview_page", {"use_saved_result": False})[0])
+    found = re.search(r"program is ([A-Za-z ]+?input-bound)", page)
+    return found[1].lower() if found else "no answer"
+
+
+def py_spy_says(recording: Recording) -> str:
+    analysis = analyses_of(recording)[0]
+    samples = analysis.stacks.training
+    frame = int(np.bincount(samples.frame, samples.end_ns - samples.start_ns).argmax())
+    return str(analysis.rank.frames.function[frame])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    paths = sorted(SHARED.glob("jobs/[a-z]*.py"))[:: 5 if parser.parse_args().quick else 1]
+    if not paths:
+        sys.exit("../shared/jobs is not here")
+    print(
+        f"{'job':24}{'truth':9}{'tfscope':9}{'named':7}{'counts':8}{'cause err':>10}{'unattr.':>8}  {'XProf':25}{'py-spy':22}fluctuation"
+    )
+    with tempfile.TemporaryDirectory() as name:
+        directory = Path(name)
+        recordings = record_each(directory, [f"{path}:{directory / path.stem}" for path in paths])
+        for path, recording in zip(paths, recordings.values(), strict=True):
+            truth, report = json.loads((directory / path.stem).read_text()), analyze(recording)
+            if truth["category"] == "compute":
+                named = any(truth["op"] in op.type for op in report.ops[:3])
+                named &= not any(finding.severity == "problem" for finding in report.findings)
+            else:
+                named = all(truth.get(key, "") in str(report.findings[0].where) for key in ("where", "op"))
+            exact = (report.steps.count, len(report.epochs)) == (
+                truth["steps"],
+                truth.get("epochs", len(report.epochs)),
+            )
+            seconds = truth["seconds"]
+            error = (
+                f"{(report.findings[0].seconds - seconds['cause']) / seconds['loop']:+.1%}"
+                if "cause" in seconds
+                else ""
+            )
+            print(
+                f"{path.stem:24}{truth['category']:9}{report.verdict.category:9}{'yes' if named else 'NO':7}"
+                f"{'exact' if exact else 'WRONG':8}{error:>10}{report.ledger['unattributed'] / report.wall_s:8.1%}  "
+                f"{xprof_says(recording, directory):25}{py_spy_says(recording):22}{report.fluctuation.kind}"
+            )
+
+
+if __name__ == "__main__":
+    main()
