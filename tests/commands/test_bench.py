@@ -11,7 +11,7 @@ from tests.processes import eventually, started
 from tests.recorded import tfscope
 from tfscope.bench import plan as plans
 from tfscope.recording import InputError
-from tfscope.render.comparison import as_markdown
+from tfscope.render.blocks import as_markdown
 
 JOB = """
 import json, sys, time, tfscope

@@ -53,7 +53,8 @@ def bench(
     from tfscope.bench.runner import Runner
     from tfscope.recording import InputError
     from tfscope.render.as_json import as_json
-    from tfscope.render.comparison import as_markdown, bench_blocks, method_blocks, print_blocks
+    from tfscope.render.blocks import as_markdown, print_blocks
+    from tfscope.render.comparison import bench_blocks, method_blocks
 
     if bool(file) == bool(case) or (file and (metric or metric_file)):
         raise InputError("bench takes either a TOML file, or --case NAME=CMD for each case and its --metric options")

@@ -31,7 +31,8 @@ def compare(
     """Compare two runs, two sets of runs, or two epochs of one run."""
     from tfscope.analyzers.options import Options
     from tfscope.render.as_json import as_json
-    from tfscope.render.comparison import as_markdown, comparison_blocks, print_blocks
+    from tfscope.render.blocks import as_markdown, print_blocks
+    from tfscope.render.comparison import comparison_blocks
 
     options = Options(tuple(own or ()), batch_size=batch_size, steps_per_epoch=steps_per_epoch)
     comparison = comparison_of(a, b, epochs, options)

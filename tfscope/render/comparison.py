@@ -1,33 +1,17 @@
-"""Comparisons and benchmarks, as the same headings, sentences and tables in a terminal or in Markdown."""
+"""Comparisons and benchmarks, in words and tables."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import TextIO
-
-from rich.table import Table
-from rich.text import Text
+from collections.abc import Iterator
 
 from tfscope import __version__
-from tfscope.render.summary import console_for
+from tfscope.render.blocks import Block, Heading
 from tfscope.report.comparison import Benchmark, Change, Comparison, Metric
-from tfscope.report.text import counted, duration, printable
+from tfscope.report.text import counted, duration
 
 MAX_CAUSES = 6
 # A cause smaller than this share of the largest is noise beside it.
 LEAST_CAUSE = 0.05
-
-
-@dataclass(frozen=True)
-class Heading:
-    text: str
-
-
-Rows = list[list[str]]
-"""A table; its first row is the header."""
-Block = Heading | str | Rows
 
 
 def headline(comparison: Comparison) -> str:
@@ -89,40 +73,6 @@ def method_blocks(bench: Benchmark) -> Iterator[Block]:
     shared = [[k, v] for k, v in (facts[0] if facts else {}).items() if all(each.get(k) == v for each in facts)]
     if shared := [row for row in shared if row[0] not in ("host", "command")]:
         yield [["environment", "in every case"], *shared]
-
-
-def print_blocks(blocks: Iterable[Block], stream: TextIO) -> None:
-    console = console_for(stream)
-    for number, block in enumerate(blocks):
-        if number and not isinstance(block, str):
-            console.print()
-        if isinstance(block, Heading):
-            console.print(Text(printable(block.text), "bold"))
-        elif isinstance(block, str):
-            console.print(Text(printable(block)))
-        else:
-            table = Table(box=None, header_style="dim")
-            for title in block[0]:
-                table.add_column(Text(printable(title)), overflow="fold")
-            for row in block[1:]:
-                table.add_row(*(Text(printable(cell)) for cell in row))
-            console.print(table)
-
-
-def as_markdown(blocks: Iterable[Block]) -> str:
-    parts = []
-    for block in blocks:
-        if isinstance(block, Heading | str):
-            parts.append(_escaped(block) if isinstance(block, str) else f"### {_escaped(block.text)}")
-        else:
-            lines = [f"| {' | '.join(map(_escaped, row))} |" for row in block]
-            parts.append("\n".join([lines[0], "|" + " --- |" * len(block[0]), *lines[1:]]))
-    return "\n\n".join(parts) + "\n"
-
-
-def _escaped(text: str) -> str:
-    """An underscore inside a word is not emphasis, so names such as train_s stay readable."""
-    return re.sub(r"[\\`*\[\]<>|&#~$@!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
 
 
 def _what(change: Change) -> str:
