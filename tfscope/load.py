@@ -3,40 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tfscope import store
+from tfscope.collectors.formats.source import Source
 from tfscope.collectors.xplane import read_xplane
+from tfscope.collectors.xplane.space import UNIX_TIME_FROM_NS
+from tfscope.inventory import File, Unit, inventory, refusal, warnings_about
 from tfscope.recording import InputError, Rank, Recording
-from tfscope.recording.notes import Notice, Process, Window
+from tfscope.recording.file_notes import Origin
+from tfscope.recording.notes import Notice, Window
+
+RUN_GAP_NS = 10**9  # left between traces that have no clock
+
+
+@dataclass
+class Loaded:
+    recording: Recording = field(default_factory=Recording)
+    problems: list[InputError] = field(default_factory=list)
 
 
 def load(paths: Sequence[Path]) -> Recording:
-    whole = Recording(path=str(paths[0]))
-    hosts: dict[str, Rank] = {}
-    for path in paths:
-        if not path.exists():
-            raise InputError(f"{path}: no such file or directory")
-        if store.is_recording(path):
-            recording = load_recording(path)
-            whole.ranks += recording.ranks
-            whole.warnings += recording.warnings
-            whole.live |= recording.live
-            continue
-        files = sorted(path.rglob("*.xplane.pb")) if path.is_dir() else [path]
-        if not files:
-            raise InputError(f"{path}: it holds no recording and no .xplane.pb file")
-        for file in files:
-            rank = hosts.setdefault(file.name, Rank())
-            rank.traces.append(read_xplane(file))
-            rank.add(Process(host=rank.traces[0].host))
-    whole.ranks += hosts.values()
-    return whole
+    """A file that cannot be used is a warning, unless nothing else can be."""
+    with inventory(paths) as found:
+        parts = [load_unit(unit) for unit in found.units]
+    problems = [*found.problems, *(problem for part in parts for problem in part.problems)]
+    recordings = [part.recording for part in parts]
+    if not any(each.ranks or each.path for each in recordings):
+        raise refusal(paths, problems)
+    return Recording(
+        ranks=[rank for each in recordings for rank in each.ranks],
+        warnings=[*warnings_about(problems), *(warning for each in recordings for warning in each.warnings)],
+        path=str(paths[0]),
+        live=any(each.live for each in recordings),
+    )
 
 
-def load_recording(path: Path) -> Recording:
-    """A recording with its trace windows."""
-    recording = store.read(path)
+def load_recording(path: Path, processes: Sequence[Path] | None = None) -> Recording:
+    """A recording with its trace windows: all its processes, or those in these directories."""
+    from tfscope import store
+
+    recording = store.read(path, processes)
     for rank in recording.ranks:
         for window in rank.notes(Window):
             if window.path is None or not (path / window.path).resolve().is_relative_to(path.resolve()):
@@ -46,3 +53,59 @@ def load_recording(path: Path) -> Recording:
             except (InputError, OSError) as error:
                 rank.add(Notice(f"A trace window was skipped: {error}"))
     return recording
+
+
+def load_unit(unit: Unit) -> Loaded:
+    loaded = Loaded()
+    if unit.recording:
+        try:
+            loaded.recording = load_recording(unit.recording, unit.processes)
+        except InputError as error:
+            loaded.problems.append(error)
+    ranks = []
+    for file in unit.files:
+        try:
+            ranks += _read(file, unit.rank)
+        except InputError as error:
+            loaded.problems.append(error)
+        except OSError as error:
+            loaded.problems.append(InputError(f"{file.name}: {error.strerror or error}"))
+    loaded.recording.ranks += _windows_joined(ranks) if len(unit.files) > 1 else ranks
+    return loaded
+
+
+def _read(file: File, number: int | None) -> list[Rank]:
+    ranks = file.format.reader.read(Source(file.path, file.name))
+    for rank in ranks:
+        process = rank.process
+        if len(ranks) == 1 and process.rank is None:
+            process = replace(process, rank=number)
+        times = [trace.start_ns for trace in rank.traces] or [*rank.steps.end_ns[:1], *rank.counters.time_ns[:1]]
+        dated = bool(times and times[0] > UNIX_TIME_FROM_NS)
+        rank.add(replace(process, host=rank.traces[0].host) if rank.traces else process)
+        rank.add(Origin(file.name, file.format.module, file.format.evidence, dated))
+    return ranks
+
+
+def _windows_joined(traced: list[Rank]) -> list[Rank]:
+    """One host's traces are windows on one process, unless they were taken at the same moment."""
+    ranks: list[Rank] = []
+    seen = set()
+    for rank in sorted(traced, key=lambda rank: max(rank.traces[0].start_ns, UNIX_TIME_FROM_NS)):
+        trace = rank.traces[0]
+        if (identity := (trace.start_ns // 1000, trace.end_ns // 1000)) in seen:  # a copy, or another format
+            continue
+        seen.add(identity)
+        if ranks and trace.start_ns < UNIX_TIME_FROM_NS:
+            trace = trace.shifted(ranks[0].traces[-1].end_ns + RUN_GAP_NS - trace.start_ns)
+        if owner := next((each for each in ranks if each.traces[-1].end_ns <= trace.start_ns), None):
+            owner.traces.append(trace)
+            owner.add(*rank.notes(Origin), *rank.notes(Notice))
+        else:
+            ranks.append(rank)
+    for rank in ranks:
+        if len(rank.traces) > 1:
+            rank.add(
+                Notice(f"{len(rank.traces)} traces were added up as one job's; `tfscope compare` sets runs apart.")
+            )
+    return ranks

@@ -7,7 +7,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -221,11 +221,11 @@ def process_directories(path: Path) -> list[Path]:
     return sorted(entry for entry in (path / PROCESSES).glob("*") if entry.is_dir())
 
 
-def read(path: Path) -> Recording:
-    """Every process of a recording, without trace windows: `tfscope.load` adds those."""
+def read(path: Path, processes: Sequence[Path] | None = None) -> Recording:
+    """Every process of a recording, or those in these directories. `tfscope.load` adds the trace windows."""
     read_manifest(path)
     recording = Recording(path=str(path))
-    for directory in process_directories(path):
+    for directory in process_directories(path) if processes is None else processes:
         damaged: list[Path] = []
         rank = read_rank(directory, damaged)
         recording.ranks.append(rank)

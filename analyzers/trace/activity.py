@@ -150,7 +150,8 @@ class Activity:
         if self.accelerators or any(len(rows) for rows in self.device_rows.values()):
             return False
         return (
-            len(self.trace.rows(Role.LAUNCH)) > 0
+            self.trace.used_gpu
+            or len(self.trace.rows(Role.LAUNCH)) > 0
             or any(_GPU_THREAD.match(lane.name) for lane in self.trace.lanes)
             or any(label.role is Role.MEMORY and _GPU_ALLOCATOR.match(label.name) for label in self.trace.labels)
         )

@@ -27,9 +27,9 @@ MAX_LANE_NS = 2**61  # the trace's length times its lanes, which analysis lays e
 _HEAD = re.compile(
     rb"\x0a[\x80-\xff]{0,9}[\x00-\x7f](\x08[\x80-\xff]{0,9}[\x00-\x7f])?\x12[\x01-\x7f](/(host|device):|Task Env|Host )"
 )
-_ACCELERATOR = re.compile(r"/device:((GPU|TPU):\d+)")
+ACCELERATOR = re.compile(r"/device:((GPU|TPU):\d+)")
 # An accelerator's other lines (ops, name scopes, steps) are derived from these, and repeat their time.
-_STREAM = {"gpu": re.compile(r"Stream #|$"), "tpu": re.compile(r"XLA Ops$")}
+STREAM = {"gpu": re.compile(r"Stream #|$"), "tpu": re.compile(r"XLA Ops$")}
 
 
 def looks_like_xplane(head: bytes) -> bool:
@@ -86,7 +86,7 @@ class _Space:
         for name, plane in planes:
             if name == "Task Environment":
                 started_ns = _number(Plane(plane, [], False), "profile_start_time") or 0
-            elif match := _ACCELERATOR.match(name):
+            elif match := ACCELERATOR.match(name):
                 self._read_accelerator(plane, match[1])
             elif name.startswith(("/host:", "Host ")) and 3 in plane.fields:
                 self._read_host(plane)
@@ -133,7 +133,7 @@ class _Space:
         self._processors.append(processor)
         for extent in message.extents(3):
             first = len(self._events)
-            line = self._read_line(plane, extent, _STREAM[processor.kind])
+            line = self._read_line(plane, extent, STREAM[processor.kind])
             self._add_lane(Lane(line, len(self._processors) - 1), first)
 
     def _read_line(self, plane: Plane, extent: slice, wanted: re.Pattern[str] | None = None) -> str:

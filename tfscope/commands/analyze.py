@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import sys
+from typing import Annotated
 
 import typer
 
 from tfscope.commands._options import BatchSize, Json, Own, Paths, Ranks, StepsPerEpoch, TotalSteps
+
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Read the files on this Dask cluster, not on local cores.")
+]
 
 
 def analyze(
@@ -17,19 +22,19 @@ def analyze(
     steps_per_epoch: StepsPerEpoch = None,
     total_steps: TotalSteps = None,
     own: Own = None,
+    scheduler: Scheduler = None,
 ) -> None:
-    """Report on recordings, traces and logs, or directories of them."""
-    from tfscope.analyzers import analysis
+    """Report on recordings, traces and logs, or directories of them. `-` is standard input."""
     from tfscope.analyzers.options import Options
-    from tfscope.load import load
+    from tfscope.reduce import report_on
     from tfscope.render.as_json import as_json
     from tfscope.render.summary import print_summary
 
-    report = analysis.analyze(load(paths), Options(tuple(own or ()), ranks, batch_size, steps_per_epoch, total_steps))
+    report = report_on(paths, Options(tuple(own or ()), ranks, batch_size, steps_per_epoch, total_steps), scheduler)
     if json:
         sys.stdout.buffer.write(as_json(report).encode() + b"\n")
     else:
-        print_summary(report, str(paths[0]) if len(paths) == 1 else None, sys.stdout)
+        print_summary(report, str(paths[0]) if len(paths) == 1 and paths[0].exists() else None, sys.stdout)
 
 
 def register(app: typer.Typer) -> None:

@@ -128,6 +128,8 @@ class Trace:
     host: str = ""
     errors: tuple[str, ...] = ()
     """What the profiler said went wrong."""
+    used_gpu: bool = False
+    """Whether the file itself says that ops were placed on a GPU."""
 
     def shifted(self, offset_ns: int) -> Trace:
         """The same trace on a clock that reads `offset_ns` more."""

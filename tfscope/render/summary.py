@@ -11,11 +11,12 @@ from rich.padding import Padding
 from rich.text import Text
 
 from tfscope.render.palette import COLOURS, bar
+from tfscope.render.ranks import rank_lines, rate_lines
 from tfscope.report import Report
 from tfscope.report.findings import Finding
 from tfscope.report.text import counted, duration, printable
 
-MAX_FINDINGS, BAR_WIDTH = 5, 20
+MAX_FINDINGS, MAX_DEVICES, BAR_WIDTH = 5, 8, 20
 _PHASE_NAMES = {"startup": "start-up", "warmup": "warm-up", "between_epochs": "between epochs"}
 
 
@@ -35,11 +36,20 @@ def print_summary(report: Report, path: str | None, stream: TextIO) -> None:
 
 def summary(report: Report, path: str | None) -> Iterator[RenderableType]:
     yield _text(report.verdict.summary, "bold")
-    for line in (speed_line(report), phase_line(report), *_progress_lines(report), *_device_lines(report)):
+    for line in (
+        speed_line(report),
+        *rate_lines(report),
+        phase_line(report),
+        *_progress_lines(report),
+        *_device_lines(report),
+    ):
         yield from [_text(line)] if line else []
-    if report.wall_s > 0:
+    if report.wall_s > report.ledger["unattributed"]:
         yield ""
         yield from _ledger(report)
+    if len(report.ranks) > 1:
+        yield ""
+        yield from map(_text, rank_lines(report))
     for number, finding in enumerate(shown_findings(report), 1):
         yield ""
         yield from _finding(number, finding, report)
@@ -100,6 +110,9 @@ def _progress_lines(report: Report) -> list[str]:
 
 def _device_lines(report: Report) -> list[str]:
     accelerators = [device for device in report.devices if device.kind != "cpu" and device.busy_share is not None]
+    if len(accelerators) > MAX_DEVICES:
+        shares = [device.busy_share or 0 for device in accelerators]
+        return [f"{len(shares)} devices busy {sum(shares) / len(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})"]
     return [" · ".join(f"{device.name} busy {device.busy_share:.0%}" for device in accelerators)]
 
 

@@ -23,6 +23,17 @@ class StepStats:
 
 
 @dataclass(frozen=True)
+class Spread:
+    """Of a rate, over steps or over a log's lines, each weighted by how long it took."""
+
+    median: float
+    mean: float
+    stdev: float | None
+    min: float
+    max: float
+
+
+@dataclass(frozen=True)
 class Throughput:
     steps_per_s: float | None = None
     examples_per_s: float | None = None
@@ -30,6 +41,8 @@ class Throughput:
     ranks: int = 1
     warmup_steps: int = 0
     batch_size: int | None = None
+    steps_spread: Spread | None = None
+    examples_spread: Spread | None = None
 
 
 @dataclass(frozen=True)
@@ -41,3 +54,5 @@ class RankSummary:
     ledger: Ledger
     steps: StepStats
     throughput: Throughput
+    clock_offset_s: float | None = None
+    """How far its clock is ahead of the first rank's."""

@@ -1,0 +1,41 @@
+"""Notes about saved files: where a rank's data came from, and what its figures mean."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+Evidence = Literal["trace", "stacks", "log", "gpu", "dump"]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A file that a rank was read from. A rank of a recording has none."""
+
+    path: str
+    format: str
+    evidence: Evidence
+    dated: bool = False
+    """Whether its times are times of day, which can be set against another file's."""
+
+
+@dataclass(frozen=True)
+class Logged:
+    """How to read the Steps that a log gave."""
+
+    warm_up_rows: int = 0
+    unit: Literal["step", "epoch", "example"] = "step"
+    """What Steps.count counts."""
+    pooled: int = 1
+    """How many ranks' lines, which could not be told apart, were averaged."""
+    world: int = 1
+    """How many ranks the log shows to have run, whether or not they logged a rate."""
+    examples_per_s: float | None = None
+    """One rank's, from a log that gives no steps."""
+    whole_job: bool = False
+    """Whether the log says that its figures cover all ranks."""
+
+
+@dataclass(frozen=True)
+class Undated:
+    """Counters with no timestamps: their times only put them in order."""
