@@ -134,5 +134,5 @@ def tree_of(stacks: Iterable[Weighted], entry: Entry = Entry("all"), depth: int 
         if len(each.stack) > depth:
             below[each.stack[depth]].append(each)
     children = sorted((tree_of(found, child, depth + 1) for child, found in below.items()), key=lambda n: -n.seconds)
-    category = max(by_category, key=by_category.__getitem__, default="unattributed")
+    category: Category = max(by_category, key=by_category.__getitem__) if by_category else "unattributed"
     return FlameNode(*entry, sum(by_category.values()), category, children)

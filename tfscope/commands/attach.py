@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tfscope.commands._options import Json, NoTrace, Output, Own, TotalSteps, TraceDevices
+from tfscope.commands.view import has_terminal
 from tfscope.live.footprint import stay_small
 
 if TYPE_CHECKING:
@@ -25,7 +27,9 @@ def attach(
         typer.Argument(metavar="[PID | HOST:PORT...]", help="A process, or profiler servers. [default: the only job]"),
     ] = None,
     output: Output = None,
-    duration: Annotated[float | None, typer.Option(metavar="S", help="Report after S seconds, not at Ctrl-C.")] = None,
+    duration: Annotated[
+        float | None, typer.Option(metavar="S", help="Show nothing live; report after S seconds.")
+    ] = None,
     passive: Annotated[bool, typer.Option("--passive", help="Write nothing into the job.")] = False,
     no_trace: NoTrace = False,
     trace_devices: TraceDevices = False,
@@ -33,7 +37,7 @@ def attach(
     own: Own = None,
     as_json: Json = False,
 ) -> None:
-    """Record a running job, and report on it."""
+    """Record a running job, live in the terminal, and report on it."""
     stay_small()
     from tfscope.recording import InputError
 
@@ -50,9 +54,11 @@ def attach(
 
         loader_life_s = min(duration or LOADER_LIFE_S, LOADER_LIFE_S)
         settings = Settings(passive, not no_trace, trace_devices or None, loader_life_s=loader_life_s)
-        recording = _record(
-            find_job(int(targets[0])) if targets else _only_job(), output, settings, duration, total_steps
-        )
+        job = find_job(int(targets[0])) if targets else _only_job()
+        if duration is None and not as_json and has_terminal() and sys.stdout.isatty():
+            recording = _watch(job, output, settings, tuple(own or ()), total_steps)
+        else:
+            recording = _record(job, output, settings, duration, total_steps)
     _report(recording, warnings, tuple(own or ()), total_steps, as_json)
 
 
@@ -77,6 +83,26 @@ def _record(job: Job, output: Path | None, settings: Settings, duration_s: float
 
     with until_interrupted() as interrupted, contextlib.closing(Session(job, output, settings)) as session:
         follow(session, interrupted, duration_s, total, sys.stderr)
+    return session.output
+
+
+def _watch(job: Job, output: Path | None, settings: Settings, own: tuple[str, ...], total_steps: int | None) -> Path:
+    from tfscope.analyzers.options import Options
+    from tfscope.live.controls import AttachControls
+    from tfscope.live.follow import until_interrupted
+    from tfscope.live.growing import Rereader
+    from tfscope.live.session import Session
+    from tfscope.live.sources import source_of
+    from tfscope.tui.app import Triage
+    from tfscope.tui.subject import Subject
+
+    with (
+        until_interrupted() as interrupted,
+        contextlib.closing(Session(job, output, settings)) as session,
+        contextlib.closing(AttachControls(session, interrupted, settings.trace)) as controls,
+    ):
+        title, options = f"{job.pid} {shlex.join(job.command)}", Options(own=own, total_steps=total_steps)
+        Triage(Subject(title, Rereader(session.source), options, source_of, controls)).run()
     return session.output
 
 

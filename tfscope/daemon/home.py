@@ -20,5 +20,9 @@ def state_directory() -> Path:
     return (_moved() or platformdirs.user_state_path("tfscope")) / "daemon" / socket.gethostname()
 
 
+def recordings_directory() -> Path:
+    return state_directory() / "jobs"
+
+
 def config_path() -> Path:
     return (_moved() or platformdirs.user_config_path("tfscope")) / "daemon.toml"

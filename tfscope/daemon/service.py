@@ -14,7 +14,7 @@ from pathlib import Path
 from tfscope.collectors.discovery import Finder, Job
 from tfscope.daemon import control, retention
 from tfscope.daemon.config import Action, Config
-from tfscope.daemon.home import state_directory
+from tfscope.daemon.home import recordings_directory, state_directory
 from tfscope.daemon.lifetime import STOP_S, sole_daemon
 from tfscope.daemon.tracker import Tracker, recording_name, settings_for
 from tfscope.live.continuation import take_pen
@@ -28,7 +28,7 @@ UPKEEP_SCANS = 15
 class Daemon:
     def __init__(self, config: Config) -> None:
         self._config, self._directory = config, state_directory()
-        self._recordings = self._directory / "jobs"
+        self._recordings = recordings_directory()
         self._finder = Finder()
         self._trackers: dict[Job, Tracker] = {}
         self._settled: dict[Path, retention.Usage] = {}

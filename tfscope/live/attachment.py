@@ -87,6 +87,13 @@ class Attachment:
     def probed(self) -> bool:
         return self._probed is not None and self._probed.end_ns is None
 
+    def request_window(self) -> bool:
+        """Trace from the next step. False if the probe is not in the job. Any thread may call it."""
+        if self._mailbox is None or not self.probed:
+            return False
+        self._mailbox.request_window(self._own_pid)
+        return True
+
     def _inject(self, settings: Settings) -> None:
         from tfscope.collectors.inject import Declined, inject  # a passive daemon never needs the ELF reader
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,11 +16,11 @@ from tfscope.collectors import system
 from tfscope.collectors.discovery import Finder, Job, has_tensorflow, job_at
 from tfscope.collectors.permission import owner_of
 from tfscope.daemon import control
+from tfscope.live import growing
 from tfscope.live.attachment import Attachment, Settings
-from tfscope.live.continuation import PEN, take_pen
+from tfscope.live.continuation import take_pen
 from tfscope.live.naming import RUNS, claim
 from tfscope.recording import InputError, Rank
-from tfscope.recording.notes import Ended
 
 # The daemon has to wait for py-spy's next sample, and for its probe to leave.
 HANDOVER_S = 15.0
@@ -85,6 +84,8 @@ class Session:
         """Who recorded the job before: `tfscope run` or `the daemon`."""
         self._attachment: Attachment | None = None
         self._pen: IO[bytes] | None = None
+        self._saved: list[Path] = []
+        self._closed = False
         store.create(self.output, list(job.command))
         if launched := launchers_recording(job):
             self.source, self.history = launched, "tfscope run"
@@ -119,43 +120,35 @@ class Session:
         own = [path for path in store.process_directories(self.source) if path.name.endswith(f"-{self.job.pid}")]
         return store.read_rank(own[0]) if own else Rank()
 
+    def request_window(self) -> bool:
+        """Trace from the next step. False if no probe of ours is in the job. Any thread may call it."""
+        return self._attachment is not None and self._attachment.request_window()
+
+    def save(self) -> Path:
+        """Copy what has been recorded so far. Any thread may call it."""
+        self._saved.append(growing.save_beside(self.source, self.output))
+        return self._saved[-1]
+
     def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
         try:
             if self._attachment:
                 self._attachment.close()
             if self.source != self.output:
-                _copy(self.source, self.output)
+                growing.copy(self.source, self.output)
             if not self._attachment:
-                self._end_the_copy()
+                growing.end_copy(self.output, not self.job.running)  # `run` goes on writing the original
         finally:
             if self._pen:
                 self._pen.close()
             self._hand_to_owner()
 
-    def _end_the_copy(self) -> None:
-        """`run` goes on writing the original. Without this, the copy would read as one whose recorder was killed."""
-        for directory in store.process_directories(self.output):
-            if "Ended" not in store.read_table(directory, store.Notes).kind:
-                with contextlib.closing(store.Writer(self.output, directory.name, resume=True)) as writer:
-                    writer.note(Ended(time.time_ns(), not self.job.running))
-
     def _hand_to_owner(self) -> None:
         """Under sudo. Not before the end, so that root never writes in a directory that another user can rearrange."""
         if os.geteuid() == 0 and self._owner and self._owner[0] != 0:
-            for path in [*sorted(self.output.rglob("*"), reverse=True), self.output, *self._made]:
+            trees = ([*sorted(top.rglob("*"), reverse=True), top] for top in (self.output, *self._saved))
+            for path in [*(path for tree in trees for path in tree), *self._made]:
                 with contextlib.suppress(OSError):
                     os.chown(path, *self._owner, follow_symlinks=False)
-
-
-def _copy(source: Path, destination: Path) -> None:
-    """Rows go before the frames and notes that they refer to, and those before windows: `source` may be growing."""
-
-    def order(path: Path) -> tuple[bool, bool]:
-        return path.suffix == ".pb", path.name.startswith(("frames-", "notes-"))
-
-    for path in sorted(source.rglob("*"), key=order):
-        if path.is_file() and path.name != PEN and path.suffix != ".draft":
-            target = destination / path.relative_to(source)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copyfile(path, target)

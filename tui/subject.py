@@ -1,0 +1,43 @@
+"""What a command hands to the app. The app itself opens no file and touches no process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+from tfscope.analyzers.options import Options
+
+if TYPE_CHECKING:
+    from tfscope.recording import Recording
+    from tfscope.report.comparison import Comparison
+
+
+class Controls(Protocol):
+    """A job that this process is recording. Methods that return text return a sentence for the user."""
+
+    @property
+    def ended(self) -> str | None:
+        """Why nothing more will be recorded, once that is so."""
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether a signal has asked this process to stop."""
+
+    def trace_now(self) -> str: ...
+
+    def save(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Subject:
+    title: str
+    read: Callable[[], Recording]
+    """Called off the UI thread, and again for as long as the recording is live."""
+    options: Options = field(default_factory=Options)
+    source: Callable[[str, Mapping[int, str]], list[str] | None] = lambda file, cited: None
+    """A file's lines, if they can be had and still agree with those that the recording cites."""
+    controls: Controls | None = None
+    comparison: Callable[[], Comparison] | None = None
+    output: Callable[[], list[str]] | None = None
+    """The last lines that the job wrote."""

@@ -1,0 +1,158 @@
+"""Devices and ranks: how busy they were, why they idled, and which rank held up the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+from textual.app import ComposeResult
+
+from tfscope.render.palette import COLOURS
+from tfscope.report.machine import Device
+from tfscope.report.speed import RankSummary
+from tfscope.report.text import counted, duration, size
+from tfscope.tui.choices import Choose
+from tfscope.tui.paint import meter, paragraphs, percent, plain, spark, stacked
+from tfscope.tui.views.base import View
+from tfscope.tui.widgets.canvas import Canvas
+from tfscope.tui.widgets.prose import Prose
+from tfscope.tui.widgets.table import Column, Table
+
+if TYPE_CHECKING:
+    from tfscope.recording.tables import Column as Values
+    from tfscope.tui.study import Study
+
+MAX_KERNELS, LABEL, FIGURE = 10, 14, 18
+_IDLE = {
+    "input": "waiting for input",
+    "host": "host code",
+    "launch": "kernel launches",
+    "sync": "after a sync",
+    "copy": "copies",
+    "collective": "collectives",
+    "cpu_ops": "ops on the CPU",
+    "compile": "compiling",
+    "io": "checkpoints and logs",
+}
+Gauge = tuple[str, "Values", float | None, Callable[[float], str]]
+
+
+def _gauges(study: Study) -> list[Gauge]:
+    """The counters that were read in the chosen range: name, values, full scale and format."""
+    if (history := study.run.history) is None:
+        return []
+    gauges: list[Gauge] = []
+    for gpu, use in history.gpu_use.items():
+        gauges += [(f"GPU {gpu} use", use, 1.0, "{:.0%}".format)]
+        gauges += [(f"GPU {gpu} memory", history.gpu_memory_bytes[gpu], None, size)]
+    gauges += [("CPU", history.cores_used, study.analysis.process.cores, "{:.1f} cores".format)]
+    gauges += [("Memory", history.memory_bytes, None, size)]
+    span, length_ns, part = study.choices.span, history.end_ns - history.start_ns, slice(None)
+    if span:
+        first, last = (
+            max(ns - history.start_ns, 0) * len(history.step_s) // length_ns for ns in (span.start_ns, span.end_ns)
+        )
+        part = slice(first, last + 1)
+    return [(name, values[part], top, show) for name, values, top, show in gauges if (values[part] >= 0).any()]
+
+
+class Gauges(Canvas):
+    gauges: tuple[Gauge, ...] = ()
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        from tfscope.analyzers.history import rebinned  # after the first paint
+
+        lines = []
+        for name, values, top, show in self.gauges:
+            known = values[values >= 0]
+            line = spark(rebinned(values, max(width - LABEL - FIGURE, 1)), top or known.max())[0]
+            figure = f"mean {show(known.mean())}" if top else f"peak {show(known.max())}"
+            lines.append(Text.assemble(f" {name:<{LABEL - 1}}", (line, "#5B8DB8"), f" {figure}"))
+        return lines
+
+
+def _facts(device: Device) -> Iterator[Text | str]:
+    if device.kind == "cpu":
+        yield "Busy is the time for which it ran the model's ops. Idle causes and kernels are for accelerators."
+    if device.idle:
+        yield Text("Why it idled", "bold")
+    for idle in sorted(device.idle, key=lambda idle: -idle.seconds):
+        share = percent(idle.seconds, device.traced_s)
+        gaps = f"{counted(idle.gaps, 'gap')}, the longest {duration(idle.longest_s)}"
+        yield f"{share:>6} {duration(idle.seconds):>8}  {_IDLE.get(idle.cause, idle.cause)} ({gaps})"
+    if device.transfers:
+        yield Text("Copies and collectives", "bold")
+    for each in device.transfers:
+        moved = f", {size(each.bytes)}" if each.bytes else ""
+        hidden = f"{percent(each.overlapped_s, each.seconds)} under compute"
+        yield f"{each.count:>6,} {duration(each.seconds):>8}  {each.kind}{moved}, {hidden}"
+    if device.kernels:
+        cores = device.tensor_core_s
+        yield Text("Kernels" + ("" if cores is None else f" ({duration(cores)} on Tensor Cores)"), "bold")
+    for kernel in device.kernels[:MAX_KERNELS]:
+        yield f"{kernel.count:>6,} {duration(kernel.total_s):>8}  {kernel.name[:56]}"
+
+
+def _memory(device: Device, width: int) -> str:
+    return " of ".join(size(n) for n in (device.peak_memory_bytes, device.memory_bytes) if n) * bool(
+        device.peak_memory_bytes
+    )
+
+
+class Devices(View):
+    TITLE, HELP, FIRST = "Devices", "Utilisation, memory, idle causes and stragglers", "#device-table"
+
+    def compose(self) -> ComposeResult:
+        self._gauges, self._detail = Gauges("Counters over time", id="gauges"), Prose("Device", "device")
+        self._devices = Table[Device](
+            "Devices, over all traces",
+            Column("device", lambda device, _: device.name, 10),
+            Column("busy", lambda d, _: "?" if d.busy_share is None else percent(d.busy_share, 1), 5, right=True),
+            Column("", self._use),
+            Column("peak memory", _memory, 18, right=True),
+            id="device-table",
+        )
+        self._ranks = Table[RankSummary](
+            "Ranks (Enter shows only that rank)",
+            Column("rank", self._rank, 15),
+            Column("host", lambda rank, _: rank.host, 14, optional=True),
+            Column("step", lambda r, _: duration(r.steps.median_ms / 1e3) if r.steps.median_ms else "?", 8, right=True),
+            Column("ledger", lambda rank, width: stacked(rank.ledger, rank.wall_s, width)),
+            Column("waits", lambda rank, _: percent(rank.ledger["communication"], rank.wall_s), 5, right=True),
+            id="rank-table",
+        )
+        yield from (self._ranks, self._devices, self._gauges, self._detail)
+
+    def missing(self, study: Study) -> str | None:
+        if study.report.devices or len(study.report.ranks) > 1 or _gauges(study):
+            return None
+        return "There are no traces and no counters. `tfscope run -- CMD` and `tfscope attach` record both."
+
+    def show(self) -> None:
+        report = self.study.report
+        self._ranks.display = len(report.ranks) > 1
+        self._ranks.set_rows(report.ranks)
+        self._devices.set_rows(sorted(report.devices, key=lambda device: device.kind == "cpu"))
+        self._gauges.gauges = tuple(_gauges(self.study))
+        self._gauges.display, self._gauges.styles.height = bool(self._gauges.gauges), len(self._gauges.gauges) + 2
+        self._gauges.redraw()
+        self.on_table_moved()
+
+    def _use(self, device: Device, width: int) -> Text:
+        if device.ledger:
+            return stacked(device.ledger, sum(device.ledger.values()), width)
+        return meter(device.busy_share or 0.0, width, "compute")
+
+    def _rank(self, rank: RankSummary, width: int) -> Text:
+        late = any(f.category == "communication" and f.where.rank == rank.rank for f in self.study.report.findings)
+        return Text.assemble(str(rank.rank), (" ◀ straggler" if late else "", f"bold {COLOURS['host']}"))
+
+    def on_table_moved(self) -> None:
+        device = self._devices.row
+        self._detail.border_title = plain(device.name if device else "Device")
+        self._detail.update(paragraphs(_facts(device) if device else ["A trace would show how busy each device is."]))
+
+    def on_table_selected(self, event: Table.Selected) -> None:
+        if event.table is self._ranks:
+            self.post_message(Choose(rank=self._ranks.cursor))

@@ -1,0 +1,129 @@
+"""Each epoch's ledger beside its step times, so that what fluctuates and why are on one line."""
+
+from __future__ import annotations
+
+import math
+from itertools import groupby
+from typing import TYPE_CHECKING, ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widgets import Static
+
+from tfscope.report import Epoch
+from tfscope.report.text import duration
+from tfscope.tui.choices import Choose, Reveal, Span
+from tfscope.tui.paint import colourless, legend, paragraphs, plain, stacked
+from tfscope.tui.views.base import View
+from tfscope.tui.widgets.table import Column, Table
+
+if TYPE_CHECKING:
+    from tfscope.tui.study import Study
+
+# Cividis, whose brightness alone orders it, and the same in shading.
+HEAT = ("#1C3A6B", "#43506D", "#666970", "#8A8678", "#B0A571", "#D9C55C", "#FEE838")
+SHADES = ".:░▒▒▓█"
+# The hottest shade is at least this many times the coolest, so that jitter does not look like a pattern.
+LEAST_RANGE = 1.5
+
+
+def _shade(level: int, width: int) -> Text:
+    return Text(SHADES[level] * width) if colourless() else Text("▇" * width, HEAT[level])
+
+
+def span_of(study: Study, index: int) -> Span | None:
+    spans = study.run.history.epochs if study.run.history else []
+    return next((Span(e.start_ns, e.end_ns, f"epoch {index}", index) for e in spans if e.index == index), None)
+
+
+class Epochs(View):
+    TITLE, HELP, FIRST = "Epochs", "Each epoch's ledger and step times, and why they fluctuate", "#epoch-table"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "only", "Only this epoch", priority=True),
+        Binding("c", "compare", "Compare two"),
+    ]
+    _marked: int | None = None
+    _longest_s = _cool_s = _hot_s = 1.0
+
+    def compose(self) -> ComposeResult:
+        self._summary, self._legend = Static(id="fluctuation"), Static(id="epoch-legend")
+        self._table = Table[Epoch](
+            "Epochs",
+            Column("epoch", self._title, 10),
+            Column("time", lambda epoch, _: duration(epoch.wall_s), 7, right=True),
+            Column("steps", lambda epoch, _: f"{epoch.steps:,}", 7, right=True, optional=True),
+            Column("ledger", lambda epoch, width: stacked(epoch.ledger, self._longest_s, width - 1)),
+            Column("step time, first to last", self._heat),
+            id="epoch-table",
+            key=lambda epoch: epoch.index,
+        )
+        yield from (self._summary, self._table, self._legend)
+
+    def missing(self, study: Study) -> str | None:
+        if study.run.report.epochs:
+            return None
+        return (
+            "No epochs were seen. `tfscope run -- CMD` finds them in Keras and in plain loops; for other data, give "
+            f"--steps-per-epoch. {study.run.report.fluctuation.summary}"
+        )
+
+    def show(self) -> None:
+        import numpy as np  # after the first paint
+
+        run, span = self.study.run, self.study.choices.span
+        # With one epoch chosen the rest stay, since this is where the next is chosen.
+        epochs = (self.study.report if span and span.epoch is None else run.report).epochs
+        self._longest_s = max((epoch.wall_s for epoch in epochs), default=0.0)
+        seconds = np.concatenate([[], *list(run.step_map.values())[:: len(run.step_map) // 100 + 1]])
+        if len(seconds := seconds[seconds > 0]):
+            self._cool_s, hot_s = np.percentile(seconds, [5, 99]).tolist()
+            self._hot_s = max(hot_s, LEAST_RANGE * self._cool_s)
+        fluctuation = run.report.fluctuation
+        cause = fluctuation.cause
+        fix = Text.assemble(("Fix: ", "bold"), plain(cause.fix)) if cause and cause.fix else ""
+        verdict = plain(fluctuation.summary or "There are too few steps to judge fluctuation.", "bold")
+        self._summary.update(paragraphs([verdict, cause.evidence if cause else "", fix]))
+        used = {name for name, value in run.report.ledger.items() if value > 0.005 * run.report.wall_s}
+        shades = (_shade(level, 2) for level in range(len(HEAT)))
+        scale = Text.assemble(f"step {duration(self._cool_s)} ", *shades, f" {duration(self._hot_s)}")
+        self._legend.update(paragraphs([legend(used), scale + Text("  blank: warm-up, traced or not seen", "dim")]))
+        self._table.set_rows(epochs)
+
+    def _title(self, epoch: Epoch, width: int) -> Text:
+        span, slow = self.study.choices.span, epoch.index in self.study.run.report.fluctuation.slow_epochs
+        note = "(A)" if epoch.index == self._marked else "slow" if slow else ""
+        return Text(f"{epoch.index:<4} {note}", "reverse" if span and span.epoch == epoch.index else "")
+
+    def _heat(self, epoch: Epoch, width: int) -> Text:
+        from tfscope.analyzers.history import rebinned  # after the first paint
+
+        def level(seconds: float) -> int | None:
+            if not seconds > 0:
+                return None
+            heat = math.log(seconds / self._cool_s) / math.log(self._hot_s / self._cool_s)
+            return min(max(int(heat * len(HEAT)), 0), len(HEAT) - 1)
+
+        steps = self.study.run.step_map.get(epoch.index)
+        runs = [(key, len(list(run))) for key, run in groupby([] if steps is None else rebinned(steps, width), level)]
+        return Text.assemble(*(" " * count if key is None else _shade(key, count) for key, count in runs))
+
+    def on_table_selected(self) -> None:
+        self.action_only()
+
+    def action_only(self) -> None:
+        if epoch := self._table.row:
+            self.post_message(Choose(span=span_of(self.study, epoch.index)))
+            self.post_message(Reveal("overview"))
+
+    def action_compare(self) -> None:
+        if (epoch := self._table.row) is None:
+            return
+        first, self._marked = self._marked, epoch.index if self._marked is None else None
+        if first is None:
+            self.notify("Now press c on the epoch to compare it with.")
+        elif first != epoch.index:
+            self.app.clear_notifications()
+            self.post_message(Choose(epochs=(first, epoch.index)))
+            self.post_message(Reveal("compare"))
+        self._table.refresh()

@@ -1,0 +1,118 @@
+"""Python's time: a flame graph, the user's lines, and their source."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+
+from tfscope.render.palette import COLOURS
+from tfscope.report.findings import Where
+from tfscope.report.text import duration
+from tfscope.tui.choices import Choose
+from tfscope.tui.paint import meter, percent, plain, swatch
+from tfscope.tui.views.base import View
+from tfscope.tui.widgets.flame import Flame
+from tfscope.tui.widgets.table import Column, Table
+
+if TYPE_CHECKING:
+    from tfscope.analyzers.lines import LineTime
+    from tfscope.tui.study import Study
+
+NO_LINES = "No line of your code was seen. `tfscope run -- CMD` and `tfscope attach` sample Python stacks."
+
+
+class Host(View):
+    TITLE, HELP, FIRST = "Host", "A flame graph, your costliest lines, and their source", "#lines"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("f", "fold", "Libraries", tooltip="Fold or unfold the frames inside libraries"),
+        Binding("a", "threads", "Threads", tooltip="Switch between the ledger and what every thread was doing"),
+    ]
+    _place: Where | None = None
+
+    def compose(self) -> ComposeResult:
+        self._flame = Flame()
+        self._times: dict[int, LineTime] = {}
+        self._lines = Table["LineTime"](
+            "Your lines",
+            Column("self", self._self_time, 5, right=True, order=lambda row: row.self_s),
+            Column("total", lambda row, _: self._share(row.total_s), 6, right=True, order=lambda row: row.total_s),
+            Column("line", lambda row, _: f"{Where(row.file, row.line).place} {row.function}"),
+            Column("category", lambda row, _: swatch(row.category), 14, optional=True),
+            Column("in", lambda row, _: row.library or "", 8, optional=True),
+            id="lines",
+            key=lambda row: (row.file, row.line),
+        )
+        self._source = Table[tuple[int, str]](
+            "Source",
+            Column("", self._gutter, 7, right=True),
+            Column("", self._meter, 6, optional=True),
+            Column("", lambda row, _: Text(str(row[0] or ""), "dim"), 4, right=True),
+            Column("", lambda row, _: plain(row[1].expandtabs(4), "" if row[0] in self._times else "dim")),
+            id="source",
+        )
+        yield self._flame
+        yield Horizontal(self._lines, self._source, id="code")
+
+    def missing(self, study: Study) -> str | None:
+        return None if study.flame.children or study.lines or study.choices.all_threads else NO_LINES
+
+    def show(self) -> None:
+        choices = self.study.choices
+        self._flame.border_title = "Flame graph of " + ("every thread" if choices.all_threads else "the ledger")
+        self._flame.border_subtitle = "libraries folded" if choices.fold else "libraries unfolded"
+        self._flame.show(self.study.flame)
+        self._lines.set_rows(self.study.lines)
+        self._show_source(self._place, move=not self._source.has_focus)
+
+    def reveal(self, where: Where) -> None:
+        self._lines.go_to(lambda row: (row.file, row.line) == (where.file, where.line))
+        self._show_source(where if where.file else None)
+
+    def _share(self, seconds: float) -> str:
+        return percent(seconds, self.study.flame.seconds) if seconds else ""
+
+    def _self_time(self, row: LineTime, width: int) -> Text:
+        return Text(self._share(row.self_s), f"bold {COLOURS[row.category]}")
+
+    def _gutter(self, row: tuple[int, str], width: int) -> str:
+        return duration(self._times[row[0]].total_s) if row[0] in self._times else ""
+
+    def _meter(self, row: tuple[int, str], width: int) -> Text | str:
+        time = self._times.get(row[0])
+        return meter(time.total_s / (self.study.flame.seconds or 1), width, time.category) if time else ""
+
+    def _show_source(self, place: Where | None, move: bool = True) -> None:
+        """With no place, the source follows the table's cursor."""
+        self._place, row = place, self._lines.row
+        where = place or (Where(row.file, row.line) if row else Where())
+        self._times = {line.line: line for line in self.study.lines if line.file == where.file}
+        known = self.study.sources.get(where.file or "", {})
+        whole = bool(known) and len(known) == max(known)
+        lines = {**dict.fromkeys([*self._times, where.line or 0], "(source not recorded)"), **known}
+        self._source.border_title = plain(Where(where.file).place or "Source")
+        self._source.border_subtitle = "only the lines that were recorded" if known and not whole else ""
+        self._source.set_rows(
+            sorted(lines.items()) if where.file else [(0, f"{part}.") for part in NO_LINES[:-1].split(". ")]
+        )
+        if move:
+            self._source.go_to(lambda line: line[0] == where.line)
+
+    def on_table_moved(self, event: Table.Moved) -> None:
+        if event.table is self._lines:
+            self._show_source(None)
+
+    def on_table_selected(self) -> None:
+        self._source.focus()
+
+    def on_flame_moved(self, event: Flame.Moved) -> None:
+        self.reveal(event.where)
+
+    def action_fold(self) -> None:
+        self.post_message(Choose(fold=not self.study.choices.fold))
+
+    def action_threads(self) -> None:
+        self.post_message(Choose(all_threads=not self.study.choices.all_threads))

@@ -1,0 +1,137 @@
+"""Step time, the ledger and GPU use over the whole run. A range is chosen here, by keys or by dragging."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+
+from tfscope.render.palette import COLOURS
+from tfscope.report.findings import CATEGORIES
+from tfscope.report.text import duration
+from tfscope.tui.choices import Choose, Span
+from tfscope.tui.paint import fill, spark
+from tfscope.tui.widgets.canvas import Canvas
+
+if TYPE_CHECKING:
+    from tfscope.analyzers.history import History
+
+AXIS, MAX_GPUS, LINE_COLOUR = 9, 4, "#5B8DB8"
+# One stall must not flatten everything else, so the scale ends at this many times the 95th percentile.
+HEADROOM = 2.0
+
+
+class Chart(Canvas, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left,h", "move(-1)", "Earlier", show=False),
+        Binding("right,l", "move(1)", "Later", show=False),
+        Binding("shift+left", "move(-10)", "Much earlier", show=False),
+        Binding("shift+right", "move(10)", "Much later", show=False),
+        Binding("space,enter", "mark", "Start/end range"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__("Step time", id="chart")
+        self._history: History | None = None
+        self._span: Span | None = None
+        self._cursor = 0
+        self._from: int | None = None
+
+    def show(self, history: History | None, span: Span | None) -> None:
+        self._history, self._span = history, span
+        self.redraw()
+
+    @property
+    def _columns(self) -> int:
+        return max(self.size.width - AXIS, 1)
+
+    def _column_at(self, history: History, time_ns: int) -> int:
+        return (time_ns - history.start_ns) * self._columns // max(history.end_ns - history.start_ns, 1)
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        if (history := self._history) is None:
+            return [Text("No training time has been recorded.", "dim")]
+        import numpy as np  # after the first paint
+
+        from tfscope.analyzers.history import rebinned
+
+        columns, strip = self._columns, Text()
+        for seconds in np.add.reduceat(history.ledger_s, np.arange(columns) * len(history.ledger_s) // columns):
+            category = CATEGORIES[seconds.argmax()]
+            strip.append(fill(category).replace("█", "▀") if seconds.any() else " ", COLOURS[category])
+        gpus = [
+            (f"GPU {gpu}", Text(spark(rebinned(use, columns), 1.0)[0], COLOURS["compute"]))
+            for gpu, use in list(history.gpu_use.items())[: min(MAX_GPUS, max(height - 5, 1))]
+        ]
+        steps, rows = rebinned(history.step_s, columns), max(height - 2 - len(gpus), 1)
+        if np.isnan(steps).all():
+            plot = [("", Text("No steps were seen.", "dim")), *[("", Text())] * (rows - 1)]
+        else:
+            top = min(float(np.nanmax(steps)) * 1.1, HEADROOM * float(np.nanpercentile(steps, 95)))
+            labels = [duration(top * (1 - row / rows)) if row % 4 == 0 else "" for row in range(rows)]
+            plot = [
+                (label, Text(line, LINE_COLOUR)) for label, line in zip(labels, spark(steps, top, rows), strict=True)
+            ]
+        lines = [*plot, ("mostly", strip), *gpus, self._marks(history)]
+        return [Text.assemble((f"{label:>{AXIS - 1}} ", "dim"), self._shaded(history, line)) for label, line in lines]
+
+    def _marks(self, history: History) -> tuple[str, Text]:
+        line = ""
+        for epoch in history.epochs:
+            column = max(self._column_at(history, epoch.start_ns), 0)
+            if (column > len(line) or not line) and column + len(str(epoch.index)) < self._columns:
+                line = line.ljust(column) + f"▏{epoch.index}"
+        if line:
+            return "epoch", Text(line, "dim")
+        return "time", Text(
+            "▏0" + f"{duration((history.end_ns - history.start_ns) / 1e9)}▕".rjust(self._columns - 2), "dim"
+        )
+
+    def _shaded(self, history: History, line: Text) -> Text:
+        line.truncate(self._columns, pad=True)
+        if self._from is not None:
+            line.stylize("on #555555", min(self._from, self._cursor), max(self._from, self._cursor) + 1)
+        elif span := self._span:
+            line.stylize("#555555", 0, max(self._column_at(history, span.start_ns), 0))
+            line.stylize("#555555", self._column_at(history, span.end_ns - 1) + 1)
+        if self.has_focus:
+            line.stylize("on #999999", self._cursor, self._cursor + 1)
+        return line
+
+    def action_move(self, columns: int) -> None:
+        self._cursor = min(max(self._cursor + columns, 0), self._columns - 1)
+        self.redraw()
+
+    def action_mark(self) -> None:
+        if self._from is None:
+            self._from = self._cursor
+        else:
+            if history := self._history:
+                low, high = sorted((self._from, self._cursor))
+                first, last = ((history.end_ns - history.start_ns) * c // self._columns for c in (low, high + 1))
+                name = f"{duration(first / 1e9)} to {duration(last / 1e9)}"
+                self.post_message(Choose(span=Span(history.start_ns + first, history.start_ns + last, name)))
+            self._from = None
+        self.redraw()
+
+    def _follow(self, event: events.MouseEvent) -> None:
+        self.action_move(event.get_content_offset_capture(self).x - AXIS - self._cursor)
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        self._follow(event)
+        self._from = self._cursor
+        self.capture_mouse()
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self.app.mouse_captured is self:
+            self._follow(event)
+
+    def on_mouse_up(self, event: events.MouseUp) -> None:
+        self.release_mouse()
+        self._follow(event)
+        if self._from in (None, self._cursor):  # a click, which only moves the cursor
+            self._from = None
+        else:
+            self.action_mark()
