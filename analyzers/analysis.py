@@ -12,7 +12,7 @@ from tfscope.analyzers.options import Options
 from tfscope.analyzers.part import Part
 from tfscope.analyzers.rank import RankAnalysis
 from tfscope.analyzers.rank_report import report_of
-from tfscope.analyzers.ranks import Standing, identity_of, one_job, training_ranks
+from tfscope.analyzers.ranks import Identity, Standing, identity_of, one_job, training_ranks
 from tfscope.recording import Rank, Recording, unique
 from tfscope.recording.file_notes import Logged, Undated
 from tfscope.recording.tables import Counters, StepKind
@@ -20,6 +20,7 @@ from tfscope.report import Report
 
 RECENT_STEPS = 500
 MAX_NAMED = 5
+ZONE_SLACK_NS = 26 * 3600 * 10**9  # a log's times may be in any time zone
 
 
 def analyses_of(recording: Recording, options: Options | None = None) -> list[RankAnalysis]:
@@ -59,7 +60,9 @@ def merged(parts: Sequence[Part], options: Options, warnings: Sequence[str]) -> 
     for standing in (each for each in lesser if each == Standing.TRACE or each >= Standing.STACKS):
         chosen = [parts[at] for at in one_job(identities, standing, options.ranks)]
         used += chosen
-        if standing == Standing.LOG:
+        if standing == Standing.LOG and _days_apart(ranks[0].identity, chosen[0].identity):
+            report = leftovers.with_other_log(report, chosen[0])
+        elif standing == Standing.LOG:
             report = leftovers.with_log(report, merge(chosen, options.ranks), best, leftovers.name_of(chosen[0]))
         elif standing == Standing.GPU:
             report = leftovers.with_gpu_log(report, ranks, chosen[0])
@@ -75,11 +78,15 @@ def merged(parts: Sequence[Part], options: Options, warnings: Sequence[str]) -> 
     return replace(report, warnings=unique([*warnings, *_left_out(unused), *report.warnings]))
 
 
+def _days_apart(one: Identity, other: Identity) -> bool:
+    return one.dated and other.dated and not one.overlaps(other, ZONE_SLACK_NS)
+
+
 def _left_out(parts: Sequence[Part]) -> list[str]:
-    names = sorted({leftovers.name_of(part) for part in parts})
+    names = sorted({part.identity.origin.path if part.identity.origin else leftovers.name_of(part) for part in parts})
     more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
     text = (
         f"Left out, as another run or another view of this one: {', '.join(names[:MAX_NAMED])}{more}. "
-        "If they are ranks of one job, give their number with --ranks; to set runs side by side, use `tfscope compare`."
+        "Analyze each alone to see what it says. If they are ranks of one job, give their number with --ranks."
     )
     return [text] if names else []

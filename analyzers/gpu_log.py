@@ -44,7 +44,11 @@ def gpu_sentence(rank: Rank, devices: list[Device]) -> str:
         return "Cause unknown: the log has no utilisation; add utilization.gpu to --query-gpu"
     used = [device for device in devices if device.in_use]
     if not used:
-        return f"{'The GPU was' if len(devices) == 1 else 'The GPUs were'} idle throughout the log"
+        use = rank.counters.value[rank.counters.name == "gpu.utilisation"]
+        subject, busy = "The GPU was" if len(devices) == 1 else "The GPUs were", int((use >= IN_USE).sum())
+        if busy:
+            return f"{subject} almost always idle: {busy:,} of {len(use):,} readings show {IN_USE:.0%} use or more"
+        return f"{subject} idle throughout the log: no reading shows {IN_USE:.0%} use"
     share = float(np.mean([device.busy_share or 0 for device in used]))
     which = ", ".join(device.name for device in used) if len(used) < 4 else f"{len(used)} GPUs"
     sentence = f"{which} ran kernels at most {share:.0%} of the time"

@@ -11,8 +11,11 @@ from tfscope.analyzers.part import Part
 from tfscope.analyzers.rank import RankAnalysis
 from tfscope.analyzers.ranks import Identity, Standing
 from tfscope.recording import Rank
+from tfscope.recording.notes import Thread
 from tfscope.report import Report, Verdict
+from tfscope.report.text import counted
 
+EAGER_SHARE = 0.2
 _RECORD = "`tfscope run -- COMMAND`, or `tfscope attach` on a running job,"
 _NEXT = {
     Standing.STACKS: (
@@ -32,7 +35,7 @@ def as_leftover(report: Report, analysis: RankAnalysis, rank: Rank, identity: Id
         return report
     report = replace(report, warnings=[*rank.warnings, _NEXT[standing]])
     if standing == Standing.STACKS:
-        return report
+        return _as_stacks(report)
     summary = "Cause unknown: the log shows how fast the job ran, but not where the time went"
     if standing == Standing.GPU:
         report = replace(report, devices=devices_in(rank))
@@ -43,6 +46,17 @@ def as_leftover(report: Report, analysis: RankAnalysis, rank: Rank, identity: Id
     return replace(report, verdict=verdict, what_if=dict.fromkeys(report.what_if))
 
 
+def _as_stacks(report: Report) -> Report:
+    """Python's frames cannot show where an eager op's dispatch ends and its arithmetic begins."""
+    ledger, wall_s = report.ledger, report.wall_s
+    rest_s = wall_s - ledger["compute"] - ledger["framework"] - ledger["unattributed"]
+    bound = wall_s / rest_s if rest_s > 0.01 * wall_s else None
+    warnings = report.warnings
+    if ledger["framework"] > EAGER_SHARE * wall_s:
+        warnings = [*warnings, "Eager ops count as framework, though on a CPU that time includes their arithmetic."]
+    return replace(report, what_if={**report.what_if, "infinite_device": bound, "gpu": None}, warnings=warnings)
+
+
 def _dump_sentence(analysis: RankAnalysis) -> str:
     stacks = analysis.stacks
     if not len(stacks.training):
@@ -50,8 +64,11 @@ def _dump_sentence(analysis: RankAnalysis) -> str:
     blame = stacks.readings[int(stacks.training.frame[-1])].blame
     doing = {"blocked": "waiting", "input": "waiting for input", "compute": "running the model", "io": "writing"}
     threads = len(set(zip(analysis.rank.samples.pid.tolist(), analysis.rank.samples.thread.tolist(), strict=True)))
-    where = f" in {blame.where}" if str(blame.where) else ""
-    return f"One instant: the leading thread of {threads} was {doing.get(blame.category, 'seen')}{where}"
+    key = int(stacks.training.pid[-1]), int(stacks.training.thread[-1])
+    name = next((note.name for note in analysis.rank.notes(Thread) if (note.pid, note.id) == key), "") or "a thread"
+    where = f"in {blame.where}" if str(blame.where) else ""
+    state = " ".join(filter(None, [doing.get(blame.category), where])) or "in a library"
+    return f"At one instant, of {counted(threads, 'thread')}, {name} was {state}"
 
 
 def with_log(report: Report, log: Report, standing: Standing, name: str) -> Report:
@@ -67,6 +84,11 @@ def with_log(report: Report, log: Report, standing: Standing, name: str) -> Repo
         fluctuation=log.fluctuation,
         warnings=[*report.warnings, note, *(text for text in log.warnings if text != _NEXT[Standing.LOG])],
     )
+
+
+def with_other_log(report: Report, part: Part) -> Report:
+    remark = f"{name_of(part)} is from another day than the profile, so it was left out: analyze it alone."
+    return replace(report, warnings=[*report.warnings, remark])
 
 
 def with_gpu_log(report: Report, ranks: Sequence[Part], part: Part) -> Report:

@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import TypeVar
 
 from tfscope.analyzers.diagnoses import ranked
+from tfscope.analyzers.leftovers import name_of
 from tfscope.analyzers.part import Part
 from tfscope.analyzers.rank_report import MAX_CAUSES, MAX_OPS
 from tfscope.analyzers.speed import job_steps, job_throughput
@@ -21,7 +22,7 @@ from tfscope.report.findings import Cause, Finding, Saving
 from tfscope.report.speed import RankSummary
 
 K = TypeVar("K", bound=Hashable)
-MAX_FINDINGS, MAX_WARNINGS = 50, 30
+MAX_FINDINGS, MAX_WARNINGS, MAX_NAMED = 50, 30, 4
 
 
 def merge(parts: Sequence[Part], stated_ranks: int | None) -> Report:
@@ -35,6 +36,7 @@ def merge(parts: Sequence[Part], stated_ranks: int | None) -> Report:
     report = replace(reports[0], throughput=speed, ranks=summaries, warnings=[*notes, *warnings])
     if len(parts) == 1:
         return report
+    report = replace(report, warnings=[*_numbering(parts), *report.warnings])
     ledger = _mean([each.ledger for each in reports])
     findings = _findings(reports, summaries)
     explained = any(seconds for category, seconds in ledger.items() if category != "unattributed")
@@ -68,9 +70,24 @@ def merge(parts: Sequence[Part], stated_ranks: int | None) -> Report:
     )
 
 
+def _numbered(parts: Sequence[Part]) -> bool:
+    numbers = {part.identity.number for part in parts}
+    return None not in numbers and len(numbers) == len(parts)
+
+
+def _numbering(parts: Sequence[Part]) -> list[str]:
+    """Which rank is which, when nothing gave their numbers."""
+    names = [name_of(part) for part in parts]
+    if _numbered(parts):
+        return []
+    if len({part.identity.origin for part in parts}) == 1 and parts[0].identity.origin:
+        return [f"{names[0]} does not number its ranks, so they are numbered here by name, or as they first logged."]
+    listed = ", ".join(f"{at} is {name}" for at, name in enumerate(names[:MAX_NAMED]))
+    return [f"Taken as one job's ranks, and numbered here: {listed}{', and so on' if names[MAX_NAMED:] else ''}."]
+
+
 def _summaries(parts: Sequence[Part]) -> list[RankSummary]:
-    numbers = [part.identity.number for part in parts]
-    numbered = None not in numbers and len(set(numbers)) == len(numbers)
+    numbers, numbered = [part.identity.number for part in parts], _numbered(parts)
     return [
         replace(
             part.report.ranks[0],

@@ -29,6 +29,7 @@ from tfscope.report.findings import Ledger
 _IN_MEMORY = frozenset({"Tensor", "TensorSlice", "Range", "Batch", "Prefetch", "Repeat", "Shuffle", "Zip", "Take"})
 # A trace's first step is the job's warm-up if this much of it is compilation.
 WARM_UP_COMPILE_SHARE = 0.5
+WARM_UP_STEPS = 5  # or if its dispatch alone takes as long as this many steps
 
 
 class RankAnalysis:
@@ -237,7 +238,10 @@ def _trace_times(rank: Rank, summary: TraceSummary) -> StepTimes:
     if len(steps) > 1:
         cut_short[-1] = True  # nothing says when the step after it would have begun
         first = ledger_of(summary.standalone.over(int(steps.start_ns[0]), int(until_ns[0])))
-        warm_up[0] = len(steps) > 2 and first["compile"] > WARM_UP_COMPILE_SHARE * sum(first.values())
+        length_s, usual_s = sum(first.values()), float(np.median(np.diff(steps.start_ns))) / 1e9
+        # TensorFlow 1 traces no compilation: its first run loads the GPU's libraries inside ordinary ops.
+        loads = first["framework"] > max(WARM_UP_STEPS * usual_s, length_s / 2)
+        warm_up[0] = len(steps) > 2 and (loads or first["compile"] > WARM_UP_COMPILE_SHARE * length_s)
     return StepTimes(steps, until_ns, warm_up, cut_short)
 
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from pathlib import PurePath
 
 from tfscope.recording import Rank, Recording
 from tfscope.recording.file_notes import Origin
 from tfscope.recording.tables import StepKind
+from tfscope.recording.trace import same_model
 
 CLOCK_SLACK_NS = 600 * 10**9  # how far apart the clocks of one job's hosts may be
 
@@ -37,6 +39,7 @@ class Identity:
     start_ns: int
     end_ns: int
     steps: int
+    model: frozenset[int] = frozenset()
 
     def overlaps(self, other: Identity, slack_ns: int = 0) -> bool:
         return self.start_ns <= other.end_ns + slack_ns and other.start_ns <= self.end_ns + slack_ns
@@ -63,7 +66,8 @@ def identity_of(rank: Rank) -> Identity:
             spans.append((int(starts.min()), int(ends.max())))
             break
     start_ns, end_ns = min((span[0] for span in spans), default=0), max((span[1] for span in spans), default=0)
-    return Identity(standing, origin, process.rank, process.host, start_ns, end_ns, int(steps.count.sum()))
+    model = frozenset[int]().union(*(trace.model for trace in rank.traces)) if origin else frozenset[int]()
+    return Identity(standing, origin, process.rank, process.host, start_ns, end_ns, int(steps.count.sum()), model)
 
 
 def one_job(identities: Sequence[Identity], standing: Standing, stated_ranks: int | None = None) -> list[int]:
@@ -93,11 +97,22 @@ def _twins(one: Identity, other: Identity) -> bool:
     return same_file or one.host != other.host or (one.origin is None and one.overlaps(other))
 
 
+def _host(identity: Identity) -> str:
+    return identity.host or (PurePath(identity.origin.path).name.partition(".trace")[0] if identity.origin else "")
+
+
 def _beside(one: Identity, other: Identity) -> bool:
     if one.origin and other.origin:
         if one.origin.path == other.origin.path:
             return True
         if one.origin.evidence != "trace" and one.origin.format != other.origin.format:
+            return False
+        if (
+            one.standing == Standing.TRACE
+            and not one.dated
+            and one.number == other.number
+            and _host(one) == _host(other)
+        ):
             return False
     if one.number is not None and other.number is not None and one.number != other.number:
         return True
@@ -105,6 +120,12 @@ def _beside(one: Identity, other: Identity) -> bool:
         logs = one.origin is not None and one.origin.format == "logs"
         copy = (one.start_ns, one.end_ns) == (other.start_ns, other.end_ns)
         return logs and one.dated and other.dated and one.overlaps(other) and not copy
+    if one.origin and other.origin:
+        # The profiler puts one capture's hosts in one directory, even when they run different graphs.
+        one_capture = PurePath(one.origin.path).parent == PurePath(other.origin.path).parent
+        named_by_host = {one.origin.format, other.origin.format} <= {"xspace", "trace_json"}
+        if one.dated != other.dated or not (named_by_host and (one_capture or same_model(one.model, other.model))):
+            return False
     return not (one.dated and other.dated) or one.overlaps(other, CLOCK_SLACK_NS * (one.host != other.host))
 
 

@@ -13,6 +13,7 @@ from tfscope.inventory import File, Unit, inventory, refusal, warnings_about
 from tfscope.recording import InputError, Rank, Recording
 from tfscope.recording.file_notes import Origin
 from tfscope.recording.notes import Notice, Window
+from tfscope.recording.trace import Trace, same_model
 
 RUN_GAP_NS = 10**9  # left between traces that have no clock
 
@@ -88,7 +89,7 @@ def _read(file: File, number: int | None) -> list[Rank]:
 
 
 def _windows_joined(traced: list[Rank]) -> list[Rank]:
-    """One host's traces are windows on one process, unless they were taken at the same moment."""
+    """One host's traces are windows on one process, unless they were taken at once, or of different models."""
     ranks: list[Rank] = []
     seen = set()
     for rank in sorted(traced, key=lambda rank: max(rank.traces[0].start_ns, UNIX_TIME_FROM_NS)):
@@ -96,9 +97,11 @@ def _windows_joined(traced: list[Rank]) -> list[Rank]:
         if (identity := (trace.start_ns // 1000, trace.end_ns // 1000)) in seen:  # a copy, or another format
             continue
         seen.add(identity)
-        if ranks and trace.start_ns < UNIX_TIME_FROM_NS:
-            trace = trace.shifted(ranks[0].traces[-1].end_ns + RUN_GAP_NS - trace.start_ns)
-        if owner := next((each for each in ranks if each.traces[-1].end_ns <= trace.start_ns), None):
+        dated = trace.start_ns > UNIX_TIME_FROM_NS
+        alike = [each for each in ranks if _alike(each.traces[0], trace)]
+        if alike and not dated:
+            trace = trace.shifted(alike[0].traces[-1].end_ns + RUN_GAP_NS - trace.start_ns)
+        if owner := next((each for each in alike if each.traces[-1].end_ns <= trace.start_ns), None):
             owner.traces.append(trace)
             owner.add(*rank.notes(Origin), *rank.notes(Notice))
         else:
@@ -109,3 +112,9 @@ def _windows_joined(traced: list[Rank]) -> list[Rank]:
                 Notice(f"{len(rank.traces)} traces were added up as one job's; `tfscope compare` sets runs apart.")
             )
     return ranks
+
+
+def _alike(one: Trace, other: Trace) -> bool:
+    one_clock = (one.start_ns > UNIX_TIME_FROM_NS) == (other.start_ns > UNIX_TIME_FROM_NS)
+    one_host = one.host == other.host or not (one.host and other.host)
+    return one_clock and one_host and bool(one.model) == bool(other.model) and same_model(one.model, other.model)

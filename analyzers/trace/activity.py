@@ -11,7 +11,7 @@ from tfscope.analyzers.trace.op_types import Work, work_of
 from tfscope.analyzers.trace.pieces import Pieces
 from tfscope.recording.nesting import enclosing, parents
 from tfscope.recording.tables import Column
-from tfscope.recording.trace import Label, Role, Trace
+from tfscope.recording.trace import GPU_THREAD, Label, Role, Trace
 
 CALL_ROLES = (Role.FUNCTION, Role.SESSION_RUN, Role.EAGER)
 _INSIDE_TF = (*CALL_ROLES, Role.API, Role.SYNC, Role.COMPILE, Role.GET_NEXT, Role.OP, Role.LAUNCH)
@@ -19,7 +19,6 @@ _INSIDE_TF = (*CALL_ROLES, Role.API, Role.SYNC, Role.COMPILE, Role.GET_NEXT, Rol
 # Such ops take microseconds, so one that averages this long is doing its arithmetic on the CPU.
 CPU_OP_NS = 100_000
 _POOL_THREAD = re.compile(r"tf_|eager_async")
-_GPU_THREAD = re.compile(r"tf_(GPU_Event_Manager|gpu_private)")
 _GPU_ALLOCATOR = re.compile(r"GPU_\d+_bfc|gpu_async_\d+")
 
 
@@ -152,7 +151,7 @@ class Activity:
         return (
             self.trace.used_gpu
             or len(self.trace.rows(Role.LAUNCH)) > 0
-            or any(_GPU_THREAD.match(lane.name) for lane in self.trace.lanes)
+            or any(GPU_THREAD.match(lane.name) for lane in self.trace.lanes)
             or any(label.role is Role.MEMORY and _GPU_ALLOCATOR.match(label.name) for label in self.trace.labels)
         )
 

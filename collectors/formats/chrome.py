@@ -49,8 +49,8 @@ def is_chrome_trace(source: Source) -> bool:
     return source.text_head.lstrip().startswith("{") and '"traceEvents"' in source.text_head
 
 
-def rows_of(source: Source) -> tuple[list[Row], list[str]]:
-    """The rows that have events, and every process's name."""
+def rows_of(source: Source) -> tuple[list[Row], list[str], list[str]]:
+    """The rows that have events, every process's name, and every thread's."""
     processes: dict[int | str, str] = {}
     threads: dict[tuple[int | str, int | str], str] = {}
     slices: dict[tuple[int | str, int | str], list[Event]] = defaultdict(list)
@@ -62,4 +62,4 @@ def rows_of(source: Source) -> tuple[list[Row], list[str]]:
         elif event.ph == "M" and event.args and event.name == "thread_name":
             threads[event.pid, event.tid] = str(event.args.get("name"))
     rows = [Row(processes.get(key[0], ""), threads.get(key, ""), events) for key, events in slices.items()]
-    return rows, list(processes.values())
+    return rows, list(processes.values()), list(threads.values())

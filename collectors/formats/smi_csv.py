@@ -96,6 +96,13 @@ def _is_header(cells: list[str]) -> bool:
     return any(_TELLTALE.search(cell) and _heading(cell) for cell in cells) and not any(map(_NUMBER.fullmatch, cells))
 
 
+def _has_header(rows: list[list[str]]) -> bool:
+    """With a number under it, or nothing at all: a table of text may mention utilisation too."""
+    at = next((at for at, cells in enumerate(rows[:10]) if _is_header(cells)), None)
+    cells = [] if at is None else [cell for row in rows[at + 1 :] for cell in row if cell]
+    return at is not None and (not cells or any(_NUMBER.fullmatch(cell) or "N/A" in cell for cell in cells))
+
+
 def _is_reading(cells: list[str]) -> bool:
     """Whether a row, with no header to vouch for it, looks like nvidia-smi's."""
     units = [found[2] for cell in cells if (found := _NUMBER.fullmatch(cell))]
@@ -110,7 +117,7 @@ def _separator(lines: list[str]) -> str | None:
         split = [_split(line, separator) for line in lines if separator in line or separator == "\n"]
         if separator == "|" and any(line.startswith("|") for line in lines):
             continue
-        if 2 * len(split) >= len(lines) - 4 and any(map(_is_header, split[:10])):
+        if 2 * len(split) >= len(lines) - 4 and _has_header(split):
             return separator
         if 2 * sum(map(_is_reading, split)) > len(lines):
             return separator

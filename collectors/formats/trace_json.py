@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from tfscope.collectors.formats.assembly import assemble
 from tfscope.collectors.formats.chrome import Event, Row, is_chrome_trace, rows_of
@@ -13,7 +14,7 @@ from tfscope.collectors.xplane.space import ACCELERATOR, STREAM
 from tfscope.collectors.xplane.wire import signed
 from tfscope.recording import Rank
 from tfscope.recording.notes import Notice
-from tfscope.recording.trace import HOST, Events, Label, Lane, Processor
+from tfscope.recording.trace import GPU_THREAD, HOST, Events, Label, Lane, Processor
 
 # TensorFlow writes no more events than this to the JSON, and does not say when it has dropped the rest.
 EXPORTED_EVENTS = 1_000_000
@@ -25,7 +26,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> list[Rank]:
-    rows, processes = rows_of(source)
+    rows, processes, threads = rows_of(source)
     if rows and not any("/host:" in name or "/device:" in name for name in processes):
         raise source.error("a Chrome trace, but not one that TensorFlow, JAX or py-spy wrote")
     names = _Names()
@@ -45,7 +46,9 @@ def read(source: Source) -> list[Rank]:
             found = ACCELERATOR.search(row.process)
             if found and found[1] == name and STREAM[processors[-1].kind].match(row.name):
                 lanes.append((Lane(row.name, len(processors) - 1), names.events(row, on_device=True)))
-    rank = Rank(traces=[assemble(source, lanes, names.labels, processors)])
+    # The JSON drops the profiler's errors and the allocator's events, so only a thread's name shows a GPU in use.
+    used_gpu = any(map(GPU_THREAD.match, threads))
+    rank = Rank(traces=[replace(assemble(source, lanes, names.labels, processors), used_gpu=used_gpu)])
     if sum(len(row.events) for row in rows) >= 0.99 * EXPORTED_EVENTS:
         rank.add(Notice(f"{source.label} stops at a million events, so it may lack some; its .xplane.pb has them all."))
     return [rank]

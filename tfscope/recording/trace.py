@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -87,6 +89,7 @@ class Processor:
 
 
 HOST = Processor("CPU:0", "cpu")
+GPU_THREAD = re.compile(r"tf_(GPU_Event_Manager|gpu_private)")  # has events only while a GPU works
 
 
 @dataclass(frozen=True)
@@ -131,6 +134,12 @@ class Trace:
     used_gpu: bool = False
     """Whether the file itself says that ops were placed on a GPU."""
 
+    @cached_property
+    def model(self) -> frozenset[int]:
+        """Checksums of its ops' names, for `same_model`."""
+        names = {label.name for label in self.labels if label.role in (Role.OP, Role.KERNEL)}
+        return frozenset(zlib.crc32(name.encode(errors="replace")) for name in names)
+
     def shifted(self, offset_ns: int) -> Trace:
         """The same trace on a clock that reads `offset_ns` more."""
         events = replace(self.events, start_ns=self.events.start_ns + offset_ns, end_ns=self.events.end_ns + offset_ns)
@@ -157,3 +166,8 @@ class Trace:
     @cached_property
     def _roles(self) -> Column:
         return np.array([label.role for label in self.labels], np.uint8)[self.events.label]
+
+
+def same_model(one: frozenset[int], other: frozenset[int]) -> bool:
+    """Whether most of the smaller trace's ops are in the other, as evaluation's are in training's."""
+    return 2 * len(one & other) >= min(len(one), len(other))

@@ -23,7 +23,7 @@ def rate_lines(report: Report) -> list[str]:
     spreads = ((speed.steps_spread, f"steps/s{each}"), (speed.examples_spread, f"examples/s{total}"))
     lines = [_spread_line(spread, unit) for spread, unit in spreads if spread]
     if lines and speed.warmup_steps:
-        lines.append(f"Left out as warm-up: the first {counted(speed.warmup_steps, 'step')}")
+        lines.append(f"Left out as warm-up: {counted(speed.warmup_steps, 'step')}")
     return lines
 
 

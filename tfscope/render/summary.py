@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
+from statistics import median
 from typing import TextIO
 
-from rich.console import Console, RenderableType
-from rich.padding import Padding
+from rich.console import Console
 from rich.text import Text
 
 from tfscope.render.palette import COLOURS, bar
@@ -17,6 +18,9 @@ from tfscope.report.findings import Finding
 from tfscope.report.text import counted, duration, printable
 
 MAX_FINDINGS, MAX_DEVICES, BAR_WIDTH = 5, 8, 20
+INDENT = "   "
+# A GPU would not help if it gained less than this share of what an infinitely fast device would.
+GPU_GAIN_SHARE = 0.3
 _PHASE_NAMES = {"startup": "start-up", "warmup": "warm-up", "between_epochs": "between epochs"}
 
 
@@ -29,12 +33,22 @@ def console_for(stream: TextIO) -> Console:
 
 
 def print_summary(report: Report, path: str | None, stream: TextIO) -> None:
+    """Only a terminal's lines are wrapped, so that `grep` finds a whole sentence."""
     console = console_for(stream)
-    for part in summary(report, path):
-        console.print(part)
+    for text in summary(report, path):
+        for line in _wrapped(text, console) if stream.isatty() else [text]:
+            line.rstrip()
+            console.print(line, soft_wrap=True)
 
 
-def summary(report: Report, path: str | None) -> Iterator[RenderableType]:
+def _wrapped(text: Text, console: Console) -> list[Text]:
+    """Later lines keep the first one's indent."""
+    indent = len(text) - len(text.plain.lstrip())
+    lines = text[indent:].wrap(console, max(console.width - indent, 1))
+    return [Text.assemble(" " * indent, line) for line in lines]
+
+
+def summary(report: Report, path: str | None) -> Iterator[Text]:
     yield _text(report.verdict.summary, "bold")
     for line in (
         speed_line(report),
@@ -45,16 +59,16 @@ def summary(report: Report, path: str | None) -> Iterator[RenderableType]:
     ):
         yield from [_text(line)] if line else []
     if report.wall_s > report.ledger["unattributed"]:
-        yield ""
+        yield Text()
         yield from _ledger(report)
     if len(report.ranks) > 1:
-        yield ""
+        yield Text()
         yield from map(_text, rank_lines(report))
     for number, finding in enumerate(shown_findings(report), 1):
-        yield ""
+        yield Text()
         yield from _finding(number, finding, report)
     if closing := " ".join(filter(None, [device_sentence(report), report.fluctuation.summary])):
-        yield ""
+        yield Text()
         yield _text(closing)
     for warning in report.warnings:
         yield _text(f"Note: {warning}", "dim")
@@ -72,6 +86,10 @@ def speed_line(report: Report) -> str:
     if steps.count:
         epochs = f" in {counted(len(report.epochs), 'epoch')}" if report.epochs else ""
         parts.append(counted(steps.count, "step") + epochs + (" (inferred)" if steps.source == "inferred" else ""))
+    elif report.epochs:
+        parts.append(counted(len(report.epochs), "epoch"))
+        if lengths_s := [epoch.wall_s for epoch in report.epochs if epoch.wall_s > 0]:
+            parts.append(f"{duration(median(lengths_s))} an epoch")
     if steps.median_ms is not None and steps.p95_ms is not None:
         parts.append(f"{duration(steps.median_ms / 1e3)} a step (p95 {duration(steps.p95_ms / 1e3)})")
     if speed.examples_per_s is not None:
@@ -89,6 +107,8 @@ def speed_line(report: Report) -> str:
 
 def phase_line(report: Report) -> str:
     phases = {name: phase.wall_s for name, phase in report.phases.items() if phase.wall_s > 0}
+    if list(phases) == ["train"] and not report.steps.count:  # nothing shows that it was all training
+        return f"{duration(phases['train'])} in all"
     parts = ", ".join(f"{_PHASE_NAMES.get(name, name)} {duration(seconds)}" for name, seconds in phases.items())
     return f"{duration(sum(phases.values()))} in all: {parts}" if phases else ""
 
@@ -97,7 +117,7 @@ def device_sentence(report: Report) -> str:
     best, on_gpu = report.what_if.get("infinite_device"), report.what_if.get("gpu")
     if best is None:
         return ""
-    if on_gpu is not None and on_gpu < 1.1 <= best:
+    if on_gpu is not None and best >= 1.1 and on_gpu - 1 < GPU_GAIN_SHARE * (best - 1):
         return "A GPU would not help: the ops are so small that launching them would take as long."
     return f"A faster device gives at most {best:.1f}×." if best < 20 else "A faster device would help in full."
 
@@ -123,8 +143,10 @@ def _ledger(report: Report) -> Iterator[Text]:
             yield Text.assemble(f"  {category:<14}", (bar(share, BAR_WIDTH), COLOURS[category]), figures)
 
 
-def _finding(number: int, finding: Finding, report: Report) -> Iterator[RenderableType]:
-    title = finding.where.place or str(finding.where) or finding.id
+def _finding(number: int, finding: Finding, report: Report) -> Iterator[Text]:
+    where = finding.where
+    title = where.place or str(replace(where, rank=None)) or finding.id
+    title += "" if where.rank is None else f" on rank {where.rank}"
     heading = Text.assemble(
         (f"{number}. {printable(title)}", "bold" if finding.severity == "problem" else ""),
         ("" if finding.severity == "problem" else " (info)", "dim"),
@@ -133,14 +155,14 @@ def _finding(number: int, finding: Finding, report: Report) -> Iterator[Renderab
     heading.truncate(118, overflow="ellipsis")
     yield heading
     lines = [finding.evidence, finding.fix]
-    if saving := finding.saving_s:
+    if (saving := finding.saving_s) and saving.high > 0:
         whole_s = (
             report.wall_s if finding.phase not in ("startup", "warmup", "shutdown") else finding.seconds / finding.share
         )
         spread = f"{duration(saving.low)} to {duration(saving.high)}"
         lines.append(f"Saves about {duration(saving.estimate)} ({spread}) of {duration(whole_s)}.")
     for line in lines:
-        yield Padding(_text(line), (0, 0, 0, 3), expand=False)
+        yield _text(INDENT + line)
 
 
 def _text(text: str, style: str = "") -> Text:

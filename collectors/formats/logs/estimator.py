@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -30,6 +30,8 @@ _EXAMPLES = re.compile(rb"examples/sec ?" + _VALUE)
 _STEP = re.compile(rb"loss = [^ \n]+, step = (\d{1,12})\b(?: \(([\d.,]+) sec\))?")
 _LIFE = re.compile(rb"Graph was finalized|Starting evaluation at|Loss for final step")
 _CONFIGURED = re.compile(rb"'_log_step_count_steps': (\d{1,9})")
+_CHECKPOINT = re.compile(rb"Saving checkpoints for (\d{1,12}) into")
+_ROUND = (1000, 500, 100, 50, 25, 10, 5, 1)
 _TIME_OF_DAY = re.compile(rb":\d\d:\d\d[.,\d]*+")
 
 
@@ -53,6 +55,8 @@ class Estimator:
         self._streams: dict[Speaker, _Stream] = defaultdict(_Stream)
         self._rate_lines = self._other_lines = 0
         self._configured: int | None = None
+        self._checkpoints: dict[int, int] = {}
+        """For each step that was saved, how many rates had been logged before."""
         self._year = clock.year_in(source.text_head) or datetime.fromtimestamp(source.path.stat().st_mtime).year
 
     def feed(self, block: bytes) -> None:
@@ -66,6 +70,8 @@ class Estimator:
                 stream.examples.append(number(found[1]))
             for stream, found in self._said(_STEP, block, b", step = "):
                 stream.steps.append((int(found[1]), number(found[2] or b"")))
+        if self._rate_lines < STUDIED_LINES and b"Saving checkpoints for " in block:
+            self._study_checkpoints(block)
         if has_rates and (lines := _RATE.findall(block)):
             self._take_rates(*zip(*lines, strict=True))
         if len(self._streams) > MAX_SPEAKERS:
@@ -82,6 +88,22 @@ class Estimator:
             self._configured = int(configured[1])
         for stream, found in self._said(_LIFE, block, b"Graph was finalized"):
             stream.sessions += 1 if found[0].startswith(b"Graph") else -1
+
+    def _study_checkpoints(self, block: bytes) -> None:
+        lines, at = self._rate_lines, 0
+        for found in _CHECKPOINT.finditer(block):
+            lines, at = lines + block.count(b"global_step/sec", at, found.start()), found.start()
+            self._checkpoints.setdefault(int(found[1]), lines)
+
+    def _interval_from_checkpoints(self, rounds: int) -> int | None:
+        """The roundest number of steps that fits the rates logged between two checkpoints."""
+        for (before, first_line), (after, last_line) in pairwise(self._checkpoints.items()):
+            between = round((last_line - first_line) * rounds / max(self._rate_lines, 1))
+            if between > 2 and after > before:
+                low, high = (after - before) / (between + 1), (after - before) / (between - 1)
+                nearest = (round((after - before) / between / unit) * unit for unit in _ROUND)
+                return next((steps for steps in nearest if low <= steps <= high), None)
+        return None
 
     def _take_rates(self, prefixes: tuple[bytes, ...], values: tuple[bytes, ...]) -> None:
         try:
@@ -133,6 +155,7 @@ class Estimator:
         stamps = stream.stamps[lines * stride - 1 :: lines * stride][: len(rounds)]
         ends_ns = np.array(stamps, np.int64) if stamps and all(stamps) else None
         interval = _interval(stream, rounds, ends_ns, stride) or self._configured
+        interval = interval or self._interval_from_checkpoints(len(rounds) * stride)
         if not interval:
             notices.append(
                 f"{label} does not say how many steps lie between its lines. Counts and durations assume Estimator's "
