@@ -9,6 +9,7 @@ from pathlib import PurePath
 
 from tfscope.recording import Rank, Recording
 from tfscope.recording.file_notes import Origin
+from tfscope.recording.notes import Runtime
 from tfscope.recording.tables import StepKind
 from tfscope.recording.trace import same_model
 
@@ -67,7 +68,8 @@ def identity_of(rank: Rank) -> Identity:
             break
     start_ns, end_ns = min((span[0] for span in spans), default=0), max((span[1] for span in spans), default=0)
     model = frozenset[int]().union(*(trace.model for trace in rank.traces)) if origin else frozenset[int]()
-    return Identity(standing, origin, process.rank, process.host, start_ns, end_ns, int(steps.count.sum()), model)
+    number = process.rank if process.rank is not None else (rank.latest(Runtime) or Runtime()).rank
+    return Identity(standing, origin, number, process.host, start_ns, end_ns, int(steps.count.sum()), model)
 
 
 def one_job(identities: Sequence[Identity], standing: Standing, stated_ranks: int | None = None) -> list[int]:

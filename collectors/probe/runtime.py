@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import os
 import sys
 from typing import Any
 
@@ -27,4 +29,14 @@ def describe(session: Any = None) -> dict[str, Any]:
     asynchronous = session is None and (gpus > 0 or bool(getattr(context, "_default_is_async", False)))
     if session is None and getattr(context, "_context_handle", None) is not None:
         asynchronous = asynchronous or context.is_async()  # type: ignore[union-attr]
-    return {"versions": versions, "gpus": gpus, "asynchronous": asynchronous, "settings": settings}
+    return {"versions": versions, "gpus": gpus, "asynchronous": asynchronous, "settings": settings, "rank": _rank()}
+
+
+def _rank() -> int | None:
+    """Many scripts set TF_CONFIG themselves, where it cannot be seen from outside the process."""
+    try:
+        config, roles = json.loads(os.environ["TF_CONFIG"]), ("chief", "master", "worker")
+        earlier = roles[: roles.index(config["task"]["type"])]
+        return int(config["task"].get("index", 0)) + sum(len(config["cluster"].get(role, ())) for role in earlier)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return None

@@ -54,6 +54,8 @@ class Runtime:
     asynchronous: bool = False
     """Whether calls may return before their ops finish."""
     settings: dict[str, str] = field(default_factory=dict)
+    rank: int | None = None
+    """From TF_CONFIG as it stood when training began."""
 
 
 @dataclass(frozen=True)
