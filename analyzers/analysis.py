@@ -41,7 +41,11 @@ def _analysis_of(rank: Rank, options: Options) -> RankAnalysis:
 
 
 def part_of(rank: Rank, options: Options) -> Part:
-    analysis, identity = _analysis_of(rank, options), identity_of(rank)
+    return part_from(_analysis_of(rank, options), rank)
+
+
+def part_from(analysis: RankAnalysis, rank: Rank) -> Part:
+    identity = identity_of(rank)
     report = leftovers.as_leftover(report_of(analysis), analysis, rank, identity)
     if isinstance(analysis, LogAnalysis):
         report = as_logged(report, analysis)

@@ -6,17 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfscope.analyzers import leftovers
-from tfscope.analyzers.analysis import RECENT_STEPS
-from tfscope.analyzers.logged import LogAnalysis, as_logged
-from tfscope.analyzers.part import Part
 from tfscope.analyzers.phases import Phases, StepTimes, clip
 from tfscope.analyzers.rank import RankAnalysis
-from tfscope.analyzers.rank_report import report_of
-from tfscope.analyzers.ranks import Standing, identity_of
-from tfscope.recording import Rank
-from tfscope.recording.file_notes import Logged
-from tfscope.recording.tables import StepKind
 
 # What only the whole recording can tell. A part of it would, for one, take its first step for the warm-up.
 _INHERITED = (
@@ -41,13 +32,3 @@ def narrowed(whole: RankAnalysis, start_ns: int, end_ns: int) -> RankAnalysis:
     part.phases = Phases(*clip((phases.start_ns, phases.end_ns), start_ns, end_ns), phases.phase[inside])
     part.epochs = [epoch for epoch in whole.epochs if epoch.end_ns > start_ns and epoch.start_ns < end_ns]
     return part
-
-
-def part_from(analysis: RankAnalysis, rank: Rank) -> Part:
-    identity = identity_of(rank)
-    report = leftovers.as_leftover(report_of(analysis), analysis, rank, identity)
-    if isinstance(analysis, LogAnalysis):
-        report = as_logged(report, analysis)
-    steps = analysis.times.rows[-RECENT_STEPS:]
-    gpu_log = rank if identity.standing == Standing.GPU else None
-    return Part(identity, report, steps[steps.kind == StepKind.TRAIN], rank.latest(Logged), gpu_log)

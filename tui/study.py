@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from tfscope.analyzers.analysis import analyses_of, merged, part_of
+from tfscope.analyzers.analysis import analyses_of, merged, part_from, part_of
 from tfscope.analyzers.comparison import compare_epochs
 from tfscope.analyzers.flame import FlameNode, flame_of
 from tfscope.analyzers.history import History, history_of, step_map
 from tfscope.analyzers.lines import LineTime, lines_of
-from tfscope.analyzers.narrowing import narrowed, part_from
+from tfscope.analyzers.narrowing import narrowed
 from tfscope.analyzers.part import Part
 from tfscope.analyzers.rank import RankAnalysis
 from tfscope.analyzers.ranks import training_ranks
