@@ -20,6 +20,7 @@ from tfscope.report.findings import Category
 
 # Deeper stacks (runaway recursion) keep their two ends.
 MAX_DEPTH = 200
+_COMPREHENSIONS = frozenset({"<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"})
 
 
 class Entry(NamedTuple):
@@ -55,7 +56,7 @@ class LedgerStacks:
     """Finds the stacks behind each line of a drill-down."""
 
     def __init__(self, analysis: RankAnalysis, fold: bool = True, during: ph.Intervals | None = None) -> None:
-        """`fold` shows a run of one library's frames as the first of them."""
+        """`fold` shows a run of one library's frames as the first of them, and a comprehension as its function."""
         self._analysis, self._fold = analysis, fold
         self._stacks: dict[int, tuple[Entry, ...]] = {}
         stacks, during = analysis.stacks, analysis.phases.ledger() if during is None else during
@@ -75,7 +76,10 @@ class LedgerStacks:
             for row in frames.stack(frame):
                 library = library_of(frames.file[row], self._analysis.options.own)
                 repeats = self._fold and library is not None and entries and entries[-1].library == library
-                if library != PROBE and not repeats:
+                inlined = self._fold and entries and entries[-1].file == frames.file[row]
+                if inlined and frames.function[row] in _COMPREHENSIONS:
+                    entries[-1] = entries[-1]._replace(line=int(frames.line[row]))
+                elif library != PROBE and not repeats:
                     entries.append(Entry(frames.function[row], frames.file[row], int(frames.line[row]), library))
             if len(entries) > MAX_DEPTH:
                 entries[MAX_DEPTH // 2 : -MAX_DEPTH // 2] = [Entry("…")]

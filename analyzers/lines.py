@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from tfscope.analyzers.flame import FlameNode
 from tfscope.analyzers.timeline import Blame, Seconds, ledger_of
 from tfscope.report.findings import Category
+from tfscope.report.machine import Op, Stage
 
 Place = tuple[str, int]
 
@@ -23,6 +25,20 @@ class LineTime:
     """With the user's other lines that it called."""
     category: Category
     library: str | None
+
+
+def placed(seconds: Seconds, stages: Iterable[Stage], ops: Iterable[Op]) -> Seconds:
+    """A tf.data stage's time goes to the line that built the stage, and an op's to the line that made the op."""
+    of_stage = {stage.name: stage for stage in stages}
+    of_op = {f"{op.name}:{op.type}": op for op in ops}
+    found: Seconds = defaultdict(float)
+    for blame, value in seconds.items():
+        where = blame.where
+        maker = of_stage.get(where.stage) if where.stage else of_op.get(where.op or "")
+        if maker and maker.file and not where.file:
+            where = replace(where, file=maker.file, line=maker.line, function=where.stage)
+        found[Blame(blame.category, where)] += value
+    return found
 
 
 def lines_of(seconds: Seconds, flame: FlameNode) -> list[LineTime]:

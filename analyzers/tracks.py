@@ -8,20 +8,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfscope.analyzers.rank import RankAnalysis
-from tfscope.analyzers.timeline import Blame
+from tfscope.analyzers.timeline import Blame, Seconds, ledger_of
 from tfscope.analyzers.trace.activity import Activity
 from tfscope.analyzers.trace.op_types import CATEGORY, Work
 from tfscope.recording.tables import Column
 from tfscope.recording.trace import Label, Role
-from tfscope.report.findings import Category
+from tfscope.report.findings import Category, Where
 
 MAX_DEPTH = 6
+# Stacks are sampled a few times a second at least, so over less time than this their edges would mislead.
+LEAST_SAMPLED_NS = 10**9
 _ROLES: dict[Role, Category] = {
     **dict.fromkeys((Role.GET_NEXT, Role.STAGE, Role.PRODUCE, Role.STAGE_FUNCTION), "input"),
     Role.COMPILE: "compile",
     Role.COPY: "transfer",
 }
-_DRAWN = [role for role in Role if role not in (Role.MEMORY, Role.ASYNC_OP)]
+_DRAWN = [role for role in Role if role not in (Role.MEMORY, Role.ASYNC_OP, Role.STEP)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,9 @@ def step_choices(analysis: RankAnalysis) -> tuple[Column, Column]:
 
 
 def tracks_of(analysis: RankAnalysis, start_ns: int, end_ns: int) -> list[Track]:
-    tracks = [_ledger_track(analysis, start_ns, end_ns), _python_track(analysis, start_ns, end_ns)]
+    tracks = [_ledger_track(analysis, start_ns, end_ns)]
+    if analysis.probed and end_ns - start_ns >= LEAST_SAMPLED_NS:
+        tracks.append(_python_track(analysis, start_ns, end_ns))
     for trace, summary in zip(analysis.rank.traces, analysis.summaries, strict=True):
         if trace.end_ns > start_ns and trace.start_ns < end_ns:
             tracks += _trace_tracks(summary.activity, start_ns, end_ns)
@@ -59,11 +63,18 @@ def _named(blame: Blame) -> tuple[str, Category]:
     return str(blame.where) or blame.category, blame.category
 
 
+def _named_mix(mix: Seconds) -> tuple[str, Category]:
+    """A piece that is shared out takes its largest category, and a name only if one cause is most of that."""
+    ledger = ledger_of(mix)
+    category = max(ledger, key=ledger.__getitem__)
+    leading = (blame for blame, share in mix.items() if blame.category == category and share > ledger[category] / 2)
+    return _named(next(leading, Blame(category, Where())))
+
+
 def _ledger_track(analysis: RankAnalysis, start_ns: int, end_ns: int) -> Track:
-    """A piece that is shared out is named for its largest part."""
     pieces = analysis.timeline.during(start_ns, end_ns)
     used, kind = np.unique(pieces.mix, return_inverse=True)
-    kinds = [_named(max(pieces.mixes[mix].items(), key=lambda item: item[1])[0]) for mix in used.tolist()]
+    kinds = [_named_mix(pieces.mixes[mix]) for mix in used.tolist()]
     return Track("ledger", pieces.start_ns, pieces.end_ns, kind, kinds)
 
 
@@ -72,7 +83,7 @@ def _python_track(analysis: RankAnalysis, start_ns: int, end_ns: int) -> Track:
     rows = stacks.training
     rows = rows[slice(np.searchsorted(rows.end_ns, start_ns, "right"), np.searchsorted(rows.start_ns, end_ns))]
     used, kind = np.unique(stacks.blame_of_frame[rows.frame], return_inverse=True)
-    return Track("Python", rows.start_ns, rows.end_ns, kind, [_named(stacks.blames[i]) for i in used.tolist()])
+    return Track("sampled Python", rows.start_ns, rows.end_ns, kind, [_named(stacks.blames[i]) for i in used.tolist()])
 
 
 def _trace_tracks(activity: Activity, start_ns: int, end_ns: int) -> Iterator[Track]:
@@ -81,17 +92,26 @@ def _trace_tracks(activity: Activity, start_ns: int, end_ns: int) -> Iterator[Tr
     rows = rows[trace.labelled(rows, lambda label: label.role in _DRAWN)]
     if not len(rows):
         return
+    # What an op notes about its own insides has no category of its own.
+    parents = activity.parents(rows)
+    in_op = (parents >= 0) & trace.labelled(rows, lambda label: label.role is Role.OP)[parents]
+    rows = rows[~(in_op & trace.labelled(rows, lambda label: label.role is Role.OTHER))]
     feeds = np.isin(rows, activity.input_ops, kind="table") if len(activity.input_ops) else np.zeros(len(rows), bool)
     used, kind = np.unique(events.label[rows].astype(np.int64) * 2 + feeds, return_inverse=True)
     kinds = [_kind(trace.labels[key // 2], Work(activity.label_work[key // 2]), key % 2) for key in used.tolist()]
     depth, lane = _depths(activity.parents(rows)), events.lane[rows]
 
-    def order(index: int) -> tuple[bool, int, str]:
-        return index != activity.training_lane, -trace.lanes[index].processor, trace.lanes[index].name
+    def order(index: int) -> tuple[bool, bool, str, str]:
+        name, processor = trace.lanes[index].name, trace.lanes[index].processor
+        return index != activity.training_lane, not processor, trace.processors[processor].name, name
 
     for index in sorted(np.unique(lane).tolist(), key=order):
         name, processor = trace.lanes[index].name, trace.lanes[index].processor
-        name = f"{trace.processors[processor].name} {name}" if processor else name or f"thread {index}"
+        name = (
+            f"{trace.processors[processor].name} {name.removeprefix('Stream ')}"
+            if processor
+            else name or f"thread {index}"
+        )
         name = "training thread" if index == activity.training_lane else name
         for level in range(min(int(depth[lane == index].max()) + 1, MAX_DEPTH)):
             chosen = (lane == index) & (depth == level)

@@ -35,6 +35,8 @@ STYLES = sorted((Path(__file__).parent / "styles").glob("*.tcss"))
 WATCH_S = 0.5
 # A trace window takes a few steps to open, and is read back this long after it was asked for.
 TRACE_S = 4.0
+# Live updates that come less often than this are said to.
+SLOW_S = 5.0
 
 
 class Triage(App[Exception]):
@@ -105,13 +107,13 @@ class Triage(App[Exception]):
         chosen = [self.choices.span.name] if self.choices.span else []
         if self.study and self.choices.rank is not None:
             chosen.append(f"rank {self.study.report.ranks[0].rank}")
-        state = (
-            "paused" if self._refresher.paused and self.live else "live" if self.live else "ended" * bool(self._ended)
-        )
+        state, every_s = "ended" * bool(self._ended), self._refresher.every_s
+        if self.live:
+            state = "paused" if self._refresher.paused else "live" + f", every {every_s:.0f} s" * (every_s > SLOW_S)
         status = Text.assemble(
             (f"{self.working}… " if self.working else "", "italic"),
             (f" only {', '.join(chosen)} " if chosen else "", "bold reverse"),
-            (f" ● {state} " if state else "", "bold #009E73" if state == "live" else "bold"),
+            (f" ● {state} " if state else "", "bold #009E73" if state.startswith("live") else "bold"),
         )
         self._bar.show(plain(self.subject.title), status, self._names, self.view_name)
         if self.study is None:
@@ -143,7 +145,7 @@ class Triage(App[Exception]):
             if where is not None:
                 view.reveal(where)
             if focus:
-                view.screen.set_focus(view.query(view.FIRST).first(), scroll_visible=False)
+                view.screen.set_focus(view.first(), scroll_visible=False)
 
     def on_working(self, event: Working) -> None:
         self.working = event.doing

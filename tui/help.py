@@ -28,8 +28,9 @@ KEYS = {
     "In a view": {
         "c": "Epochs: compare this epoch with another",
         "f, a": "Host: unfold libraries; show every thread",
+        "← →": "Host: scroll the source sideways",
         "/, s, v": "Ops: search; sort; switch to layers or the critical path",
-        "+ -": "Flame graph and timeline: zoom (or the wheel, or a double click)",
+        "+ -": "Flame graph and timeline: zoom (or the mouse)",
         "n, b": "Timeline: next and previous step",
     },
     "On a live job": {

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from rich.cells import set_cell_size
+from rich.color import blend_rgb, parse_rgb_hex
+from rich.color_triplet import ColorTriplet
 from rich.text import Text
 
-from tfscope.render.palette import COLOURS, bar
+from tfscope.render.palette import COLOURS
 from tfscope.report.findings import CATEGORIES, Category
 from tfscope.report.text import printable
 
+# For figures that are of no one category.
+NEUTRAL, TINT = "#5B8DB8", 0.16
+# Of a row, left free above a full gauge so that it does not run into the one above.
+GAP = 0.15
 LEVELS = " ▁▂▃▄▅▆▇█"
 # Stand-ins for colour under NO_COLOR.
 LETTERS: dict[Category, str] = dict(zip(CATEGORIES, "ihctnjofbp?", strict=True))
@@ -33,19 +39,31 @@ def paragraphs(parts: Iterable[Text | str]) -> Text:
 
 
 def fill(category: Category) -> str:
-    return LETTERS[category] if colourless() else "█"
+    return LETTERS[category] if colourless() else "▇"
 
 
 def swatch(category: Category) -> Text:
     return Text.assemble((LETTERS[category] if colourless() else "■", COLOURS[category]), f" {category}")
 
 
-def legend(categories: Iterable[Category]) -> Text:
-    return Text("  ").join(swatch(category) for category in CATEGORIES if category in set(categories))
+def legend(categories: Collection[Category]) -> Text:
+    gap = "  " if len(categories) < 6 else " "
+    return Text(gap).join(swatch(category) for category in CATEGORIES if category in categories)
+
+
+def advice(fix: str) -> Text:
+    return Text.assemble(("Fix: ", "bold"), plain(fix)) if fix else Text()
+
+
+def tail(name: str, width: int) -> str:
+    """For names whose end tells more than their start: scoped ops, paths, and `file.py:25`."""
+    return name if len(name) <= width else "…" + name[len(name) - width + 1 :]
 
 
 def meter(share: float, width: int, category: Category) -> Text:
-    return Text(bar(share, width), COLOURS[category])
+    """To half a cell. It is thin, so that those of neighbouring rows do not run together."""
+    halves = round(max(0.0, min(share, 1.0)) * width * 2)
+    return Text("━" * (halves // 2) + "╸" * (halves % 2), COLOURS[category])
 
 
 def stacked(ledger: Mapping[Category, float], whole_s: float, width: int) -> Text:
@@ -57,14 +75,15 @@ def stacked(ledger: Mapping[Category, float], whole_s: float, width: int) -> Tex
     return text
 
 
-def block(name: str, width: int, category: Category, selected: bool = False) -> Text:
-    """A labelled box of a flame graph or timeline. Its left edge parts it from a neighbour of the same colour."""
+def block(name: str, width: int, category: Category, selected: bool = False, row: int = 0) -> Text:
+    """A labelled box of a flame graph or timeline. Its left edge, and a tint in every other row, set it apart."""
     edge = "▶" if selected else LETTERS[category] if colourless() else "▏"
     label = set_cell_size(
         edge + ("·" if colourless() else "") + (printable(name[: 2 * width]) if width > 3 else ""), width
     )
     ink = "#FFFFFF" if category in _DARK else "#000000"
-    return Text(label, "bold reverse" if selected else f"{ink} on {COLOURS[category]}")
+    paper = blend_rgb(parse_rgb_hex(COLOURS[category][1:]), ColorTriplet(255, 255, 255), TINT * (row % 2)).hex
+    return Text(label, "bold reverse" if selected else f"{ink} on {paper}")
 
 
 def spark(values: Iterable[float], top: float, height: int = 1) -> list[str]:
@@ -75,4 +94,4 @@ def spark(values: Iterable[float], top: float, height: int = 1) -> list[str]:
 
 def percent(part: float, whole: float) -> str:
     share = part / whole if whole > 0 else 0.0
-    return f"{share:.0%}" if share >= 0.0995 else f"{share:.1%}"
+    return f"{share:.0%}" if share >= 0.0995 or not share else f"{share:.1%}"

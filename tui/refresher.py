@@ -53,6 +53,8 @@ class Budget:
 class Refresher:
     def __init__(self, subject: Subject, post: Callable[[Message], object]) -> None:
         self.paused = False
+        self.every_s = LEAST_WAIT_S
+        """Between live updates. It grows with the recording."""
         self._subject, self._post = subject, post
         self._requests: queue.SimpleQueue[tuple[Choices, bool] | None] = queue.SimpleQueue()
         # A daemon thread, unlike Textual's workers, does not hold up quitting in the middle of a large file.
@@ -79,12 +81,13 @@ class Refresher:
                 if read:
                     researcher.read()
                 study = researcher.study(choices)
-                live = study.live or (self._subject.controls is not None and not self._subject.controls.ended)
+                live = study.live
                 self._post(Studied(study))
             except Exception as error:  # the app says so; a recording in progress must go on
                 self._post(Failed(error))
             if read:  # the first study is mostly imports
-                due = time.monotonic() + budget.wait_s(0.0 if first else time.thread_time() - began_s + DRAWING_S)
+                self.every_s = budget.wait_s(0.0 if first else time.thread_time() - began_s + DRAWING_S)
+                due = time.monotonic() + self.every_s
             if (requests := self._wait(due if live else None)) is None:
                 return
             first, asked, read = False, bool(requests), not requests or any(fresh for _, fresh in requests)

@@ -10,7 +10,7 @@ from tfscope.analyzers.analysis import analyses_of, merged, part_from, part_of
 from tfscope.analyzers.comparison import compare_epochs
 from tfscope.analyzers.flame import FlameNode, flame_of
 from tfscope.analyzers.history import History, history_of, step_map
-from tfscope.analyzers.lines import LineTime, lines_of
+from tfscope.analyzers.lines import LineTime, lines_of, placed
 from tfscope.analyzers.narrowing import narrowed
 from tfscope.analyzers.part import Part
 from tfscope.analyzers.rank import RankAnalysis
@@ -105,10 +105,11 @@ class Researcher:
             report = replace(self._merged(parts), progress=report.progress)
         analysis = analyses[0]
         flame = flame_of(analysis, fold=choices.fold, all_threads=choices.all_threads)
-        lines = lines_of({} if choices.all_threads else analysis.seconds, flame)
+        seconds = placed(analysis.seconds, analysis.totals.pipeline, analysis.structure.ops)
+        lines = lines_of({} if choices.all_threads else seconds, flame)
         return Study(
             choices=choices,
-            live=self._recording.live,
+            live=self._recording.live or bool((controls := self._subject.controls) and not controls.ended),
             ranks=len(self._analyses),
             run=run,
             report=report,

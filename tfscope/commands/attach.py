@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tfscope.commands._options import Json, NoTrace, Output, Own, TotalSteps, TraceDevices
-from tfscope.commands.view import has_terminal
+from tfscope.commands.view import has_terminal, running
 from tfscope.live.footprint import stay_small
 
 if TYPE_CHECKING:
@@ -54,15 +54,16 @@ def attach(
 
         loader_life_s = min(duration or LOADER_LIFE_S, LOADER_LIFE_S)
         settings = Settings(passive, not no_trace, trace_devices or None, loader_life_s=loader_life_s)
-        job = find_job(int(targets[0])) if targets else _only_job()
-        if duration is None and not as_json and has_terminal() and sys.stdout.isatty():
+        shown = duration is None and not as_json and has_terminal()
+        job = find_job(int(targets[0])) if targets else _only_job(may_ask=shown)
+        if shown:
             recording = _watch(job, output, settings, tuple(own or ()), total_steps)
         else:
             recording = _record(job, output, settings, duration, total_steps)
     _report(recording, warnings, tuple(own or ()), total_steps, as_json)
 
 
-def _only_job() -> Job:
+def _only_job(may_ask: bool) -> Job:
     from tfscope.collectors.discovery import Finder
     from tfscope.commands.ps import described
     from tfscope.recording import InputError
@@ -71,6 +72,13 @@ def _only_job() -> Job:
     jobs = Finder().jobs()
     if not jobs:
         raise InputError("no TensorFlow job of this user is running; give a process id or HOST:PORT")
+    if len(jobs) > 1 and may_ask:
+        from tfscope.live.session import find_job
+        from tfscope.tui.picker import Picker
+
+        if (chosen := Picker(lambda: list(running())).run()) is None or chosen.pid is None:
+            raise typer.Exit
+        return find_job(chosen.pid)
     if len(jobs) > 1:
         print(jobs_table(described(jobs)), file=sys.stderr)
         raise InputError(f"{len(jobs)} jobs are running; choose one: tfscope attach PID")
@@ -90,7 +98,7 @@ def _watch(job: Job, output: Path | None, settings: Settings, own: tuple[str, ..
     from tfscope.analyzers.options import Options
     from tfscope.live.controls import AttachControls
     from tfscope.live.follow import until_interrupted
-    from tfscope.live.growing import Rereader
+    from tfscope.live.rereading import Rereader
     from tfscope.live.session import Session
     from tfscope.live.sources import source_of
     from tfscope.tui.app import Triage

@@ -59,8 +59,8 @@ def _watch(
     from tfscope.analyzers.options import Options
     from tfscope.live import output
     from tfscope.live.controls import RunControls
-    from tfscope.live.growing import Rereader
     from tfscope.live.launch import Launch
+    from tfscope.live.rereading import Rereader
     from tfscope.live.signals import passing_signals_to
     from tfscope.live.sources import source_of
     from tfscope.recording import InputError

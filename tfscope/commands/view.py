@@ -59,8 +59,11 @@ def view(
 
 
 def has_terminal() -> bool:
-    """Textual reads stdin and draws on stderr."""
-    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr)) and os.getenv("TERM") != "dumb"
+    """With any stream redirected, the user wants plain text."""
+    return (
+        all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
+        and os.getenv("TERM") != "dumb"
+    )
 
 
 def _problem(paths: list[Path], against: Path | None) -> str | None:
@@ -90,7 +93,7 @@ def _reader(paths: list[Path]) -> Callable[[], Recording]:
 
         recording = again() if again else load(paths)
         if recording.live and again is None and len(paths) == 1 and store.is_recording(paths[0]):
-            from tfscope.live.growing import Rereader
+            from tfscope.live.rereading import Rereader
 
             again = Rereader(paths[0])
         return recording
@@ -104,10 +107,10 @@ def candidates() -> list[Candidate]:
     from tfscope.live.naming import RUNS
 
     saved = [*_recordings(RUNS, "saved"), *_recordings(recordings_directory(), "daemon")]
-    return [*(_jobs() if sys.platform == "linux" else ()), *sorted(saved, key=lambda each: each.age_s)]
+    return [*(running() if sys.platform == "linux" else ()), *sorted(saved, key=lambda each: each.age_s)]
 
 
-def _jobs() -> Iterator[Candidate]:
+def running() -> Iterator[Candidate]:
     from tfscope.collectors.discovery import Finder
     from tfscope.tui.picker import Candidate
 

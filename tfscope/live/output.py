@@ -15,7 +15,7 @@ class Output:
 
     def __init__(self, path: Path) -> None:
         self.file = path.open("a+b", buffering=0)
-        self._passed_on = 0
+        self._path, self._passed_on = path, 0
 
     def tail(self) -> list[str]:
         descriptor = self.file.fileno()
@@ -26,9 +26,12 @@ class Output:
         """Write whatever has not been written yet. If the terminal has gone, the file still has it all."""
         with contextlib.suppress(OSError):
             while data := os.pread(self.file.fileno(), CHUNK_BYTES, self._passed_on):
-                self._passed_on += len(data)
                 stream.write(data)
-            stream.flush()
+                stream.flush()
+                self._passed_on += len(data)
 
     def close(self) -> None:
+        """A recording is for sharing, so it keeps the output only if some never reached the terminal."""
+        if self._passed_on >= os.fstat(self.file.fileno()).st_size:
+            self._path.unlink(missing_ok=True)
         self.file.close()

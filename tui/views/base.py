@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 from textual.containers import Vertical
+from textual.widget import Widget
 
 from tfscope.report.findings import Where
 
@@ -17,13 +18,17 @@ class View(Vertical):
     HELP: ClassVar[str]
     """What it answers, for the command palette."""
     FIRST: ClassVar[str]
-    """The selector of the widget that has the keys at first."""
+    """A selector, for `first`."""
 
     study: Study
 
     def missing(self, study: Study) -> str | None:
         """If there is nothing to show: why, and what to collect."""
         return None
+
+    def first(self) -> Widget:
+        """What has the keys at first."""
+        return self.query(self.FIRST).first()
 
     def show(self) -> None:
         """Draw `study`."""

@@ -15,7 +15,7 @@ from tfscope.render.comparison import Heading, comparison_blocks, headline
 from tfscope.report.comparison import Comparison
 from tfscope.report.findings import Ledger
 from tfscope.report.text import duration
-from tfscope.tui.paint import legend, plain, stacked
+from tfscope.tui.paint import legend, plain, stacked, tail
 from tfscope.tui.views.base import View
 from tfscope.tui.widgets.prose import Prose
 from tfscope.tui.widgets.table import Column, Table
@@ -45,7 +45,7 @@ class Compare(View):
         self._headline, self._detail = Static(id="ratio"), Prose("Where they differ", "differences")
         self._ledgers = Table[tuple[str, Ledger]](
             "Ledgers, for the same work",
-            Column("", lambda row, width: row[0] if len(row[0]) <= width else "…" + row[0][1 - width :], 20),
+            Column("", lambda row, width: tail(row[0], width), 20),
             Column("", lambda row, width: stacked(row[1], self._longest_s, width)),
             Column("", lambda row, _: duration(sum(row[1].values())), 8, right=True),
             id="ledgers",

@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 from textual.app import ComposeResult
+from textual.geometry import Size
+from textual.widget import Widget
 
 from tfscope.render.palette import COLOURS
+from tfscope.report.findings import Where
 from tfscope.report.machine import Device
 from tfscope.report.speed import RankSummary
 from tfscope.report.text import counted, duration, size
 from tfscope.tui.choices import Choose
-from tfscope.tui.paint import meter, paragraphs, percent, plain, spark, stacked
+from tfscope.tui.paint import GAP, NEUTRAL, meter, paragraphs, percent, plain, spark, stacked
 from tfscope.tui.views.base import View
 from tfscope.tui.widgets.canvas import Canvas
 from tfscope.tui.widgets.prose import Prose
@@ -23,7 +26,8 @@ if TYPE_CHECKING:
     from tfscope.recording.tables import Column as Values
     from tfscope.tui.study import Study
 
-MAX_KERNELS, LABEL, FIGURE = 10, 14, 18
+MAX_KERNELS, MAX_GAUGE_ROWS, LABEL, FIGURE = 10, 4, 14, 18
+NO_DEVICE = "A trace would show how busy each device is. `tfscope run` and `tfscope attach` take some."
 _IDLE = {
     "input": "waiting for input",
     "host": "host code",
@@ -43,9 +47,11 @@ def _gauges(study: Study) -> list[Gauge]:
     if (history := study.run.history) is None:
         return []
     gauges: list[Gauge] = []
+    peaks = [float(each[each >= 0].max(initial=0)) for each in history.gpu_memory_bytes.values()]
+    gpu_bytes = max([*peaks, *(device.memory_bytes or 0 for device in study.report.devices)], default=None)
     for gpu, use in history.gpu_use.items():
         gauges += [(f"GPU {gpu} use", use, 1.0, "{:.0%}".format)]
-        gauges += [(f"GPU {gpu} memory", history.gpu_memory_bytes[gpu], None, size)]
+        gauges += [(f"GPU {gpu} memory", history.gpu_memory_bytes[gpu], gpu_bytes, size)]
     gauges += [("CPU", history.cores_used, study.analysis.process.cores, "{:.1f} cores".format)]
     gauges += [("Memory", history.memory_bytes, None, size)]
     span, length_ns, part = study.choices.span, history.end_ns - history.start_ns, slice(None)
@@ -60,21 +66,33 @@ def _gauges(study: Study) -> list[Gauge]:
 class Gauges(Canvas):
     gauges: tuple[Gauge, ...] = ()
 
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self.gauges) * max(min(viewport.height // 3 // max(len(self.gauges), 1), MAX_GAUGE_ROWS), 1)
+
     def draw(self, width: int, height: int) -> list[Text]:
         from tfscope.analyzers.history import rebinned  # after the first paint
 
         lines = []
         for name, values, top, show in self.gauges:
             known = values[values >= 0]
-            line = spark(rebinned(values, max(width - LABEL - FIGURE, 1)), top or known.max())[0]
-            figure = f"mean {show(known.mean())}" if top else f"peak {show(known.max())}"
-            lines.append(Text.assemble(f" {name:<{LABEL - 1}}", (line, "#5B8DB8"), f" {figure}"))
+            rows = max(height // len(self.gauges), 1)
+            plot = spark(
+                rebinned(values, max(width - LABEL - FIGURE, 1)), (top or known.max()) * (1 + GAP / rows), rows
+            )
+            figure = f"peak {show(known.max())}" if show is size else f"mean {show(known.mean())}"
+            for row, line in enumerate(plot, 1):
+                label, last = f" {name}" * (row == rows), f" {figure}" * (row == rows)
+                lines.append(Text.assemble(label.ljust(LABEL), (line, NEUTRAL), last))
         return lines
 
 
-def _facts(device: Device) -> Iterator[Text | str]:
+def _facts(device: Device, width: int) -> Iterator[Text | str]:
     if device.kind == "cpu":
         yield "Busy is the time for which it ran the model's ops. Idle causes and kernels are for accelerators."
+    elif not device.traced_s:
+        yield "These figures are from GPU counters. A trace would add its kernels, and why it idled."
+    elif not (device.idle or device.transfers or device.kernels):
+        yield "It ran nothing while the job was traced."
     if device.idle:
         yield Text("Why it idled", "bold")
     for idle in sorted(device.idle, key=lambda idle: -idle.seconds):
@@ -91,23 +109,22 @@ def _facts(device: Device) -> Iterator[Text | str]:
         cores = device.tensor_core_s
         yield Text("Kernels" + ("" if cores is None else f" ({duration(cores)} on Tensor Cores)"), "bold")
     for kernel in device.kernels[:MAX_KERNELS]:
-        yield f"{kernel.count:>6,} {duration(kernel.total_s):>8}  {kernel.name[:56]}"
+        yield f"{kernel.count:>6,} {duration(kernel.total_s):>8}  {kernel.name[: max(width - 20, 20)]}"
 
 
 def _memory(device: Device, width: int) -> str:
-    return " of ".join(size(n) for n in (device.peak_memory_bytes, device.memory_bytes) if n) * bool(
-        device.peak_memory_bytes
-    )
+    known = (device.peak_memory_bytes, device.memory_bytes) if device.peak_memory_bytes else ()
+    return " of ".join(size(count) for count in known if count)
 
 
 class Devices(View):
-    TITLE, HELP, FIRST = "Devices", "Utilisation, memory, idle causes and stragglers", "#device-table"
+    TITLE, HELP = "Devices", "Utilisation, memory, idle causes and stragglers"
 
     def compose(self) -> ComposeResult:
         self._gauges, self._detail = Gauges("Counters over time", id="gauges"), Prose("Device", "device")
         self._devices = Table[Device](
-            "Devices, over all traces",
-            Column("device", lambda device, _: device.name, 10),
+            "Devices",
+            Column("device", lambda device, _: device.name, 16),
             Column("busy", lambda d, _: "?" if d.busy_share is None else percent(d.busy_share, 1), 5, right=True),
             Column("", self._use),
             Column("peak memory", _memory, 18, right=True),
@@ -129,14 +146,21 @@ class Devices(View):
             return None
         return "There are no traces and no counters. `tfscope run -- CMD` and `tfscope attach` record both."
 
+    def first(self) -> Widget:
+        return next(each for each in (self._ranks, self._devices, self._detail) if each.display)
+
+    def reveal(self, where: Where) -> None:
+        self._ranks.go_to(lambda rank: rank.rank == where.rank)
+
     def show(self) -> None:
         report = self.study.report
         self._ranks.display = len(report.ranks) > 1
         self._ranks.set_rows(report.ranks)
         self._devices.set_rows(sorted(report.devices, key=lambda device: device.kind == "cpu"))
         self._gauges.gauges = tuple(_gauges(self.study))
-        self._gauges.display, self._gauges.styles.height = bool(self._gauges.gauges), len(self._gauges.gauges) + 2
+        self._gauges.display, self._devices.display = bool(self._gauges.gauges), bool(report.devices)
         self._gauges.redraw()
+        self._gauges.refresh(layout=True)
         self.on_table_moved()
 
     def _use(self, device: Device, width: int) -> Text:
@@ -151,7 +175,7 @@ class Devices(View):
     def on_table_moved(self) -> None:
         device = self._devices.row
         self._detail.border_title = plain(device.name if device else "Device")
-        self._detail.update(paragraphs(_facts(device) if device else ["A trace would show how busy each device is."]))
+        self._detail.update(paragraphs(_facts(device, self.app.size.width - 4) if device else [NO_DEVICE]))
 
     def on_table_selected(self, event: Table.Selected) -> None:
         if event.table is self._ranks:

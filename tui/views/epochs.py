@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from itertools import groupby
-from typing import TYPE_CHECKING, ClassVar
+from statistics import median
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -12,9 +13,10 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Static
 
 from tfscope.report import Epoch
+from tfscope.report.findings import CATEGORIES, Category
 from tfscope.report.text import duration
 from tfscope.tui.choices import Choose, Reveal, Span
-from tfscope.tui.paint import colourless, legend, paragraphs, plain, stacked
+from tfscope.tui.paint import advice, colourless, legend, meter, paragraphs, plain, stacked, swatch
 from tfscope.tui.views.base import View
 from tfscope.tui.widgets.table import Column, Table
 
@@ -26,10 +28,23 @@ HEAT = ("#1C3A6B", "#43506D", "#666970", "#8A8678", "#B0A571", "#D9C55C", "#FEE8
 SHADES = ".:░▒▒▓█"
 # The hottest shade is at least this many times the coolest, so that jitter does not look like a pattern.
 LEAST_RANGE = 1.5
+LEAST_SHARE = 0.005
+# Up to this many leave room, even in a short terminal, for the details of one.
+FEW_EPOCHS = 6
 
 
 def _shade(level: int, width: int) -> Text:
     return Text(SHADES[level] * width) if colourless() else Text("▇" * width, HEAT[level])
+
+
+class Difference(NamedTuple):
+    category: Category
+    seconds: float
+    median_s: float
+
+
+def _excess(row: Difference, width: int) -> str:
+    return f"{'+' * (row.seconds > row.median_s)}{duration(row.seconds - row.median_s)}"
 
 
 def span_of(study: Study, index: int) -> Span | None:
@@ -48,17 +63,28 @@ class Epochs(View):
 
     def compose(self) -> ComposeResult:
         self._summary, self._legend = Static(id="fluctuation"), Static(id="epoch-legend")
+        self._medians: dict[Category, float] = {}
         self._table = Table[Epoch](
             "Epochs",
-            Column("epoch", self._title, 10),
-            Column("time", lambda epoch, _: duration(epoch.wall_s), 7, right=True),
+            Column("epoch", self._title, 9),
+            Column("time", lambda epoch, _: duration(epoch.wall_s), 8, right=True),
             Column("steps", lambda epoch, _: f"{epoch.steps:,}", 7, right=True, optional=True),
             Column("ledger", lambda epoch, width: stacked(epoch.ledger, self._longest_s, width - 1)),
-            Column("step time, first to last", self._heat),
+            Column("its steps, in order", self._heat),
             id="epoch-table",
             key=lambda epoch: epoch.index,
         )
-        yield from (self._summary, self._table, self._legend)
+        self._detail = Table[Difference](
+            "",
+            Column("category", lambda row, _: swatch(row.category), 15),
+            Column("this", lambda row, _: duration(row.seconds), 8, right=True),
+            Column("median", lambda row, _: duration(row.median_s), 8, right=True),
+            Column("more", _excess, 9, right=True),
+            Column("", lambda row, width: meter(row.seconds / (self._longest_s or 1), width, row.category)),
+            id="epoch-detail",
+        )
+        self._detail.can_focus = False
+        yield from (self._summary, self._table, self._legend, self._detail)
 
     def missing(self, study: Study) -> str | None:
         if study.run.report.epochs:
@@ -81,14 +107,25 @@ class Epochs(View):
             self._hot_s = max(hot_s, LEAST_RANGE * self._cool_s)
         fluctuation = run.report.fluctuation
         cause = fluctuation.cause
-        fix = Text.assemble(("Fix: ", "bold"), plain(cause.fix)) if cause and cause.fix else ""
         verdict = plain(fluctuation.summary or "There are too few steps to judge fluctuation.", "bold")
-        self._summary.update(paragraphs([verdict, cause.evidence if cause else "", fix]))
-        used = {name for name, value in run.report.ledger.items() if value > 0.005 * run.report.wall_s}
+        self._summary.update(paragraphs([verdict, cause.evidence, advice(cause.fix)]) if cause else verdict)
+        used = {name for name, value in run.report.ledger.items() if value > LEAST_SHARE * run.report.wall_s}
         shades = (_shade(level, 2) for level in range(len(HEAT)))
         scale = Text.assemble(f"step {duration(self._cool_s)} ", *shades, f" {duration(self._hot_s)}")
-        self._legend.update(paragraphs([legend(used), scale + Text("  blank: warm-up, traced or not seen", "dim")]))
+        scale.append("  blank: warm-up, traced or not seen", "dim")
+        self._legend.update(paragraphs([legend(used), scale if len(seconds) else ""]))
+        self._medians = {name: median(epoch.ledger[name] for epoch in run.report.epochs) for name in CATEGORIES}
+        self.set_class(len(epochs) > FEW_EPOCHS, "-many")
+        self.set_class(len(run.report.epochs) == 1, "-one")
         self._table.set_rows(epochs)
+        self.on_table_moved()
+
+    def on_table_moved(self) -> None:
+        epoch = self._table.row
+        self._detail.border_title = f"Epoch {epoch.index} against the median epoch" if epoch else ""
+        rows = [Difference(name, epoch.ledger[name], self._medians[name]) for name in CATEGORIES] if epoch else []
+        shown = (row for row in rows if max(row.seconds, row.median_s) > LEAST_SHARE * self._longest_s)
+        self._detail.set_rows(sorted(shown, key=lambda row: -abs(row.seconds - row.median_s)))
 
     def _title(self, epoch: Epoch, width: int) -> Text:
         span, slow = self.study.choices.span, epoch.index in self.study.run.report.fluctuation.slow_epochs

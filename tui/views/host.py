@@ -8,12 +8,14 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
+from textual.widget import Widget
+from textual.widgets import Static
 
 from tfscope.render.palette import COLOURS
 from tfscope.report.findings import Where
 from tfscope.report.text import duration
 from tfscope.tui.choices import Choose
-from tfscope.tui.paint import meter, percent, plain, swatch
+from tfscope.tui.paint import meter, percent, plain, swatch, tail
 from tfscope.tui.views.base import View
 from tfscope.tui.widgets.flame import Flame
 from tfscope.tui.widgets.table import Column, Table
@@ -23,15 +25,29 @@ if TYPE_CHECKING:
     from tfscope.tui.study import Study
 
 NO_LINES = "No line of your code was seen. `tfscope run -- CMD` and `tfscope attach` sample Python stacks."
+SHIFT_COLUMNS = 16
+
+
+def _mostly(row: LineTime, width: int) -> Text:
+    """For the user's own work, the library says more than the category."""
+    mark = swatch(row.category)
+    return mark[:2] + plain(row.library) if row.library and row.category == "host" else mark
+
+
+def _line(row: LineTime, width: int) -> Text:
+    return Text.assemble(plain(tail(Where(row.file, row.line).place or "", width)), plain(f" {row.function}", "dim"))
 
 
 class Host(View):
-    TITLE, HELP, FIRST = "Host", "A flame graph, your costliest lines, and their source", "#lines"
+    TITLE, HELP = "Host", "A flame graph, your costliest lines, and their source"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("f", "fold", "Libraries", tooltip="Fold or unfold the frames inside libraries"),
         Binding("a", "threads", "Threads", tooltip="Switch between the ledger and what every thread was doing"),
+        Binding("right,l", "shift(1)", "Scroll the source right", show=False),
+        Binding("left,h", "shift(-1)", "Scroll the source left", show=False),
     ]
     _place: Where | None = None
+    _shift = 0
 
     def compose(self) -> ComposeResult:
         self._flame = Flame()
@@ -40,25 +56,28 @@ class Host(View):
             "Your lines",
             Column("self", self._self_time, 5, right=True, order=lambda row: row.self_s),
             Column("total", lambda row, _: self._share(row.total_s), 6, right=True, order=lambda row: row.total_s),
-            Column("line", lambda row, _: f"{Where(row.file, row.line).place} {row.function}"),
-            Column("category", lambda row, _: swatch(row.category), 14, optional=True),
-            Column("in", lambda row, _: row.library or "", 8, optional=True),
+            Column("line", _line, least=36),
+            Column("mostly", _mostly, 15, optional=True),
             id="lines",
             key=lambda row: (row.file, row.line),
         )
         self._source = Table[tuple[int, str]](
             "Source",
-            Column("", self._gutter, 7, right=True),
+            Column("", self._gutter, 8, right=True),
             Column("", self._meter, 6, optional=True),
             Column("", lambda row, _: Text(str(row[0] or ""), "dim"), 4, right=True),
-            Column("", lambda row, _: plain(row[1].expandtabs(4), "" if row[0] in self._times else "dim")),
+            Column("", self._text, least=66),
             id="source",
         )
-        yield self._flame
-        yield Horizontal(self._lines, self._source, id="code")
+        self._code, self._no_code = Horizontal(self._lines, self._source, id="code"), Static(NO_LINES, id="no-code")
+        yield from (self._flame, self._code, self._no_code)
 
     def missing(self, study: Study) -> str | None:
-        return None if study.flame.children or study.lines or study.choices.all_threads else NO_LINES
+        explained = any(child.category != "unattributed" or child.children for child in study.flame.children)
+        return None if explained or study.lines or study.choices.all_threads else NO_LINES
+
+    def first(self) -> Widget:
+        return self._lines if self.study.lines else self._flame
 
     def show(self) -> None:
         choices = self.study.choices
@@ -78,6 +97,9 @@ class Host(View):
     def _self_time(self, row: LineTime, width: int) -> Text:
         return Text(self._share(row.self_s), f"bold {COLOURS[row.category]}")
 
+    def _text(self, row: tuple[int, str], width: int) -> Text:
+        return plain(row[1].expandtabs(4)[self._shift :], "" if row[0] in self._times else "dim")
+
     def _gutter(self, row: tuple[int, str], width: int) -> str:
         return duration(self._times[row[0]].total_s) if row[0] in self._times else ""
 
@@ -95,9 +117,9 @@ class Host(View):
         lines = {**dict.fromkeys([*self._times, where.line or 0], "(source not recorded)"), **known}
         self._source.border_title = plain(Where(where.file).place or "Source")
         self._source.border_subtitle = "only the lines that were recorded" if known and not whole else ""
-        self._source.set_rows(
-            sorted(lines.items()) if where.file else [(0, f"{part}.") for part in NO_LINES[:-1].split(". ")]
-        )
+        self._source.set_rows(sorted(lines.items()) if where.file else [])
+        self._code.display, self._no_code.display = bool(where.file), not where.file
+        self.set_class(not where.file, "-codeless")
         if move:
             self._source.go_to(lambda line: line[0] == where.line)
 
@@ -110,6 +132,11 @@ class Host(View):
 
     def on_flame_moved(self, event: Flame.Moved) -> None:
         self.reveal(event.where)
+
+    def action_shift(self, by: int) -> None:
+        longest = max((len(text) for _, text in self._source.rows), default=0)
+        self._shift = max(min(self._shift + by * SHIFT_COLUMNS, longest - SHIFT_COLUMNS), 0)
+        self._source.refresh()
 
     def action_fold(self) -> None:
         self.post_message(Choose(fold=not self.study.choices.fold))

@@ -16,7 +16,7 @@ from tfscope.report.findings import Where
 from tfscope.report.machine import Stage
 from tfscope.report.text import duration
 from tfscope.tui.choices import Reveal
-from tfscope.tui.paint import meter, paragraphs, percent, plain
+from tfscope.tui.paint import advice, meter, paragraphs, percent, plain, tail
 from tfscope.tui.views.base import View, untraced
 from tfscope.tui.widgets.prose import Prose
 from tfscope.tui.widgets.table import Column, Table
@@ -30,7 +30,13 @@ _BOUND = {"cpu": "the CPU", "io": "reads or waits", "gil": "Python, which holds 
 
 def _name(row: Branch[Stage], width: int) -> Text:
     mark = Text(" ◀ bottleneck", f"bold {COLOURS['input']}") if row.item.bottleneck else ""
-    return Text.assemble((row.guide, "dim"), plain(row.item.name, "bold" if mark else ""), mark)
+    name = Text.assemble((row.guide, "dim"), plain(row.item.name, "bold" if mark else ""))
+    name.truncate(max(width - len(mark), 1), overflow="ellipsis")
+    return name + mark
+
+
+def _built_at(row: Branch[Stage], width: int) -> str:
+    return tail(Where(row.item.file, row.item.line).place or "", width)
 
 
 def _facts(stage: Stage) -> Iterator[str]:
@@ -57,11 +63,11 @@ class Pipeline(View):
         self._headline, self._detail = Static(id="waiting"), Prose("Stage", "stage")
         self._table = Table[Branch[Stage]](
             "tf.data stages, each above those that feed it",
-            Column("stage", _name),
+            Column("stage", _name, least=36),
             Column("own work", lambda row, _: duration(row.item.self_s), 8, right=True),
             Column("", lambda row, width: meter(row.item.self_s / self._busiest_s, width, "input"), 10),
             Column("waited for", lambda row, _: duration(row.item.wait_s), 10, right=True),
-            Column("built at", lambda row, _: Where(row.item.file, row.item.line).place or "", optional=True),
+            Column("built at", _built_at, optional=True),
             id="stages",
             key=lambda row: row.item.name,
         )
@@ -94,8 +100,7 @@ class Pipeline(View):
         if row := self._table.row:
             fixes = [finding.fix for finding in self.study.report.findings if finding.where.stage == row.item.name]
             title, *facts = _facts(row.item)
-            advice = (Text.assemble(("Fix: ", "bold"), plain(fix)) for fix in fixes)
-            self._detail.update(paragraphs([plain(title, "bold"), *facts, *advice]))
+            self._detail.update(paragraphs([plain(title, "bold"), *facts, *map(advice, fixes)]))
 
     def on_table_selected(self) -> None:
         self.action_source()

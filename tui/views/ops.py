@@ -15,7 +15,7 @@ from tfscope.report.findings import Where
 from tfscope.report.machine import Layer, Op
 from tfscope.report.text import duration
 from tfscope.tui.choices import Reveal
-from tfscope.tui.paint import meter, paragraphs, percent, plain, swatch
+from tfscope.tui.paint import meter, paragraphs, percent, plain, swatch, tail
 from tfscope.tui.views.base import View, untraced
 from tfscope.tui.widgets.prose import Prose
 from tfscope.tui.widgets.table import Column, Table
@@ -26,6 +26,11 @@ if TYPE_CHECKING:
     from tfscope.tui.study import Study
 
 MODES, MAX_NEIGHBOURS = ("Ops", "Layers", "Critical path"), 4
+EMPTY = (
+    "",
+    "These ops name no layer: they ran eagerly, or XLA fused them.",
+    "This needs a trace of a whole step. `tfscope run` takes one.",
+)
 
 
 def _total_s(layer: Layer) -> float:
@@ -47,11 +52,6 @@ def _layer_tree(layers: Sequence[Layer]) -> list[Branch[Layer]]:
     return flattened(inside[None], lambda layer: inside[layer.name])
 
 
-def _tail(name: str, width: int) -> str:
-    """The end of a scoped name tells more than its start."""
-    return name if len(name) <= width else "…" + name[len(name) - width + 1 :]
-
-
 def _time(seconds: float) -> str:
     return duration(seconds) if seconds else ""
 
@@ -65,7 +65,7 @@ class Ops(View):
         Binding("escape", "end_search", "Clear search"),
     ]
     _mode = 0
-    _all_s = _layers_s = 1.0
+    _all_s = _most_s = _layers_s = 1.0
 
     def compose(self) -> ComposeResult:
         self._modes, self._detail = Static(id="modes"), Prose("Details", "op")
@@ -73,13 +73,13 @@ class Ops(View):
         self._ops = Table[Op](
             "Ops, over all traces",
             Column("self", lambda op, _: duration(op.self_s), 8, right=True, order=lambda op: op.self_s),
-            Column("", lambda op, width: meter(op.self_s / self._all_s, width, op.category), 6),
             Column("share", lambda op, _: percent(op.self_s, self._all_s), 5, right=True),
-            Column("op", lambda op, width: _tail(op.name, width), order=lambda op: op.name),
+            Column("op", lambda op, width: tail(op.name, width), order=lambda op: op.name, least=28),
             Column("type", lambda op, _: op.type, 18, order=lambda op: op.type),
             Column("count", lambda op, _: f"{op.count:,}", 7, right=True, order=lambda op: op.count),
             Column("device", lambda op, _: op.device, 7, optional=True, order=lambda op: op.device),
             Column("category", lambda op, _: swatch(op.category), 15, optional=True),
+            Column("", lambda op, width: meter(op.self_s / self._most_s, width, op.category), 16, optional=True),
             id="op-table",
             key=lambda op: (op.name, op.type, op.device),
         )
@@ -98,7 +98,7 @@ class Ops(View):
             Column("starts", lambda row, _: duration(row[1].start_s), 8, right=True, order=lambda row: -row[0]),
             Column("takes", lambda row, _: duration(row[1].seconds), 9, right=True, order=lambda row: row[1].seconds),
             Column("category", lambda row, _: swatch(row[1].category), 15),
-            Column("node", lambda row, width: _tail(row[1].name, width)),
+            Column("node", lambda row, width: tail(row[1].name, width)),
             id="path-table",
         )
         self._tables: tuple[Table[Any], ...] = (self._ops, self._layers, self._path)
@@ -112,8 +112,10 @@ class Ops(View):
         structure, wanted = self.study.analysis.structure, self._search.value.lower()
         names = (Text(f" {name} ", "bold reverse" if i == self._mode else "dim") for i, name in enumerate(MODES))
         self._modes.update(Text(" ").join(names))
+        self._tables[self._mode].empty = "Nothing matches. Esc clears the search." if wanted else EMPTY[self._mode]
         if self._mode == 0:
             self._all_s = sum(op.self_s for op in structure.ops) or 1.0
+            self._most_s = max(op.self_s for op in structure.ops) or 1.0
             self._ops.set_rows([op for op in structure.ops if wanted in f"{op.name}:{op.type} {op.device}".lower()])
         elif self._mode == 1:
             self._layers_s = sum(map(_total_s, structure.layers)) or 1.0
@@ -131,7 +133,7 @@ class Ops(View):
             self.on_table_moved()
 
     def on_table_moved(self) -> None:
-        title, *rest = list((self._op_facts, self._layer_facts, self._node_facts)[self._mode]()) or ["Nothing here."]
+        title, *rest = list((self._op_facts, self._layer_facts, self._node_facts)[self._mode]()) or [""]
         self._detail.update(paragraphs([plain(title, "bold"), *rest]))
 
     def _op_facts(self) -> Iterator[str]:
@@ -147,14 +149,12 @@ class Ops(View):
             yield f"{duration(_total_s(row.item))} of compute in the traces. Press Enter for its ops."
 
     def _node_facts(self) -> Iterator[str]:
-        if (graph := self.study.analysis.structure.graph) is None:
-            yield "No trace holds a whole step in which the device's work can be seen."
-        elif row := self._path.row:
+        if (graph := self.study.analysis.structure.graph) and (row := self._path.row):
             yield row[1].name
             for title, side in (("Waits for", 1), ("Holds up", 0)):
                 others = graph.edges[graph.edges[:, side] == row[0], 1 - side].tolist()
                 nodes = sorted((graph.nodes[index] for index in others), key=lambda node: -node.seconds)
-                named = [f"{_tail(node.name, 40)} ({duration(node.seconds)})" for node in nodes[:MAX_NEIGHBOURS]]
+                named = [f"{tail(node.name, 40)} ({duration(node.seconds)})" for node in nodes[:MAX_NEIGHBOURS]]
                 more = f" and {len(nodes) - len(named)} more" if len(nodes) > len(named) else ""
                 yield f"{title}: {', '.join(named) or 'nothing'}{more}"
 
@@ -164,6 +164,8 @@ class Ops(View):
             self.action_mode(0)
         elif (item := self._path.row[1] if self._mode and self._path.row else self._ops.row) and item.file:
             self.post_message(Reveal("host", Where(item.file, item.line)))
+        else:
+            self.notify("No line of your code is known for this.")
 
     def on_input_changed(self) -> None:
         if self.study.analysis.structure.ops:

@@ -7,17 +7,18 @@ from typing import ClassVar
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal
+from textual.containers import Horizontal, Vertical
 from textual.widgets import Static
 
 from tfscope.render import progress
 from tfscope.render.palette import COLOURS
+from tfscope.render.ranks import rate_lines
 from tfscope.render.summary import device_sentence, phase_line, speed_line
 from tfscope.report import Report
-from tfscope.report.findings import Category, Finding, Where
-from tfscope.report.text import duration
+from tfscope.report.findings import Category, Cause, Finding, Where
+from tfscope.report.text import counted, duration
 from tfscope.tui.choices import Reveal
-from tfscope.tui.paint import meter, paragraphs, percent, plain, swatch
+from tfscope.tui.paint import advice, meter, paragraphs, percent, plain, swatch, tail
 from tfscope.tui.views.base import View
 from tfscope.tui.widgets.chart import Chart
 from tfscope.tui.widgets.prose import Prose
@@ -30,9 +31,17 @@ _VIEW_OF: dict[Category, str] = {"input": "input", "compute": "ops", "transfer":
 
 
 def view_for(category: Category, where: Where) -> str:
+    if where.rank is not None and category == "communication":
+        return "devices"
     if where.file:
         return "host"
     return "input" if where.stage else "ops" if where.op else _VIEW_OF.get(category, "host")
+
+
+def _severity(item: Item, width: int) -> Text:
+    if not isinstance(item, Finding):
+        return Text()
+    return Text.assemble(swatch(item.category)[:2], (item.severity, "bold" if item.severity == "problem" else "dim"))
 
 
 def _title(item: Item, width: int) -> Text:
@@ -43,29 +52,43 @@ def _title(item: Item, width: int) -> Text:
 
 
 def _saving(item: Item, width: int) -> str:
-    return duration(item.saving_s.estimate) if isinstance(item, Finding) and item.saving_s else ""
+    saved_s = item.saving_s.estimate if isinstance(item, Finding) and item.saving_s else 0
+    return duration(saved_s) if saved_s else ""
 
 
 def _items(report: Report) -> list[Item]:
     findings = sorted(report.findings, key=lambda finding: finding.severity != "problem")
-    items: list[Item] = [*findings]
-    if report.progress and (threads := progress.lines(report.progress)[1:]):
-        items.insert(0, ("Where each thread is", threads))
-    fine = (
-        ""
-        if any(f.severity == "problem" for f in report.findings)
-        else "No waste that a change would remove was found."
-    )
-    items.append(("About this run", [fine, device_sentence(report), report.fluctuation.summary, phase_line(report)]))
-    return items + [(f"Note: {warning}", [warning]) for warning in report.warnings]
+    threads = progress.lines(report.progress)[1:] if report.progress else []
+    explained = report.ledger["unattributed"] < report.wall_s / 2
+    healthy = explained and not threads and all(finding.severity != "problem" for finding in findings)
+    fine = "No waste that a change would remove was found." if healthy else ""
+    facts = [fine, *rate_lines(report), device_sentence(report), report.fluctuation.summary, phase_line(report)]
+    notes = (counted(len(report.warnings), "note") + " on this data", [f"• {each}" for each in report.warnings])
+    about = ("About this run", facts)
+    items: list[Item] = [
+        ("Where each thread is", threads),
+        *findings,
+        *((about, notes) if explained else (notes, about)),
+    ]
+    return [item for item in items if isinstance(item, Finding) or any(item[1])]
+
+
+def _identity(item: Item) -> object:
+    return (item.id, item.where) if isinstance(item, Finding) else item[0]
 
 
 def _detail(item: Item) -> Text:
     if not isinstance(item, Finding):
         return paragraphs(item[1])
-    saving = item.saving_s
-    saves = saving and f"Saves about {duration(saving.estimate)} ({duration(saving.low)} to {duration(saving.high)})."
-    return paragraphs([item.evidence, Text.assemble(("Fix: ", "bold"), plain(item.fix)), plain(saves or "", "bold")])
+    saves = ""
+    if (saving := item.saving_s) and saving.high:
+        saves = f"Saves about {duration(saving.estimate)} ({duration(saving.low)} to {duration(saving.high)})."
+    return paragraphs([item.evidence, advice(item.fix), plain(saves, "bold")])
+
+
+def _cause(cause: Cause, width: int) -> Text:
+    name = cause.where.place or str(cause.where) or cause.category
+    return Text.assemble(swatch(cause.category)[:2], plain(tail(name, width - 2)))
 
 
 class Overview(View):
@@ -79,38 +102,49 @@ class Overview(View):
             Column("", lambda row, _: swatch(row[0]), 15),
             Column("", lambda row, width: meter(row[1] / self.study.report.wall_s, width, row[0])),
             Column("", lambda row, _: percent(row[1], self.study.report.wall_s), 4, right=True),
-            Column("", lambda row, _: duration(row[1]), 7, right=True),
+            Column("", lambda row, _: duration(row[1]), 8, right=True),
             id="ledger",
         )
+        self._causes = Table[Cause](
+            "Largest causes",
+            Column("", _cause),
+            Column("", lambda cause, _: percent(cause.seconds, self.study.report.wall_s), 4, right=True),
+            Column("", lambda cause, _: duration(cause.seconds), 8, right=True),
+            id="causes",
+        )
         self._findings = Table[Item](
-            "Findings",
-            Column("", lambda item, _: item.severity if isinstance(item, Finding) else "", 7),
-            Column("", lambda item, _: swatch(item.category) if isinstance(item, Finding) else "", 15, optional=True),
-            Column("where", _title),
-            Column("saves", _saving, 8, right=True),
+            "Findings, and the time that each fix saves",
+            Column("", _severity, 9),
+            Column("", lambda item, _: item.category if isinstance(item, Finding) else "", 13, optional=True),
+            Column("", _title, least=60),
+            Column("", _saving, 8, right=True),
             id="findings",
+            key=_identity,
         )
         yield self._headline
-        yield Horizontal(self._ledger, self._chart, id="top")
+        yield Horizontal(Vertical(self._ledger, self._causes, id="spent"), self._chart, id="top")
         yield self._findings
         yield self._detail
 
     def show(self) -> None:
         report, category = self.study.report, self.study.report.verdict.category
         verdict = plain(report.verdict.summary, "bold")
-        verdict.stylize(COLOURS[category] if category else "", 0, max(verdict.plain.find(":"), 0))
+        verdict.stylize(COLOURS[category] if category else "", 0, max(verdict.plain.find(": "), 0))
         status = report.progress.summary if report.progress else ""
+        if self.study.live and not report.wall_s:
+            verdict = Text("Waiting for the job to train…", "bold")
         self._headline.update(paragraphs([verdict, plain(speed_line(report), "dim"), status]))
         ranked = sorted(report.ledger.items(), key=lambda item: -item[1])
         self._ledger.set_rows([row for row in ranked if row[1] > LEAST_SHARE * report.wall_s])
+        self._causes.set_rows([cause for cause in report.causes if cause.seconds > LEAST_SHARE * report.wall_s])
         self._chart.show(self.study.run.history, self.study.choices.span)
         self._findings.set_rows(_items(report))
         self.on_table_moved()
 
     def on_table_moved(self) -> None:
-        if (item := self._findings.row) is not None:
-            self._detail.border_title = "Why, and the fix" if isinstance(item, Finding) else "Details"
-            self._detail.update(_detail(item))
+        item = self._findings.row or ("Details", [])
+        self._detail.border_title = "Why, and the fix" if isinstance(item, Finding) else item[0]
+        self._detail.update(_detail(item))
 
     def on_table_selected(self) -> None:
         self.action_open()
@@ -122,5 +156,9 @@ class Overview(View):
         if self._ledger.has_focus and (row := self._ledger.row):
             where = next((cause.where for cause in self.study.report.causes if cause.category == row[0]), Where())
             self.post_message(Reveal(view_for(row[0], where), where))
+        elif self._causes.has_focus and (chosen := self._causes.row):
+            self.post_message(Reveal(view_for(chosen.category, chosen.where), chosen.where))
         elif isinstance(item := self._findings.row, Finding):
             self.post_message(Reveal(view_for(item.category, item.where), item.where))
+        else:
+            self._detail.focus()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, ClassVar
 
 from rich.text import Text
@@ -12,15 +13,40 @@ from tfscope.render.palette import COLOURS
 from tfscope.report.findings import CATEGORIES
 from tfscope.report.text import duration
 from tfscope.tui.choices import Choose, Span
-from tfscope.tui.paint import fill, spark
+from tfscope.tui.paint import GAP, LETTERS, NEUTRAL, colourless, spark
 from tfscope.tui.widgets.canvas import Canvas
 
 if TYPE_CHECKING:
     from tfscope.analyzers.history import History
+    from tfscope.recording.tables import Column
 
-AXIS, MAX_GPUS, LINE_COLOUR = 9, 4, "#5B8DB8"
+AXIS, MAX_GPUS = 9, 4
 # One stall must not flatten everything else, so the scale ends at this many times the 95th percentile.
 HEADROOM = 2.0
+# The work that a step is for goes at the foot of its column, and what could be saved on top.
+_STACKING = sorted(range(len(CATEGORIES)), key=lambda index: CATEGORIES[index] != "compute")
+
+
+def _columns_of(steps: Column, ledgers: Column, top: float, rows: int) -> list[Text]:
+    """Step times, each coloured from the foot up in proportion to the ledger of its stretch of time."""
+    lines = [Text(line, NEUTRAL) for line in spark(steps, top, rows)]
+    for x, (seconds, ledger) in enumerate(zip(steps.tolist(), ledgers[:, _STACKING].cumsum(axis=1), strict=True)):
+        if seconds > 0 and ledger[-1] > 0 and not colourless():
+            height = min(seconds / top, 1.0) * rows
+            for row in range(math.ceil(height)):
+                middle = (row + min(row + 1, height)) / 2 / height
+                category = CATEGORIES[_STACKING[ledger.searchsorted(middle * ledger[-1])]]
+                lines[rows - 1 - row].stylize(COLOURS[category], x, x + 1)
+    return lines
+
+
+def _strip(ledgers: Column) -> Text:
+    """The largest category of each stretch, even of those in which no step was timed."""
+    strip = Text()
+    for seconds in ledgers:
+        category = CATEGORIES[seconds.argmax()]
+        strip.append((LETTERS[category] if colourless() else "━") if seconds.any() else " ", COLOURS[category])
+    return strip
 
 
 class Chart(Canvas, can_focus=True):
@@ -41,6 +67,8 @@ class Chart(Canvas, can_focus=True):
 
     def show(self, history: History | None, span: Span | None) -> None:
         self._history, self._span = history, span
+        stepped = history is None or (history.step_s > 0).any()
+        self.border_title = "Step time" if stepped else "GPU use" if history and history.gpu_use else "Over time"
         self.redraw()
 
     @property
@@ -57,24 +85,26 @@ class Chart(Canvas, can_focus=True):
 
         from tfscope.analyzers.history import rebinned
 
-        columns, strip = self._columns, Text()
-        for seconds in np.add.reduceat(history.ledger_s, np.arange(columns) * len(history.ledger_s) // columns):
-            category = CATEGORIES[seconds.argmax()]
-            strip.append(fill(category).replace("█", "▀") if seconds.any() else " ", COLOURS[category])
+        columns = self._columns
+        ledgers = np.add.reduceat(history.ledger_s, np.arange(columns) * len(history.ledger_s) // columns)
+        steps = rebinned(history.step_s, columns)
+        stepped, explained = not np.isnan(steps).all(), bool(ledgers.any())
+        room = height - 1 - explained
+        uses = list(history.gpu_use.items())[: max(min(MAX_GPUS, room - 2) if stepped else room, 1)]
+        gpu_rows = max(room // (4 if stepped else 1) // max(len(uses), 1), 1)
         gpus = [
-            (f"GPU {gpu}", Text(spark(rebinned(use, columns), 1.0)[0], COLOURS["compute"]))
-            for gpu, use in list(history.gpu_use.items())[: min(MAX_GPUS, max(height - 5, 1))]
+            (f"GPU {gpu}" * (row == 0), Text(line, COLOURS["compute"]))
+            for gpu, use in uses
+            for row, line in enumerate(spark(rebinned(use, columns), 1.0 + GAP / gpu_rows, gpu_rows))
         ]
-        steps, rows = rebinned(history.step_s, columns), max(height - 2 - len(gpus), 1)
-        if np.isnan(steps).all():
-            plot = [("", Text("No steps were seen.", "dim")), *[("", Text())] * (rows - 1)]
-        else:
+        rows = max(room - len(gpus), stepped)
+        if stepped:
             top = min(float(np.nanmax(steps)) * 1.1, HEADROOM * float(np.nanpercentile(steps, 95)))
             labels = [duration(top * (1 - row / rows)) if row % 4 == 0 else "" for row in range(rows)]
-            plot = [
-                (label, Text(line, LINE_COLOUR)) for label, line in zip(labels, spark(steps, top, rows), strict=True)
-            ]
-        lines = [*plot, ("mostly", strip), *gpus, self._marks(history)]
+            plot = list(zip(labels, _columns_of(steps, ledgers, top, rows), strict=True))
+        else:
+            plot = [("", Text("" if uses or row else "No steps were seen.", "dim")) for row in range(rows)]
+        lines = [*plot, *[("mostly", _strip(ledgers))] * explained, *gpus, self._marks(history)]
         return [Text.assemble((f"{label:>{AXIS - 1}} ", "dim"), self._shaded(history, line)) for label, line in lines]
 
     def _marks(self, history: History) -> tuple[str, Text]:
@@ -92,12 +122,17 @@ class Chart(Canvas, can_focus=True):
     def _shaded(self, history: History, line: Text) -> Text:
         line.truncate(self._columns, pad=True)
         if self._from is not None:
-            line.stylize("on #555555", min(self._from, self._cursor), max(self._from, self._cursor) + 1)
+            line.stylize(
+                "reverse" if colourless() else "on #808080",
+                min(self._from, self._cursor),
+                max(self._from, self._cursor) + 1,
+            )
         elif span := self._span:
-            line.stylize("#555555", 0, max(self._column_at(history, span.start_ns), 0))
-            line.stylize("#555555", self._column_at(history, span.end_ns - 1) + 1)
+            faded = "dim #555555" if self.app.current_theme.dark else "dim #BBBBBB"
+            line.stylize(faded, 0, max(self._column_at(history, span.start_ns), 0))
+            line.stylize(faded, self._column_at(history, span.end_ns - 1) + 1)
         if self.has_focus:
-            line.stylize("on #999999", self._cursor, self._cursor + 1)
+            line.stylize("reverse" if colourless() else "#E0E0E0 on #808080", self._cursor, self._cursor + 1)
         return line
 
     def action_move(self, columns: int) -> None:
@@ -129,6 +164,8 @@ class Chart(Canvas, can_focus=True):
             self._follow(event)
 
     def on_mouse_up(self, event: events.MouseUp) -> None:
+        if self.app.mouse_captured is not self:  # the button went down somewhere else
+            return
         self.release_mouse()
         self._follow(event)
         if self._from in (None, self._cursor):  # a click, which only moves the cursor

@@ -57,10 +57,8 @@ class Flame(Canvas, can_focus=True):
 
     def show(self, root: FlameNode) -> None:
         self._root = root
-        self._zoom, self._cursor = (
-            self._zoom[: len(self._nodes_on(self._zoom))],
-            self._cursor[: len(self._nodes_on(self._cursor))],
-        )
+        self._zoom = self._zoom[: len(self._nodes_on(self._zoom))]
+        self._cursor = self._cursor[: len(self._nodes_on(self._cursor))]
         self.redraw()
 
     def _nodes_on(self, route: Route) -> list[FlameNode]:
@@ -95,14 +93,16 @@ class Flame(Canvas, can_focus=True):
         if self._root is None:
             return []
         lines = [Text() for _ in range(height - 1)]
-        for line, level in zip(lines, self._levels()[self._top :], strict=False):
+        for row, (line, level) in enumerate(zip(lines, self._levels()[self._top :], strict=False), self._top):
             for box in level:
                 line.append(" " * (box.x - line.cell_len))
                 selected = self.has_focus and box.route == self._cursor
-                line.append_text(block(_label(box.node), box.width, box.node.category, selected))
+                line.append_text(block(_label(box.node), box.width, box.node.category, selected, row))
         node = [self._root, *self._nodes_on(self._cursor)][-1]
         figures = f"{duration(node.seconds)}, {percent(node.seconds, self._root.seconds)}, mostly {node.category}"
-        return [*lines, plain(f"{figures}: {_label(node)}" + ("  (zoomed)" if self._zoom else ""), "dim")]
+        if not self.has_focus and not self._cursor:
+            return [*lines, Text(f" {duration(node.seconds)} in all. Tab or click to explore and zoom.", "dim")]
+        return [*lines, plain(f" {figures}: {_label(node)}" + ("  (zoomed)" if self._zoom else ""))]
 
     def _go(self, route: Route) -> None:
         self._cursor = route

@@ -5,13 +5,12 @@ from __future__ import annotations
 from itertools import groupby
 from typing import TYPE_CHECKING, ClassVar
 
-from rich.cells import set_cell_size
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 
-from tfscope.report.text import duration, printable
-from tfscope.tui.paint import block, legend, plain
+from tfscope.report.text import duration
+from tfscope.tui.paint import block, colourless, legend, plain
 from tfscope.tui.widgets.canvas import Canvas
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ class Lanes(Canvas, can_focus=True):
 
     @property
     def _gutter(self) -> int:
-        return 16 if self.size.width < 110 else 30
+        return 18 if self.size.width < 110 else 30
 
     @property
     def _columns(self) -> int:
@@ -69,27 +68,38 @@ class Lanes(Canvas, can_focus=True):
         self._column = min(self._column, self._columns - 1)
         self._top = max(min(self._top, self._track), self._track - rows + 1)
         shown = self._tracks[self._top : self._top + rows]
-        lines = [self._line(track, number == self._track) for number, track in enumerate(shown, self._top)]
-        categories = {category for track in shown for _, category in track.kinds}
-        return [self._ruler(), *lines, *[Text()] * (rows - len(lines)), legend(categories), self._under_cursor()]
+        lines = [self._line(track, number) for number, track in enumerate(shown, self._top)]
+        categories = {track.kinds[track.kind[i]][1] for track in shown for i in set(self._spans(track)) - {-1}}
+        hidden = len(self._tracks) - len(shown)
+        return [self._ruler(hidden), *lines, *[Text()] * (rows - len(lines)), legend(categories), self._under_cursor()]
 
-    def _ruler(self) -> Text:
+    def _ruler(self, hidden: int) -> Text:
         offset_ns = self._start_ns - self._step[0]
         ticks = range(0, self._columns - 9, TICK_COLUMNS)
         labels = (duration(self._length_ns * column / self._columns / 1e9) for column in ticks)
-        origin = f"{duration(offset_ns / 1e9)} + " if offset_ns else ""
+        origin = (
+            f"{duration(offset_ns / 1e9)} + "
+            if offset_ns
+            else f"↕ {hidden} more rows".ljust(self._gutter) * bool(hidden)
+        )
         return Text(origin.rjust(self._gutter) + "".join(f"▏{label}".ljust(TICK_COLUMNS) for label in labels), "dim")
 
-    def _line(self, track: Track, current: bool) -> Text:
-        line = Text()
-        line.append(set_cell_size(printable(track.name), self._gutter - 2), "bold" if current else "")
+    def _line(self, track: Track, number: int) -> Text:
+        line, current = Text(), number == self._track
+        name = plain(track.name, "bold" if current else "")
+        name.truncate(self._gutter - 2, overflow="ellipsis", pad=True)
+        line.append_text(name)
         line.append(" ›" if current else "  ")
         for span, run in groupby(self._spans(track)):
             width = len(list(run))
-            name, category = track.kinds[track.kind[span]]
-            line.append_text(block(name, width, category) if span >= 0 else Text(" " * width))
+            label, category = track.kinds[track.kind[span]]
+            line.append_text(block(label, width, category, row=number) if span >= 0 else Text(" " * width))
         if current:
-            line.stylize("bold #000000 on #FFFFFF", self._gutter + self._column, self._gutter + self._column + 1)
+            line.stylize(
+                "bold reverse" if colourless() else "bold #000000 on #FFFF66",
+                self._gutter + self._column,
+                self._gutter + self._column + 1,
+            )
         return line
 
     def _under_cursor(self) -> Text:
@@ -97,7 +107,9 @@ class Lanes(Canvas, can_focus=True):
         if track is None or (span := self._spans(track)[self._column]) < 0:
             return Text("Nothing was recorded under the cursor.", "dim")
         name, category = track.kinds[track.kind[span]]
-        return plain(f"{duration((track.end_ns[span] - track.start_ns[span]) / 1e9)} of {category}: {name}")
+        what = f"{duration((track.end_ns[span] - track.start_ns[span]) / 1e9)} of {category}"
+        owner = next((each.name for each in self._tracks[self._track :: -1] if each.name), "")
+        return Text.assemble(plain(what if name == category else f"{what}: {name}"), plain(f"  ({owner})", "dim"))
 
     def _pan_to(self, start_ns: int) -> None:
         self._start_ns = max(min(start_ns, self._step[1] - self._length_ns), self._step[0])

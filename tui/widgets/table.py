@@ -18,8 +18,6 @@ from tfscope.tui.paint import plain
 from tfscope.tui.widgets.canvas import strip_of
 
 R = TypeVar("R")
-# Optional columns go before a flexible one gets narrower than this.
-LEAST_FLEXIBLE = 18
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,8 @@ class Column(Generic[R]):
     optional: bool = False
     order: Callable[[R], Any] | None = None
     """The key to sort by, if it can be sorted."""
+    least: int = 18
+    """Optional columns go, last first, before a flexible one gets narrower than this."""
 
 
 class Table(ScrollView, Generic[R], can_focus=True):
@@ -61,6 +61,9 @@ class Table(ScrollView, Generic[R], can_focus=True):
         self.border_title, self.columns, self._key = title, columns, key
         self.rows: Sequence[R] = ()
         self.cursor = 0
+        self.empty = ""
+        """What to say in place of rows when there are none."""
+        self._centring = False
         self._header = int(any(column.title for column in columns))
         self._sorted_by: Column[R] | None = None
 
@@ -81,7 +84,7 @@ class Table(ScrollView, Generic[R], can_focus=True):
         """Put the cursor on the first row that passes, in the middle of the table."""
         found = next((index for index, row in enumerate(self.rows) if test(row)), None)
         if found is not None:
-            self.cursor = found
+            self.cursor, self._centring = found, True
             self._centre()
         return found is not None
 
@@ -94,10 +97,10 @@ class Table(ScrollView, Generic[R], can_focus=True):
         self.action_move(0)
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        return len(self.rows) + self._header
+        return max(len(self.rows), 1) + self._header
 
     def on_resize(self) -> None:
-        if not 0 <= self.cursor - self.scroll_offset.y < self._page:
+        if self._centring or not 0 <= self.cursor - self.scroll_offset.y < self._page:
             self._centre()
 
     @property
@@ -112,6 +115,7 @@ class Table(ScrollView, Generic[R], can_focus=True):
         self.refresh()
 
     def action_move(self, rows: int) -> None:
+        self._centring = False
         self.cursor = max(min(self.cursor + rows, len(self.rows) - 1), 0)
         self._scroll_rows(max(min(self.scroll_offset.y, self.cursor), self.cursor - self._page + 1))
         self.post_message(self.Moved(self))
@@ -131,7 +135,7 @@ class Table(ScrollView, Generic[R], can_focus=True):
             for column, width in self._layout_columns():
                 if x <= offset.x - 1 <= x + width and column.order:
                     self.sort(column)
-                x += width + 1
+                x += width + 1 + column.right
         elif (index := offset.y - self._header + self.scroll_offset.y) < len(self.rows):
             self.action_move(index - self.cursor)
             if event.chain > 1:
@@ -141,9 +145,11 @@ class Table(ScrollView, Generic[R], can_focus=True):
         columns, room = list(self.columns), self.scrollable_content_region.width
         while True:
             flexible = sum(column.width is None for column in columns)
-            each = (room - sum((column.width or 0) + 1 for column in columns)) // max(flexible, 1)
+            each = (
+                room - 1 - sum((column.width or 0) + 1 + column.right for column in columns) + columns[-1].right
+            ) // max(flexible, 1)
             optional = [column for column in columns if column.optional]
-            if each >= (LEAST_FLEXIBLE if flexible else 0) or not optional:
+            if each >= max((column.least for column in columns if column.width is None), default=0) or not optional:
                 return [(column, column.width or max(each, 1)) for column in columns]
             columns.remove(optional[-1])
 
@@ -158,9 +164,11 @@ class Table(ScrollView, Generic[R], can_focus=True):
             cells = [column.cell(self.rows[index], width) for column, width in layout]
             if index == self.cursor and self.can_focus:
                 style, line = style + self.get_component_rich_style("table--cursor"), Text("›")
+        elif index == 0:
+            line.append(self.empty, "dim")
         for cell, (column, width) in zip(cells, layout, strict=False):
             text = plain(cell) if isinstance(cell, str) else cell.copy()
             text.truncate(width, overflow="ellipsis")
             text.align("right" if column.right else "left", width)
-            line.append_text(text).append(" ")
+            line.append_text(text).append(" " * (1 + column.right))
         return strip_of(self, line, self.size.width, style)
