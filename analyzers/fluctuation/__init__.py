@@ -17,7 +17,7 @@ from tfscope.recording.notes import Pipeline
 from tfscope.recording.tables import Column, StepKind
 from tfscope.report import Finding, Fluctuation
 
-MAX_SLOW_EPOCHS = 1000
+MAX_SLOW_EPOCHS, MAX_JUMPS = 1000, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +48,9 @@ def fluctuation_of(context: Context, findings: list[Finding]) -> Fluctuation:
     if cause is not None and (what := str(cause.where)):
         summary += f"; the extra time is {cause.category}: {what}"
     common = (pattern.period_steps, pattern.period_epochs, pattern.p_value, _slow_epochs(series, pattern), cause)
+    if pattern.shape == "plateaus":
+        hint = ". If those are epoch boundaries, --steps-per-epoch will show it."
+        return Fluctuation("shift", *common, None, effect, summary + hint)
     if pattern.shape in ("trend", "shift", "periodic"):
         return Fluctuation(pattern.shape, *common, None, effect, summary + ".")
     return Fluctuation("epoch_synchronised", *common, pattern.shape, effect, summary + ".")
@@ -127,6 +130,10 @@ def _describe(series: Series, pattern: Pattern, effect: float) -> str:
     if pattern.shape == "shift":
         step = series.step[np.argmax(pattern.slow if later else pattern.fast)]
         return f"Steps {'from' if later else 'before'} about step {step:,.0f} are {slower}"
+    if pattern.shape == "plateaus":
+        steps = [f"{step:,.0f}" for step in series.step[1:][np.diff(pattern.slow)]]
+        places = ", ".join(steps[:MAX_JUMPS] + ["..."] * (len(steps) > MAX_JUMPS))
+        return f"The speed jumps between levels, near steps {places}: slow stretches are {slower}"
     if pattern.shape == "periodic":
         return f"Every {pattern.period_steps:,.0f} steps some are {slower}"
     if pattern.shape == "whole_epochs":

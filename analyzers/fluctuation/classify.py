@@ -10,6 +10,7 @@ from tfscope.analyzers.fluctuation.cycles import within_epoch
 from tfscope.analyzers.fluctuation.drift import drift
 from tfscope.analyzers.fluctuation.epochs import by_epoch
 from tfscope.analyzers.fluctuation.periods import periodic
+from tfscope.analyzers.fluctuation.plateaus import plateaus
 from tfscope.analyzers.fluctuation.series import Pattern, Series, Shape
 
 MIN_ROWS = 12
@@ -18,13 +19,13 @@ LEAST_EFFECT, LEAST_WIDTH, LEAST_COST = 0.06, 0.08, 0.04
 LEAST_SHIFT = 0.075
 # A simpler shape wins if it explains this much of what the best does.
 PARSIMONY = 0.8
-SIMPLEST_FIRST = ("trend", "shift", "whole_epochs", "within_epoch", "periodic", "epoch_levels")
+SIMPLEST_FIRST = ("trend", "shift", "whole_epochs", "within_epoch", "periodic", "epoch_levels", "plateaus")
 # A period this close to a whole number of epochs is theirs.
 SAME_PERIOD = 0.02
 
 
 def classify(series: Series, epoch_steps: float | None) -> Pattern | None:
-    found = [test(series) for test in (drift, by_epoch, within_epoch, periodic)]
+    found = [test(series) for test in (drift, by_epoch, within_epoch, periodic, plateaus)]
     patterns = [_in_epochs(each, epoch_steps) for each in found if each is not None and _matters(series, each)]
     if not patterns:
         return None

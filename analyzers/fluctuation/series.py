@@ -9,9 +9,9 @@ import numpy as np
 
 from tfscope.recording.tables import Column, Table, column
 
-# Each of the six tests may raise a false alarm this often, which keeps all of them together under 2%.
+# Each of the seven tests may raise a false alarm this often, which keeps all of them together under 2%.
 ALPHA = 0.002
-Shape = Literal["trend", "shift", "whole_epochs", "within_epoch", "periodic", "epoch_levels"]
+Shape = Literal["trend", "shift", "whole_epochs", "within_epoch", "periodic", "epoch_levels", "plateaus"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import csv
+import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from typing import NamedTuple
 
 from tfscope.collectors.formats import clock
 from tfscope.collectors.formats import gpu_readings as gpu
 from tfscope.collectors.formats.source import Source
 from tfscope.recording import Rank
 
-SAMPLE_ROWS = 400
+SAMPLE_ROWS, MAX_CARDS, REGULAR_SHARE = 400, 16, 0.7
 TIME, INDEX, IDENTITY, NAME = "time", "index", "identity", "name"
 _HEADINGS = {
     TIME: r"time(stamp)?|date(time)?",
@@ -43,6 +46,17 @@ class _Layout:
     guessed: bool
 
 
+class _Polling(NamedTuple):
+    cards: int
+    pause_ns: float = math.inf
+    """A longer gap between two rows begins another poll."""
+
+
+class _Timed(NamedTuple):
+    time_ns: int | None
+    cells: list[str]
+
+
 def recognises(source: Source) -> bool:
     return _separator(source.text_head.splitlines()[:30]) is not None
 
@@ -51,20 +65,29 @@ def read(source: Source) -> list[Rank]:
     layout = _layout(source)
     columns, readings, notices = layout.columns, gpu.Readings(source), []
     sample = list(islice(_rows(source.lines(), layout, gpu.Readings(source)), SAMPLE_ROWS))
+    if not sample and layout.separator == "," and _overflows(source, layout):
+        raise source.error(
+            "its rows have more cells than its header, as decimal commas between commas would give; "
+            "save it again with semicolons, or with decimal points"
+        )
     day_first = _day_first(source, layout) if TIME in columns else None
     times = [clock.time_ns(row[columns[TIME]], day_first=day_first) for row in sample] if TIME in columns else []
     dated = any(times)
-    cards = 1 if INDEX in columns or IDENTITY in columns else _cards(sample, [t for t in times if t], layout)
+    indexed = INDEX in columns or IDENTITY in columns
+    polling = _Polling(1) if indexed else _polling(sample, [t for t in times if t], layout)
     if layout.guessed:
         notices.append(f"{source.label} has no header: its first column in % was taken to be utilization.gpu.")
-    if cards > 1:
+    if (cards := polling.cards) > 1:
         notices.append(f"{source.label} has no index column: its rows were taken to cycle through {cards} GPUs.")
-    elif not dated and INDEX not in columns and IDENTITY not in columns:
+    elif not dated and not indexed:
         notices.append(f"{source.label} has no index column: if it covers several GPUs, this is their mean.")
     identities: dict[str, int] = {}
-    for number, row in enumerate(_rows(source.lines(), layout, readings)):
-        time_ns = clock.time_ns(row[columns[TIME]], day_first=day_first) if dated else None
-        index: float | None = number % cards
+    rows = (
+        _Timed(clock.time_ns(row[columns[TIME]], day_first=day_first) if dated else None, row)
+        for row in _rows(source.lines(), layout, readings)
+    )
+    for turn, (time_ns, row) in _in_turn(rows, polling, readings):
+        index: float | None = turn
         if INDEX in columns:
             index = _number(row[columns[INDEX]])
         elif IDENTITY in columns:
@@ -128,7 +151,8 @@ def _layout(source: Source) -> _Layout:
     lines = source.text_head.splitlines()
     separator = _separator(lines[:30]) or ","
     rows = [_split(line, separator) for line in lines[:SAMPLE_ROWS]]
-    if header := next(filter(_is_header, rows), None):
+    headers = (_split(line, separator[0]) for line in lines[:SAMPLE_ROWS])  # a header has no decimal commas
+    if header := next(filter(_is_header, headers), None):
         named = {name: at for at, cell in reversed(list(enumerate(header))) if (name := _heading(cell))}
         return _Layout(separator, named, max(at + 1 for at, cell in enumerate(header) if cell), guessed=False)
     rows = list(filter(_is_reading, rows))
@@ -172,6 +196,8 @@ def _rows(lines: Iterable[str], layout: _Layout, readings: gpu.Readings) -> Iter
     previous: list[str] = []
     for line in lines:
         row = _split(line, layout.separator)
+        if len(row) < layout.width:  # an editor has dropped the space after some commas
+            row = _split(line, layout.separator[0])
         while len(row) > layout.width and not row[-1]:
             row.pop()
         if not any(_NUMBER.fullmatch(cell) or "N/A" in cell for cell in row):
@@ -181,6 +207,10 @@ def _rows(lines: Iterable[str], layout: _Layout, readings: gpu.Readings) -> Iter
         else:
             previous = row
             yield row
+
+
+def _overflows(source: Source, layout: _Layout) -> bool:
+    return any(len(_split(line, layout.separator)) > layout.width for line in source.text_head.splitlines())
 
 
 def _is_cut(row: list[str], previous: list[str]) -> bool:
@@ -202,16 +232,32 @@ def _day_first(source: Source, layout: _Layout) -> bool:
     return spans[True] <= spans[False]
 
 
-def _cards(rows: list[list[str]], times: list[int], layout: _Layout) -> int:
+def _polling(rows: list[list[str]], times: list[int], layout: _Layout) -> _Polling:
     """With no index column: one poll's rows come in a burst, or else their names and sizes repeat."""
     gaps = [after - before for before, after in pairwise(times)]
-    for cards in range(2, 17):
-        between = gaps[cards - 1 :: cards]
-        within = [gap for at, gap in enumerate(gaps) if at % cards != cards - 1]
-        if between and sorted(within)[len(within) * 95 // 100] * 3 < sorted(between)[len(between) // 20]:
-            return cards
+    if gaps:
+        pause_ns = sorted(gaps)[len(gaps) * 96 // 100] / 3  # even with 16 GPUs, 4% of the gaps are between polls
+        edges = [0, *(at + 1 for at, gap in enumerate(gaps) if gap > pause_ns), len(times)]
+        cards, polls = Counter(after - before for before, after in pairwise(edges)).most_common(1)[0]
+        if 1 < cards <= MAX_CARDS and polls > 1 and polls * cards > REGULAR_SHARE * len(times):
+            return _Polling(cards, pause_ns)
     kinds = [[row[layout.columns[name]] for name in (NAME, gpu.CAPACITY) if name in layout.columns] for row in rows]
-    return next((cards for cards in range(1, min(17, len(rows))) if kinds[cards:] == kinds[:-cards]), 1)
+    periods = range(1, min(MAX_CARDS + 1, len(rows)))
+    return _Polling(next((cards for cards in periods if kinds[cards:] == kinds[:-cards]), 1))
+
+
+def _in_turn(rows: Iterable[_Timed], polling: _Polling, readings: gpu.Readings) -> Iterator[tuple[int, _Timed]]:
+    """Each row with its GPU. A poll that has lost a row is left out, as nothing says whose row it was."""
+    poll: list[_Timed] = []
+    for row in rows:
+        if poll and (row.time_ns or 0) - (poll[-1].time_ns or 0) > polling.pause_ns:
+            readings.skipped += len(poll)
+            poll = []
+        poll.append(row)
+        if len(poll) == polling.cards:
+            yield from enumerate(poll)
+            poll = []
+    yield from enumerate(poll)
 
 
 def _value(name: str, cell: str) -> float | None:

@@ -12,6 +12,7 @@ from tfscope.collectors.formats.stack_text import DEFAULT_PERIOD_NS, MAX_TOTAL_N
 from tfscope.recording import Rank
 
 _UNIT_NS = {"seconds": 1e9, "milliseconds": 1e6, "microseconds": 1e3, "nanoseconds": 1.0}
+_SIGNS = re.compile(r'speedscope\.app|"shared":\s*{\s*"frames"|"exporter":\s*"py-spy')
 _PROCESS = re.compile(r"Process (\d{1,9})\b")
 
 
@@ -39,7 +40,7 @@ class _Document(msgspec.Struct):
 
 
 def recognises(source: Source) -> bool:
-    return source.text_head.lstrip().startswith("{") and "speedscope.app" in source.text_head
+    return source.text_head.lstrip().startswith("{") and _SIGNS.search(source.text_head) is not None
 
 
 def read(source: Source) -> list[Rank]:

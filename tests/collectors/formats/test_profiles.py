@@ -1,0 +1,79 @@
+"""Saved stacks and traces."""
+
+import gzip
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+from tests import saved, xplanes
+from tests.saved import report, said, write
+
+
+@pytest.mark.parametrize("form", [saved.folded, saved.speedscope, saved.chrometrace, saved.flame_graph])
+def test_each_stack_format_gives_the_same_ledger(tmp_path, form):
+    result = report(write(tmp_path / "profile", form()))
+    assert (result.wall_s, result.host_libraries["numpy"], result.ledger["compute"]) == approx((4, 3, 1))
+    where = result.findings[0].where
+    assert (where.file, where.line, where.function) == ("train.py", 25, "negatives")
+    assert result.what_if["infinite_device"] == approx(4 / 3)
+
+
+def test_a_dump_says_where_but_not_for_how_long(tmp_path):
+    result = report(write(tmp_path / "dump", saved.dump()))
+    assert "MainThread was in negatives (train.py:25)" in result.verdict.summary
+    assert result.wall_s == 0 and not result.findings
+
+
+@pytest.mark.parametrize("form", ["raw", "speedscope", "chrometrace", "flamegraph"])
+def test_what_py_spy_itself_writes(tmp_path, form):
+    source = "import time\ndef spin():\n    while time.process_time() < 0.4: pass\nspin()\n"
+    command = [Path(sys.executable).with_name("py-spy"), "record", "-f", form, "-o", tmp_path / "out", "--"]
+    done = subprocess.run([*command, sys.executable, "-S", write(tmp_path / "job.py", source)], capture_output=True)
+    if b"Permission" in done.stderr:
+        pytest.skip("py-spy may not read processes here")
+    where = report(tmp_path / "out").causes[0].where
+    assert (where.place, where.function) == ("job.py:3", "spin")
+
+
+@pytest.mark.parametrize("form", [saved.timeline, saved.run_metadata])
+def test_tensorflow_1_counts_each_kernel_once(tmp_path, form):
+    result = report(write(tmp_path / "run", form()))
+    assert (result.wall_s, result.devices[1].busy_s, result.steps.count) == approx((1000e-6, 900e-6, 1))
+    assert [(op.name, op.type, op.self_s) for op in result.ops[:2]] == [
+        ("dense/MatMul", "MatMul", approx(700e-6)),
+        ("dense/Relu", "Relu", approx(200e-6)),
+    ]
+
+
+def test_a_jax_trace_gives_its_ops_and_devices(tmp_path):
+    job = xplanes.Job(gpus=1)
+    for start in range(0, 5000, 1000):
+        job.host.event("python", "PjitFunction(update)", start, 50)
+        for name, offset, length in (("gemm_fusion_dot.3", 100, 600), ("loop_add_fusion", 700, 100)):
+            stats = {"hlo_op": name, "hlo_module": "jit_update", "kernel_details": "regs:32"}
+            job.gpus[0].event("Stream #13(Compute)", name, start + offset, length, **stats)
+    result = report(job.save(tmp_path / "host.xplane.pb"))
+    assert result.devices[1].busy_s == approx(3500e-6)
+    assert [op.name for op in result.ops] == ["gemm_fusion_dot.3", "loop_add_fusion"]
+    assert result.ops[0].self_s / result.ops[1].self_s == approx(6)
+
+
+def test_a_gzipped_xplane_under_any_name(tmp_path):
+    sample = xplanes.SAMPLES / "keras_mlp.xplane.pb"
+    assert report(write(tmp_path / "notes.txt", gzip.compress(sample.read_bytes()))).ledger == report(sample).ledger
+
+
+def test_a_log_gives_the_speed_and_a_trace_the_ledger(tmp_path):
+    xplanes.gpu_job().save(tmp_path / "host.xplane.pb")
+    write(tmp_path / "train.log", saved.keras2_log([100, 100]))
+    result = report(tmp_path)
+    assert (result.steps.count, result.verdict.category) == (400, "compute")
+
+
+def test_a_log_of_another_day_is_not_mixed_with_a_trace(tmp_path):
+    log = write(tmp_path / "train.log", "2024-03-14 11:59:00 start\n" + saved.estimator_log([1, 1], absl=True))
+    result = report(xplanes.SAMPLES / "keras_mlp.xplane.pb", log)
+    assert result.steps.source != "log" and said(result, "another day")
