@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfscope.analyzers.rank import RankAnalysis
-from tfscope.recording.notes import Runtime, Window
+from tfscope.recording.notes import Ended, Runtime, Window
 
 # More of the ledger unexplained than this needs a word on why.
 UNATTRIBUTED_SHARE = 0.05
@@ -17,7 +17,10 @@ def caveats(analysis: RankAnalysis) -> Iterator[str]:
     for summary in analysis.summaries:
         yield from summary.warnings
         yield from () if analysis.probed else summary.standalone_warnings
-    if analysis.launched and not len(rank.steps):
+    ended = rank.latest(Ended)
+    if analysis.launched and not len(rank.steps) and ended and ended.exit_status:
+        yield f"The job ended with status {ended.exit_status} before any step, so the ledger covers the whole run."
+    elif analysis.launched and not len(rank.steps):
         yield (
             "No training or evaluation step was seen, so the ledger covers the whole run. "
             "If there is a loop, mark it with tfscope.step()."
@@ -40,7 +43,9 @@ def caveats(analysis: RankAnalysis) -> Iterator[str]:
 
 
 def _remedy(analysis: RankAnalysis) -> str:
-    if not analysis.probed:
+    if analysis.launched and not analysis.probed and len(analysis.rank.samples):
+        return "Python has no stacks while it starts and exits"
+    if not analysis.probed and not analysis.launched:
         return "`tfscope run` or `tfscope attach` would time each step and trace it"
     if not len(analysis.rank.samples):
         return "there are no Python stacks; `tfscope doctor` says why"

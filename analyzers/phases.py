@@ -20,6 +20,7 @@ MAX_WARMUP_ROWS = 3
 MIN_EARLY_EVAL_ROWS = 5
 # A pause of the probe's that takes this share of a step keeps the step out of the statistics.
 DISTURBING = 0.05
+SIZE_KNOWN_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +102,7 @@ def _intervals(pairs: list[tuple[int, int]]) -> Intervals:
 
 def time_steps(rank: Rank, steps: Steps, steps_per_epoch: int | None, first_is_warm_up: bool) -> StepTimes:
     steps = _with_epochs(steps, steps_per_epoch, announced=any(m.kind.startswith("epoch") for m in rank.notes(Mark)))
+    steps = _without_stray_sizes(steps)
     next_ns = np.append(steps.start_ns[1:], np.iinfo(np.int64).max)
     follows = (steps.kind[1:] == steps.kind[:-1]) & (steps.index[1:] == steps.index[:-1] + steps.count[:-1])
     follows = np.append(follows, False)[: len(steps)]
@@ -120,6 +122,15 @@ def time_steps(rank: Rank, steps: Steps, steps_per_epoch: int | None, first_is_w
     disturbed |= covered(*pauses_of(rank), steps.start_ns, until_ns) > DISTURBING * (until_ns - steps.start_ns)
     warm_up = _warm_up(rank, steps, until_ns) if first_is_warm_up else np.zeros(len(steps), bool)
     return StepTimes(steps, until_ns, warm_up, disturbed)
+
+
+def _without_stray_sizes(steps: Steps) -> Steps:
+    """A batch size that the probe saw in only a few steps is a coincidence of their inputs' shapes."""
+    for kind in StepKind:
+        rows = steps.kind == kind
+        if 0 < np.count_nonzero(steps.batch_size[rows]) < SIZE_KNOWN_SHARE * rows.sum():
+            steps = replace(steps, batch_size=np.where(rows, 0, steps.batch_size))
+    return steps
 
 
 def _warm_up(rank: Rank, steps: Steps, until_ns: Column) -> Column:

@@ -208,7 +208,7 @@ class Stacks:
 
 
 def _read_probe(above: Reading, path: str, function: str) -> Reading:
-    if function in ("timed_call", "timed_wait", "observed", "convert", "exec_module", "user_session"):
+    if function in ("timed_call", "timed_wait", "observed", "convert", "exec_module", "user_session", "release"):
         in_call = above.in_call or function.startswith("timed")
         return replace(
             above, in_call=in_call, blame=Blame("framework", above.user) if not above.called else above.blame

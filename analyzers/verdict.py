@@ -27,9 +27,13 @@ def verdict_of(ledger: Ledger, findings: list[Finding]) -> Verdict:
     category = max(ledger, key=ledger.__getitem__)
     share, (title, what) = ledger[category] / wall_s, _WORDS[category]
     summary = f"{title}: {share:.0%} of the time is {what}"
-    named = [f for f in findings if f.category == category and f.phase not in ("startup", "warmup", "shutdown")]
-    top = max(named, key=lambda finding: finding.seconds, default=None)
-    if top is not None and str(top.where) and category not in ("compute", "framework"):
+    named = [f for f in findings if f.phase not in ("startup", "warmup", "shutdown")]
+    top = max((f for f in named if f.category == category), key=lambda finding: finding.seconds, default=None)
+    # One line's cost can be spread over several categories, and be more than the largest of them.
+    wider = [f for f in named if f.category == "framework" and f.where.file and f.seconds > 1.1 * ledger[category]]
+    if wider:
+        summary += f"; {wider[0].share:.0%} in all is overhead in {wider[0].where}"
+    elif top is not None and str(top.where) and category not in ("compute", "framework"):
         library = {"python": "plain Python"}.get(top.where.library or "", top.where.library)
         if top.seconds < 0.8 * ledger[category]:
             summary += f", {top.share:.0%} in {top.where}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ from rich.text import Text
 from textual.app import App, ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from tfscope.report.findings import Where
 from tfscope.report.text import printable
@@ -27,6 +28,7 @@ from tfscope.tui.views.base import View
 from tfscope.tui.views.epochs import span_of
 from tfscope.tui.views.log import Log
 from tfscope.tui.widgets.bar import Bar
+from tfscope.tui.widgets.keys import Keys
 
 if TYPE_CHECKING:
     from tfscope.tui.study import Study
@@ -37,6 +39,8 @@ WATCH_S = 0.5
 TRACE_S = 4.0
 # Live updates that come less often than this are said to.
 SLOW_S = 5.0
+# Drawing a screen makes tens of thousands of objects, and at the usual 700 it is collecting them that takes the time.
+GC_OBJECTS = 50_000
 
 
 class Triage(App[Exception]):
@@ -75,13 +79,23 @@ class Triage(App[Exception]):
 
     def compose(self) -> ComposeResult:
         self._bar, self._notice = Bar(id="bar"), Static(id="notice", markup=False)
-        yield from (self._bar, self._notice, Footer(compact=True, show_command_palette=False))
+        yield from (self._bar, self._notice, Keys())
 
     def on_mount(self) -> None:
         self._show_status()
-        self.call_after_refresh(self._refresher.start)
+        self.call_after_refresh(self._start)
         if self.subject.controls:
             self.set_interval(WATCH_S, self._watch_job)
+
+    async def _start(self) -> None:
+        """The views are built, unseen, while the subject is read."""
+        self._refresher.start()
+        views = {name: Log(self.subject.output or list) if name == "log" else VIEWS[name]() for name in self._names}
+        for view in views.values():
+            view.display = False
+        await self.screen_stack[0].mount(*views.values(), before=self._notice)
+        self._views = views
+        self._show_view()
 
     def on_unmount(self) -> None:
         self._refresher.stop()
@@ -119,17 +133,13 @@ class Triage(App[Exception]):
         if self.study is None:
             self._notice.update(f"{self.working or 'Waiting'}…")
 
-    async def _show_view(self, where: Where | None = None, focus: bool = False) -> None:
-        """Only the view in sight is built, and only it is drawn again."""
+    def _show_view(self, where: Where | None = None, focus: bool = False) -> None:
+        """Only the view in sight is drawn again."""
         self._show_status()
-        if (study := self.study) is None:
+        if (study := self.study) is None or not self._views:
             return
         name = self.view_name
         with self.batch_update():
-            if name not in self._views:
-                self._views[name] = Log(self.subject.output or list) if name == "log" else VIEWS[name]()
-                await self.screen_stack[0].mount(self._views[name], before=self._notice)
-                focus = True
             view, missing = self._views[name], self._views[name].missing(study)
             focus |= not view.display
             for other in self._views.values():
@@ -151,13 +161,12 @@ class Triage(App[Exception]):
         self.working = event.doing
         self._show_status()
 
-    async def on_studied(self, event: Studied) -> None:
-        before, self.study = self.study, event.study
+    def on_studied(self, event: Studied) -> None:
+        self.study = event.study
         if event.study.choices == self.choices:
             self.working = None
-        await self._show_view()
-        if before is None or _keys_of(before) != _keys_of(event.study):
-            self.refresh_bindings()
+        self._show_view()
+        self.refresh_bindings()
 
     def on_failed(self, event: Failed) -> None:
         if self.study is None and self.subject.controls is None:
@@ -173,9 +182,14 @@ class Triage(App[Exception]):
         self._refresher.request(self.choices)
         self._show_status()
 
-    async def on_reveal(self, event: Reveal) -> None:
+    def on_reveal(self, event: Reveal) -> None:
         self.view_name = event.view
-        await self._show_view(event.where, focus=True)
+        self._show_view(event.where, focus=True)
+
+    @property
+    def settled(self) -> bool:
+        """Whether what is on the screen is what was last asked for."""
+        return bool(self._views) and self.working is None
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         controlled = self.live and self.subject.controls is not None
@@ -202,9 +216,9 @@ class Triage(App[Exception]):
         )
         yield SystemCommand("Quit", "Leave; a live job goes on", self.exit)
 
-    async def action_view(self, name: str) -> None:
+    def action_view(self, name: str) -> None:
         self.view_name = name
-        await self._show_view()
+        self._show_view()
 
     def action_help(self) -> None:
         self.push_screen(Help())
@@ -249,6 +263,13 @@ class Triage(App[Exception]):
         self.exit()
 
 
-def _keys_of(study: Study) -> tuple[object, ...]:
-    """Whatever decides which keys apply. The footer is costly to rebuild."""
-    return study.choices, study.live, study.ranks, bool(study.run.report.epochs)
+def explore(subject: Subject) -> int:
+    """Show the app until the user leaves it. Returns its exit status, or raises why the subject could not be opened."""
+    app, thresholds = Triage(subject), gc.get_threshold()
+    gc.set_threshold(GC_OBJECTS)
+    try:
+        if error := app.run():
+            raise error
+    finally:
+        gc.set_threshold(*thresholds)
+    return app.return_code or 0

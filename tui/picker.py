@@ -9,11 +9,12 @@ from typing import ClassVar
 
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from tfscope.report.text import duration
 from tfscope.tui.app import STYLES
 from tfscope.tui.themes import DARK
+from tfscope.tui.widgets.keys import Keys
 from tfscope.tui.widgets.table import Column, Table
 
 NOTHING = (
@@ -58,7 +59,7 @@ class Picker(App[Candidate]):
             id="candidates",
             key=lambda each: each.name,
         )
-        yield from (self._hint, self._table, Footer(compact=True))
+        yield from (self._hint, self._table, Keys())
 
     def on_mount(self) -> None:
         self.action_look()

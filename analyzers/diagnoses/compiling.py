@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfscope.analyzers.diagnoses.context import Context, grouped, total
+from tfscope.analyzers.diagnoses.dispatch import looped_calls
 from tfscope.recording.notes import Retrace
 from tfscope.recording.tables import CallFlag, Column
 from tfscope.report.findings import Finding, Where
@@ -27,6 +28,8 @@ def recompilation(context: Context) -> Iterator[Finding]:
         if where.file is None:
             slug, evidence = "recompilation", f"Tracing or compilation takes {took} in the middle of training."
         elif len(flags) <= MIN_REPEATS:
+            if place in looped_calls(context):  # that finding includes it
+                continue
             evidence, fix = f"Tracing and compiling at {where.place} takes {took}.", "No function is traced repeatedly."
             yield context.finding(
                 "first-compile", "compile", cost_s, where, evidence, fix, phase=phase, severity="info"

@@ -11,15 +11,20 @@ from tfscope.analyzers import phases as ph
 from tfscope.analyzers.carrying import site_where
 from tfscope.analyzers.diagnoses.context import Context, total
 from tfscope.analyzers.timeline import covered, ledger_of
-from tfscope.recording.notes import Site
+from tfscope.recording.notes import Plan, Site
 from tfscope.recording.tables import StepKind
 from tfscope.report.findings import Finding, Saving, Severity, Where
 from tfscope.report.text import duration
 
 # Dispatch dominates when it takes this share of steps this short. From the second share on it is a problem.
 DISPATCH_SHARE, DISPATCH_PROBLEM_SHARE, SMALL_STEP_S = 0.3, 0.5, 0.01
-# `predict` builds a dataset on every call. This many calls, of this few batches each, is a loop around it.
-PREDICT_CALLS, PREDICT_BATCHES = 10, 4
+# Keras builds a dataset on every call of these. This many calls, of this few batches each, is a loop around one.
+LOOP_CALLS, LOOP_BATCHES = 10, 4
+_ON_BATCH: dict[str | None, str] = {
+    "predict": "model.predict_on_batch(x)",
+    "evaluate": "model.test_on_batch(x, y)",
+    "fit": "model.train_on_batch(x, y)",
+}
 # A sync matters when it comes in this share of the steps.
 SYNC_EVERY = 0.5
 
@@ -59,6 +64,8 @@ def small_steps(context: Context) -> Iterator[Finding]:
         return
     if any(device.kind != "cpu" and device.in_use for device in analysis.totals.devices):
         return  # the GPU's own diagnosis of launch overhead knows more
+    if site and (site.file, site.line) in looped_calls(context):
+        return
     step_s = float(np.median(analysis.times.seconds[steady]))
     if step_s > SMALL_STEP_S or np.median(analysis.times.rows.count[steady]) > 1:  # already several at a time
         return
@@ -73,30 +80,33 @@ def small_steps(context: Context) -> Iterator[Finding]:
     yield context.finding("small-steps", "framework", cost_s, where, evidence, fix, saving, severity=severity)
 
 
-def predict_in_loop(context: Context) -> Iterator[Finding]:
-    analysis, counts = context.analysis, _calls_by_site(context)
-    predicting = [site for site in analysis.sites.values() if site.api == "predict"]
-    for place in {(site.file, site.line) for site in predicting}:
-        here = [site for site in predicting if (site.file, site.line) == place]
+def looped_calls(context: Context) -> dict[tuple[str | None, int | None], tuple[Site, int]]:
+    """The lines that call Keras's `predict`, `evaluate` or `fit` over and over, with their numbers of batches."""
+    analysis, counts, found = context.analysis, _calls_by_site(context), {}
+    fits = sum(plan.kind == StepKind.TRAIN for plan in analysis.rank.notes(Plan))
+    for api, file, line in {(s.api, s.file, s.line) for s in analysis.sites.values() if s.api in _ON_BATCH}:
+        here = [site for site in analysis.sites.values() if (site.api, site.file, site.line) == (api, file, line)]
         calls = sum(counts[site.id] for site in here if site.name == "iter")
-        batches = sum(counts[site.id] for site in here if site.kind == "model")
-        seconds = {
-            blame: value
-            for blame, value in context.seconds_in("framework", "input", "compile", "io", "blocked").items()
-            if (blame.where.file, blame.where.line) == place
-        }
-        if min(calls, batches) < PREDICT_CALLS or batches > PREDICT_BATCHES * calls:
-            continue
+        calls = min(calls, fits) if api == "fit" else calls  # one `fit` makes an iterator in every epoch
+        batches = sum(counts[site.id] for site in here if site.kind in ("model", "train"))
+        if min(calls, batches) >= LOOP_CALLS and batches <= LOOP_BATCHES * calls:
+            found[file, line] = here[0], batches
+    return found
+
+
+def keras_in_loop(context: Context) -> Iterator[Finding]:
+    overhead = context.seconds_in("framework", "input", "compile", "io", "blocked")
+    for place, (site, batches) in looped_calls(context).items():
+        seconds = {blame: value for blame, value in overhead.items() if (blame.where.file, blame.where.line) == place}
         if context.matters(cost_s := total(seconds)):
-            where = site_where(here[0], analysis.stacks)
+            where = site_where(site, context.analysis.stacks)
             evidence = (
-                f"predict is called in a loop on {batches:,} batches, and builds "
+                f"{site.api} is called in a loop on {batches:,} batches, and builds "
                 f"a dataset and callbacks each time, for {duration(cost_s)}."
             )
-            fix = f"At {where.place}, call model.predict_on_batch(x), or predict once on all the inputs."
-            saving = context.removing(cost_s, 0.97, 0.75)
-            phase = context.phase_of(seconds)
-            yield context.finding("predict-in-loop", "framework", cost_s, where, evidence, fix, saving, phase=phase)
+            fix = f"At {where.place}, call {_ON_BATCH[site.api]}, or {site.api} once on all the inputs."
+            saving, phase = context.removing(cost_s, 0.97, 0.75), context.phase_of(seconds)
+            yield context.finding(f"{site.api}-in-loop", "framework", cost_s, where, evidence, fix, saving, phase=phase)
 
 
 def idle_sync(context: Context) -> Iterator[Finding]:
@@ -126,4 +136,4 @@ def idle_sync(context: Context) -> Iterator[Finding]:
         yield context.finding("device-sync", "framework", gain_s, where, evidence, fix, saving)
 
 
-DIAGNOSES = (eager_step, small_steps, predict_in_loop, idle_sync)
+DIAGNOSES = (eager_step, small_steps, keras_in_loop, idle_sync)

@@ -9,6 +9,8 @@ from tfscope.analyzers.diagnoses.context import Context, by_function, grouped, t
 from tfscope.report.findings import Finding, Where
 from tfscope.report.text import duration
 
+# Overlapping work with the step is about as good as removing it, if it saves this share of the cost.
+OVERLAP_ENOUGH = 0.7
 _WHEN = {
     "train": "between training steps",
     "eval": "between evaluation batches",
@@ -31,6 +33,10 @@ def host_work(context: Context) -> Iterator[Finding]:
         if where.file is None and where.op is None:
             slug, evidence = "host-work", f"{duration(cost_s)} passes between TensorFlow calls, with the device idle."
             fix = "Record the job with `tfscope run` or `tfscope attach` to see which line it is."
+        elif library == "import":
+            evidence, fix = f"Importing at {where.place} takes {duration(cost_s)}.", "It is paid once in each run."
+            yield context.finding("host-import", "host", cost_s, where, evidence, fix, phase=phase, severity="info")
+            continue
         elif where.op:
             slug, evidence = (
                 "host-py-function",
@@ -45,7 +51,8 @@ def host_work(context: Context) -> Iterator[Finding]:
             fix = f"Have {where.function} work every 100th batch, or move its work to on_epoch_end."
         else:
             slug = f"host-{library.lower()}"
-            evidence = f"{duration(cost_s)} of {what} in {where} runs {_WHEN[phase]}, while the device waits."
+            when = _WHEN[phase] if len(context.analysis.times.rows) else "on the main thread"
+            evidence = f"{duration(cost_s)} of {what} in {where} runs {when}, while the device waits."
             fix = _host_fix(context, where, phase, cost_s)
         # Vectorised or hoisted code rarely keeps a tenth of its time, but some work cannot be avoided.
         saving = context.removing(cost_s, 0.92, 0.5)
@@ -59,11 +66,14 @@ def _host_fix(context: Context, where: Where, phase: str, cost_s: float) -> str:
         return f"Sort once before the loop, and keep the order, instead of sorting in {name} each time."
     if phase == "between_epochs":
         return f"Run {name} every few epochs or on a sample, or in a background thread while the next epoch trains."
+    if not len(context.analysis.times.rows):
+        return f"Make {name} cheaper, or save its result and load that."
     overlap_s = context.wall_s - context.workload.overlapped(cost_s)
     first = "Do it for the whole batch in one array operation" if " for " in source else "Vectorise or precompute it"
+    only = "only " if overlap_s < OVERLAP_ENOUGH * cost_s else ""
     return (
         f"{first}, so that {name} does less in each step. "
-        f"Moving it unchanged into tf.data with prefetch would save only about {duration(overlap_s)}."
+        f"Moving it unchanged into tf.data with prefetch would save {only}about {duration(overlap_s)}."
     )
 
 

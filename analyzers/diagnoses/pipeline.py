@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from tfscope.analyzers import phases as ph
 from tfscope.analyzers.diagnoses.context import PROBLEM_SHARE, Context, by_function, grouped, largest, total
+from tfscope.analyzers.diagnoses.dispatch import looped_calls
 from tfscope.analyzers.timeline import Seconds
 from tfscope.recording.notes import DatasetStage, Pipeline
 from tfscope.report.findings import Finding, Saving, Severity, Where
@@ -107,9 +108,9 @@ def _restarting(context: Context) -> Seconds:
 
 
 def restarts(context: Context) -> Iterator[Finding]:
-    predicting = {(site.file, site.line) for site in context.analysis.sites.values() if site.api == "predict"}
+    looped = looped_calls(context)
     for where, seconds in by_function(context, _restarting(context)):
-        if context.matters(cost_s := total(seconds)) and (where.file, where.line) not in predicting:
+        if context.matters(cost_s := total(seconds)) and (where.file, where.line) not in looped:
             evidence = f"Starting and stopping the input pipeline at {where.place} takes {duration(cost_s)}."
             fix = "Keep one iterator alive: .repeat() the dataset and give the steps in an epoch."
             saving, phase = Saving(0.8 * cost_s, 0.3 * cost_s, cost_s), context.phase_of(seconds)

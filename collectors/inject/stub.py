@@ -15,7 +15,8 @@ RED_ZONE_BYTES = 128
 PYTHON_FUNCTIONS = (
     "Py_IsInitialized",
     "Py_AddPendingCall",
-    "PyEval_GetBuiltins",
+    "PyImport_AddModule",
+    "PyModule_GetDict",
     "PyDict_GetItemString",
     "PyObject_CallFunction",
     "Py_DecRef",
@@ -29,7 +30,7 @@ n,_,s=s.partition(b' ')
 if n==b'%d'%(int.from_bytes(s,'big')%{_MODULUS}):
  try:_thread.start_new_thread(exec,(s,{{}}))
  except RuntimeError:pass"""
-_TEXTS = {"exec": "exec", "format": "s{sy}", "variable": "s", "bootstrap": _BOOTSTRAP}
+_TEXTS = {"format": "s{sysO}", "bootstrap": _BOOTSTRAP, **{n: n for n in ("exec", "s", "builtins", "__builtins__")}}
 
 Listing = list[tuple[str, str]]
 """Machine code in hexadecimal, beside the instructions that it encodes."""
@@ -68,8 +69,8 @@ def assembled(listing: Listing) -> bytes:
 
 
 def _load(register: str, value: int) -> tuple[str, str]:
-    opcode = {"rcx": "48b9", "rdx": "48ba", "rsi": "48be", "rdi": "48bf", "r8": "49b8", "r11": "49bb"}[register]
-    return opcode + value.to_bytes(8, "little").hex(), f"movabs {register}, {value:#x}"
+    opcodes = {"rcx": "48b9", "rdx": "48ba", "rsi": "48be", "rdi": "48bf", "r8": "49b8", "r9": "49b9", "r11": "49bb"}
+    return opcodes[register] + value.to_bytes(8, "little").hex(), f"movabs {register}, {value:#x}"
 
 
 def _call(function: int) -> Listing:
@@ -78,7 +79,8 @@ def _call(function: int) -> Listing:
 
 def _unless_zero(listing: Listing) -> Listing:
     size = len(assembled(listing))
-    return [(f"74{size:02x}", f"jz .+{size + 2}"), *listing]
+    code = f"74{size:02x}" if size < 128 else "0f84" + size.to_bytes(4, "little").hex()
+    return [(code, f"jz .+{size + len(code) // 2}"), *listing]
 
 
 def detour(at: Mapping[str, int]) -> Listing:
@@ -111,26 +113,37 @@ def detour(at: Mapping[str, int]) -> Listing:
 
 
 def callback(at: Mapping[str, int]) -> Listing:
-    """The pending call: `exec(bootstrap, {"s": payload})`. It returns -1, with the exception set, if that raises."""
+    """The pending call: `exec(bootstrap, {"s": payload})`. It returns -1, with the exception set, if that raises.
+
+    The builtins are not taken from the frame that is interrupted: a namedtuple's `__new__`, for one, has none.
+    """
     run = [
         ("4889c7", "mov rdi, rax"),
         _load("rsi", at["format"]),
         _load("rdx", at["bootstrap"]),
-        _load("rcx", at["variable"]),
+        _load("rcx", at["s"]),
         _load("r8", at["payload"]),
-        ("31c0", "xor eax, eax"),
+        _load("r9", at["__builtins__"]),
+        ("53 53 31c0", "push rbx; push rbx; xor eax, eax"),  # twice, to keep the stack aligned
         *_call(at["PyObject_CallFunction"]),
-        ("4889c3 4889c7", "mov rbx, rax; mov rdi, rax"),
+        ("5b 5b 4889c3 4889c7", "pop rbx; pop rbx; mov rbx, rax; mov rdi, rax"),
         *_call(at["Py_DecRef"]),
         ("4883fb01 19c0", "cmp rbx, 1; sbb eax, eax"),
     ]
-    return [
-        ("f30f1efa 53", "endbr64; push rbx"),
-        *_call(at["PyEval_GetBuiltins"]),
+    find = [
         ("4889c7", "mov rdi, rax"),
+        *_call(at["PyModule_GetDict"]),
+        ("4889c3 4889c7", "mov rbx, rax; mov rdi, rax"),
         _load("rsi", at["exec"]),
         *_call(at["PyDict_GetItemString"]),
         ("4885c0", "test rax, rax"),
         *_unless_zero(run),
+    ]
+    return [
+        ("f30f1efa 53", "endbr64; push rbx"),
+        _load("rdi", at["builtins"]),
+        *_call(at["PyImport_AddModule"]),
+        ("4885c0", "test rax, rax"),
+        *_unless_zero(find),
         ("5b c3", "pop rbx; ret"),
     ]

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import dis
+import re
 import sys
 from types import CodeType
 from typing import NamedTuple
 
 _STORES = ("STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF")
+# Not `step_in_epoch` or `bad_epochs`.
+_EPOCH = re.compile(
+    r"_?((cur|curr|current|n|i|num)_?)?epochs?(_?(i|idx|index|no|num|number|count|counter|done))?", re.I
+)
 
 
 class LoopCode(NamedTuple):
@@ -18,6 +23,8 @@ class LoopCode(NamedTuple):
     last_line: int
     counters: tuple[str, ...]
     """Variables that change once in each iteration, and nowhere else in the loop."""
+    epoch: tuple[str, ...]
+    """The variable with which the loop counts epochs by itself (`epoch += 1`), if it does."""
 
 
 def loops_of(code: CodeType) -> list[LoopCode]:
@@ -36,7 +43,8 @@ def loops_of(code: CodeType) -> list[LoopCode]:
         spanned = [line for offset, line in lines if offset <= first][-1:]
         spanned += [line for offset, line in lines if first <= offset <= last]
         counters = tuple(name for name in names if stores.count(name) == 1)
-        loops.append(LoopCode(first, last, min(spanned, default=0), max(spanned, default=0), counters))
+        epoch = tuple(filter(_EPOCH.fullmatch, _incremented(body, inner)))[:1]
+        loops.append(LoopCode(first, last, min(spanned, default=0), max(spanned, default=0), counters, epoch))
     return loops
 
 

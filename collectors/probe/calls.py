@@ -72,7 +72,7 @@ class CallLog:
             return site
         kind, steps = call.traits.kind, self._steps
         if kind in ("train", "model") and not steps.batch_size:
-            steps.batch_size = arguments.batch_size(arguments.shapes(call.inputs))
+            steps.batch_size = self._batch_size(call)
             if not steps.batch_size and call.traits.reads_input:
                 steps.batch_size = self.usual_batch_size
         if self._manual.in_step:
@@ -80,6 +80,13 @@ class CallLog:
         elif self._infers(call.place):
             self.inference.finish(call.place, kind, call.name, end_ns)
         return site
+
+    def _batch_size(self, call: Call) -> int:
+        """Where the inputs disagree, a size that keeps changing counts nodes or tokens rather than examples."""
+        shapes = arguments.shapes(call.inputs)
+        size = arguments.batch_size(shapes)
+        before, call.place.batch_size = call.place.batch_size, size
+        return size if size == before or all(shape[0] == size for shape in shapes if shape) else 0
 
     def wait(self, name: str, kind: str, start_ns: int, end_ns: int) -> None:
         """Record a finished wait."""

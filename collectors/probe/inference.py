@@ -52,6 +52,9 @@ class LoopInference:
         """The depth of the outermost loop whose counter shows a new iteration."""
         advanced = None
         for depth, loop in enumerate(loops):
+            if loop.code is not None and loop.code.epoch:
+                [epoch] = variables(frames[loop.frame], loop.code.epoch)
+                loop.own_epoch = epoch if type(epoch) is int else None
             if not loop.counters:
                 continue
             before, loop.values = loop.values, [_token(v) for v in variables(frames[loop.frame], loop.counters)]
@@ -150,7 +153,8 @@ class LoopInference:
         around = place.loops[: place.loops.index(loop)] if loop in place.loops else ()
         named = [outer for outer in around if any("epoch" in name.lower() for name in outer.counters)]
         epoch_loop = self._epoch_loop = named[-1] if named else loop.parent
-        key = (epoch_loop, epoch_loop.tick if epoch_loop else 0, 0 if named else self._restarts)
+        passes = self._restarts if loop.own_epoch is None else loop.own_epoch
+        key = (epoch_loop, epoch_loop.tick if epoch_loop else 0, 0 if named else passes)
         before, self._epoch_key = self._epoch_key, key
         if key == before:
             return
@@ -164,6 +168,8 @@ class LoopInference:
             log.epoch = max(log.epoch, counter if joined_late else 0) + 1
         elif log.epoch:
             log.epoch += 1
+        elif not self._launched and 0 < (loop.own_epoch or 0) < 2**30:
+            log.epoch = passes + 1
 
 
 def _training_ancestor(loop: Loop) -> Loop | None:

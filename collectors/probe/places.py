@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import sys
@@ -25,6 +26,7 @@ _OPTIMISED = 1  # CO_OPTIMIZED: the frame keeps its variables in slots
 _MAX_CACHED = 20_000
 
 
+@functools.lru_cache(maxsize=4096)
 def is_users(file: str) -> bool:
     if file.startswith(_PROBE) or _LIBRARY.search(file):
         return False
@@ -51,6 +53,7 @@ class Loop:
         self.code, self.file, self.frame, self.parent = code, file, frame, parent
         self.counters = code.counters if code else ()
         self.values: list[Any] = []
+        self.own_epoch: int | None = None  # what its own count of epochs says
         self.tick = 0  # iterations seen, over all passes
         self.iteration = 0  # in this pass
         self.longest_pass = 0
@@ -73,6 +76,7 @@ class Place:
         self.function = frame.f_code.co_name if frame else None
         self.api: str | None = None
         self.in_keras_loop = False
+        self.batch_size = 0  # of the last call from here
 
 
 class Places:

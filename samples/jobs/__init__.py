@@ -29,6 +29,7 @@ JOBS: dict[str, tuple[str, str | None]] = {
     "xla_shapes": ("dispatch", "xla-recompilation"),
     "eager_step": ("dispatch", "eager-step"),
     "predict_in_loop": ("dispatch", "predict-in-loop"),
+    "fit_in_loop": ("dispatch", "fit-in-loop"),
     "small_steps": ("dispatch", "small-steps"),
     "device_sync": ("dispatch", "device-sync"),
     "validation": ("dispatch", "validation-dominates"),

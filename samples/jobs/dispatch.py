@@ -41,6 +41,12 @@ def predict_in_loop(fixed: bool) -> None:
         model.predict_on_batch(row[None]) if fixed else model.predict(row[None], verbose=0)
 
 
+def fit_in_loop(fixed: bool) -> None:
+    (x, y), model = examples(32, 64), classifier(64, 64)
+    for _ in range(20):
+        model.train_on_batch(x, y) if fixed else model.fit(x, y, verbose=0)
+
+
 def small_steps(fixed: bool) -> None:
     model = classifier(16, 16, steps_per_execution=32 if fixed else 1)
     model.fit(*examples(1024 * 8, 16), batch_size=8, epochs=3, verbose=0)

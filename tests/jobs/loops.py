@@ -193,6 +193,27 @@ def iterator_restarts():
         train(x, y)
 
 
+@expect(30, 3)
+def flat_loop_that_counts_its_epochs():
+    train, epoch, step_in_epoch = steps()[0], 0, 0
+    for x, y in dataset().repeat(3):
+        train(x, y)
+        step_in_epoch += 1
+        if step_in_epoch == 10:
+            step_in_epoch = 0
+            epoch += 1
+
+
+@expect(30, 0, batch=None)
+def graphs_of_changing_size():
+    """Most of its inputs have a row for each node, which is no batch size."""
+    train = steps()[2]
+    signature = [tf.TensorSpec((None, 4)), tf.TensorSpec((None,), tf.int32), tf.TensorSpec((10, 1))]
+    pooled = tf.function(lambda x, owner, y: train(tf.math.unsorted_segment_sum(x, owner, 10), y), signature)
+    for nodes in [*range(20, 48), 60, 60]:
+        pooled(X[:nodes], np.arange(nodes, dtype="int32") % 10, Y[:10])
+
+
 @expect(40, 4)
 def epoch_in_a_function_with_while():
     train = steps()[0]

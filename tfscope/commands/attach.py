@@ -101,7 +101,7 @@ def _watch(job: Job, output: Path | None, settings: Settings, own: tuple[str, ..
     from tfscope.live.rereading import Rereader
     from tfscope.live.session import Session
     from tfscope.live.sources import source_of
-    from tfscope.tui.app import Triage
+    from tfscope.tui.app import explore
     from tfscope.tui.subject import Subject
 
     with (
@@ -110,7 +110,7 @@ def _watch(job: Job, output: Path | None, settings: Settings, own: tuple[str, ..
         contextlib.closing(AttachControls(session, interrupted, settings.trace)) as controls,
     ):
         title, options = f"{job.pid} {shlex.join(job.command)}", Options(own=own, total_steps=total_steps)
-        Triage(Subject(title, Rereader(session.source), options, source_of, controls)).run()
+        explore(Subject(title, Rereader(session.source), options, source_of, controls))
     return session.output
 
 

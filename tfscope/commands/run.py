@@ -64,7 +64,7 @@ def _watch(
     from tfscope.live.signals import passing_signals_to
     from tfscope.live.sources import source_of
     from tfscope.recording import InputError
-    from tfscope.tui.app import Triage
+    from tfscope.tui.app import explore
     from tfscope.tui.subject import Subject
 
     fresh = not store.is_recording(recording)
@@ -82,7 +82,7 @@ def _watch(
         with passing_signals_to(launch.job) as signals:
             controls, read = RunControls(launch, signals, trace), Rereader(recording)
             try:
-                Triage(Subject(shlex.join(command), read, Options(own), source_of, controls, output=log.tail)).run()
+                explore(Subject(shlex.join(command), read, Options(own), source_of, controls, output=log.tail))
             except Exception as error:  # whatever went wrong here, the job must not notice
                 print(f"tfscope: the terminal UI stopped ({type(error).__name__}: {error})", file=sys.stderr)
             while not controls.wait(PASS_ON_S):

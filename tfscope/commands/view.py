@@ -49,13 +49,10 @@ def view(
         if chosen.path is None:
             return attach([str(chosen.pid)], total_steps=total_steps, own=own)
         paths = [chosen.path]
-    from tfscope.tui.app import Triage
+    from tfscope.tui.app import explore
 
     options = Options(tuple(own or ()), ranks, batch_size, steps_per_epoch, total_steps)
-    app = Triage(subject_of(paths, against, options))
-    if error := app.run():
-        raise error
-    raise typer.Exit(app.return_code or 0)
+    raise typer.Exit(explore(subject_of(paths, against, options)))
 
 
 def has_terminal() -> bool:

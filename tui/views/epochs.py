@@ -163,4 +163,4 @@ class Epochs(View):
             self.app.clear_notifications()
             self.post_message(Choose(epochs=(first, epoch.index)))
             self.post_message(Reveal("compare"))
-        self._table.refresh()
+        self._table.redraw()

@@ -136,7 +136,7 @@ class Host(View):
     def action_shift(self, by: int) -> None:
         longest = max((len(text) for _, text in self._source.rows), default=0)
         self._shift = max(min(self._shift + by * SHIFT_COLUMNS, longest - SHIFT_COLUMNS), 0)
-        self._source.refresh()
+        self._source.redraw()
 
     def action_fold(self) -> None:
         self.post_message(Choose(fold=not self.study.choices.fold))

@@ -59,7 +59,7 @@ def _time(seconds: float) -> str:
 class Ops(View):
     TITLE, HELP, FIRST = "Ops", "Ops, layers and the critical path", ".mode"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("v", "mode", "Ops/layers/path"),
+        Binding("v", "mode", "Switch", tooltip="Go from ops to layers to the critical path"),
         Binding("slash", "search", "Search"),
         Binding("s", "sort", "Sort"),
         Binding("escape", "end_search", "Clear search"),
@@ -168,7 +168,7 @@ class Ops(View):
             self.notify("No line of your code is known for this.")
 
     def on_input_changed(self) -> None:
-        if self.study.analysis.structure.ops:
+        if self.display:
             self.show()
 
     def on_input_submitted(self) -> None:

@@ -83,7 +83,7 @@ def _detail(item: Item) -> Text:
     saves = ""
     if (saving := item.saving_s) and saving.high:
         saves = f"Saves about {duration(saving.estimate)} ({duration(saving.low)} to {duration(saving.high)})."
-    return paragraphs([item.evidence, advice(item.fix), plain(saves, "bold")])
+    return paragraphs([advice(item.fix), item.evidence, plain(saves, "bold")])
 
 
 def _cause(cause: Cause, width: int) -> Text:
@@ -96,7 +96,7 @@ class Overview(View):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "open", "Go to it", priority=True)]
 
     def compose(self) -> ComposeResult:
-        self._headline, self._chart, self._detail = Static(id="headline"), Chart(), Prose("Why, and the fix", "detail")
+        self._headline, self._chart, self._detail = Static(id="headline"), Chart(), Prose("The fix, and why", "detail")
         self._ledger = Table[tuple[Category, float]](
             "Where the time went",
             Column("", lambda row, _: swatch(row[0]), 15),
@@ -143,7 +143,7 @@ class Overview(View):
 
     def on_table_moved(self) -> None:
         item = self._findings.row or ("Details", [])
-        self._detail.border_title = "Why, and the fix" if isinstance(item, Finding) else item[0]
+        self._detail.border_title = "The fix, and why" if isinstance(item, Finding) else item[0]
         self._detail.update(_detail(item))
 
     def on_table_selected(self) -> None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -18,6 +19,7 @@ from tfscope.tui.paint import plain
 from tfscope.tui.widgets.canvas import strip_of
 
 R = TypeVar("R")
+KEPT_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,12 @@ class Column(Generic[R]):
     """The key to sort by, if it can be sorted."""
     least: int = 18
     """Optional columns go, last first, before a flexible one gets narrower than this."""
+
+
+class _Looks(NamedTuple):
+    width: int
+    columns: list[tuple[Column[Any], int]]
+    style: Style
 
 
 class Table(ScrollView, Generic[R], can_focus=True):
@@ -64,6 +72,7 @@ class Table(ScrollView, Generic[R], can_focus=True):
         self.empty = ""
         """What to say in place of rows when there are none."""
         self._centring = False
+        self._looks, self._strips = _Looks(0, [], Style()), dict[int, Strip]()
         self._header = int(any(column.title for column in columns))
         self._sorted_by: Column[R] | None = None
 
@@ -78,6 +87,11 @@ class Table(ScrollView, Generic[R], can_focus=True):
         self.cursor = max(min(self.cursor, len(rows) - 1), 0)
         if key and before is not None:
             self.cursor = next((i for i, row in enumerate(self.rows) if key(row) == key(before)), self.cursor)
+        self.redraw()
+
+    def redraw(self) -> None:
+        """For when the same rows would now be written differently."""
+        self._strips = {}
         self.refresh()
 
     def go_to(self, test: Callable[[R], bool]) -> bool:
@@ -115,9 +129,13 @@ class Table(ScrollView, Generic[R], can_focus=True):
         self.refresh()
 
     def action_move(self, rows: int) -> None:
-        self._centring = False
+        before, self._centring = self.cursor, False
         self.cursor = max(min(self.cursor + rows, len(self.rows) - 1), 0)
-        self._scroll_rows(max(min(self.scroll_offset.y, self.cursor), self.cursor - self._page + 1))
+        if 0 <= self.cursor - self.scroll_offset.y < self._page:
+            self.refresh_line(before + self._header)
+            self.refresh_line(self.cursor + self._header)
+        else:
+            self._scroll_rows(max(min(self.scroll_offset.y, self.cursor), self.cursor - self._page + 1))
         self.post_message(self.Moved(self))
 
     def action_page(self, pages: int) -> None:
@@ -153,17 +171,29 @@ class Table(ScrollView, Generic[R], can_focus=True):
                 return [(column, column.width or max(each, 1)) for column in columns]
             columns.remove(optional[-1])
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        looks = _Looks(self.size.width, self._layout_columns(), self.rich_style)
+        if looks != self._looks or len(self._strips) > KEPT_ROWS:
+            self._looks, self._strips = looks, {}
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        index, style, line = y - self._header + self.scroll_offset.y, self.rich_style, Text(" ")
+        index = -1 if y < self._header else min(y - self._header + self.scroll_offset.y, len(self.rows) + 1)
+        if index == self.cursor < len(self.rows) and self.can_focus:
+            return self._strip(index, "›", self.get_component_rich_style("table--cursor"))
+        if index not in self._strips:
+            style = self.get_component_rich_style("table--header") if index < 0 else Style()
+            self._strips[index] = self._strip(index, " ", style)
+        return self._strips[index]
+
+    def _strip(self, index: int, mark: str, style: Style) -> Strip:
+        """Of a row, or of the header for -1."""
+        layout, line = self._looks.columns, Text(mark)
         cells: list[Text | str] = []
-        layout = self._layout_columns()
-        if y < self._header:
-            style += self.get_component_rich_style("table--header")
+        if index < 0:
             cells = [column.title + ("▾" if column is self._sorted_by else "") for column, _ in layout]
         elif index < len(self.rows):
             cells = [column.cell(self.rows[index], width) for column, width in layout]
-            if index == self.cursor and self.can_focus:
-                style, line = style + self.get_component_rich_style("table--cursor"), Text("›")
         elif index == 0:
             line.append(self.empty, "dim")
         for cell, (column, width) in zip(cells, layout, strict=False):
@@ -171,4 +201,4 @@ class Table(ScrollView, Generic[R], can_focus=True):
             text.truncate(width, overflow="ellipsis")
             text.align("right" if column.right else "left", width)
             line.append_text(text).append(" " * (1 + column.right))
-        return strip_of(self, line, self.size.width, style)
+        return strip_of(self, line, self._looks.width, self._looks.style + style)

@@ -50,10 +50,21 @@ def test_a_busy_interpreter_runs_each_request_once_and_keeps_its_globals(tmp_pat
         assert (job.communicate("\n")[0], job.returncode) == ("['select', 'sys']\n", 0)
 
 
+def test_a_request_runs_even_in_a_frame_that_has_no_builtins(tmp_path):
+    """As the frame of a namedtuple's `__new__` has none."""
+    source = (
+        'import time\nexec("say()\\nwhile 1: sleep(0.01)", {"__builtins__": {}, "say": print, "sleep": time.sleep})'
+    )
+    with script(tmp_path, source) as job:
+        job.stdout.readline()
+        inject(job.pid, f"open({str(tmp_path / 'ran')!r}, 'w').close()", timeout_s=30)
+        eventually((tmp_path / "ran").exists, timeout_s=10)
+
+
 def test_the_listing_is_what_an_assembler_makes_of_it(tmp_path):
     if not (shutil.which("as") and shutil.which("objcopy")):
         pytest.skip("no assembler")
-    names = [*stub.PYTHON_FUNCTIONS, stub.ERRNO_FUNCTION, "callback", "exec", "format", "bootstrap", "variable"]
+    names = [*stub.PYTHON_FUNCTIONS, stub.ERRNO_FUNCTION, "callback", *stub._TEXTS]
     addresses = {name: 0x7F00_0000_0000 + n for n, name in enumerate([*names, "payload"])}
     listing = stub.detour(addresses) + stub.callback(addresses)
     (tmp_path / "stub.s").write_text(".intel_syntax noprefix\n" + "".join(text + "\n" for _, text in listing))
