@@ -9,6 +9,7 @@ from tfscope.recording.notes import Ended, Runtime, Window
 
 # More of the ledger unexplained than this needs a word on why.
 UNATTRIBUTED_SHARE = 0.05
+STACKS_ALONE = "From stacks alone, time inside a TensorFlow op or function counts as compute, dispatch and all."
 
 
 def caveats(analysis: RankAnalysis) -> Iterator[str]:
@@ -36,7 +37,7 @@ def caveats(analysis: RankAnalysis) -> Iterator[str]:
     if analysis.probed and not analysis.windows and len(rank.steps):
         yield "No trace window was taken, so time inside TensorFlow calls is not split into ops and dispatch."
     if analysis.process.mode == "passive" and len(rank.samples):
-        yield "From stacks alone, time inside a TensorFlow function counts as compute, dispatch and all."
+        yield STACKS_ALONE
     unknown_s = analysis.ledger["unattributed"]
     if unknown_s > UNATTRIBUTED_SHARE * analysis.wall_s and not analysis.from_traces:
         yield f"{unknown_s / analysis.wall_s:.0%} of the time is unattributed: {_remedy(analysis)}."

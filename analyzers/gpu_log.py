@@ -78,6 +78,7 @@ def _lengths_s(time_ns: Column) -> Column | None:
     if len(stamps) < 2:
         return None
     gaps_s = np.diff(stamps) / 1e9
-    gaps_s = np.minimum(gaps_s, MAX_GAP_PERIODS * np.median(gaps_s))
+    beside_s = np.maximum(np.append(gaps_s[1:], 0), np.append(0, gaps_s[:-1]))  # the polling rate may change
+    gaps_s = np.minimum(gaps_s, MAX_GAP_PERIODS * np.maximum(beside_s, np.median(gaps_s)))
     lengths_s = (np.append(gaps_s, gaps_s[-1]) / copies)[which]
     return np.asarray(lengths_s * gaps_s.sum() / lengths_s.sum())

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
+from tfscope.analyzers.caveats import STACKS_ALONE
 from tfscope.analyzers.gpu_log import devices_in, gpu_sentence
 from tfscope.analyzers.part import Part
 from tfscope.analyzers.rank import RankAnalysis
@@ -15,7 +16,6 @@ from tfscope.recording.notes import Thread
 from tfscope.report import Report, Verdict
 from tfscope.report.text import counted
 
-EAGER_SHARE = 0.2
 _RECORD = "`tfscope run -- COMMAND`, or `tfscope attach` on a running job,"
 _NEXT = {
     Standing.STACKS: (
@@ -52,8 +52,8 @@ def _as_stacks(report: Report) -> Report:
     rest_s = wall_s - ledger["compute"] - ledger["framework"] - ledger["unattributed"]
     bound = wall_s / rest_s if rest_s > 0.01 * wall_s else None
     warnings = report.warnings
-    if ledger["framework"] > EAGER_SHARE * wall_s:
-        warnings = [*warnings, "Eager ops count as framework, though on a CPU that time includes their arithmetic."]
+    if ledger["compute"]:
+        warnings = [*warnings, STACKS_ALONE]
     return replace(report, what_if={**report.what_if, "infinite_device": bound, "gpu": None}, warnings=warnings)
 
 

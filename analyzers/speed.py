@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tfscope.analyzers.rank import RankAnalysis
+from tfscope.analyzers.timeline import ledger_of
 from tfscope.recording.file_notes import Logged
 from tfscope.recording.tables import Column, StepKind
 from tfscope.report.speed import Spread, StepStats, Throughput
@@ -42,20 +44,32 @@ def throughput(analysis: RankAnalysis) -> Throughput:
     seconds = float((times.until_ns - steps.start_ns)[steady].sum()) / 1e9
     if seconds <= 0:
         return Throughput(warmup_steps=warmup_steps)
+    traced_steps, traced_s = _traced(analysis, steady)
     counts, sizes = steps.count[steady].astype(np.int64), steps.batch_size[steady].astype(np.int64)
     if analysis.options.batch_size:
         sizes = np.full(len(counts), analysis.options.batch_size)
     known = sizes > 0
-    steps_per_s = int(counts.sum()) / seconds
+    steps_per_s = (int(counts.sum()) + traced_steps) / (seconds + traced_s)
     lengths_s = np.maximum((times.until_ns - steps.start_ns)[steady], 1) / 1e9
-    spread = _spread(counts / lengths_s, lengths_s)
+    spread = replace(_spread(counts / lengths_s, lengths_s), mean=steps_per_s)
     if not known.any():
         return Throughput(steps_per_s, warmup_steps=warmup_steps, steps_spread=spread)
     mean_size = float(np.average(sizes[known], weights=counts[known]))
     examples = _spread(counts * np.where(known, sizes, mean_size) / lengths_s, lengths_s)
+    examples = replace(examples, mean=steps_per_s * mean_size)
     return Throughput(
         steps_per_s, steps_per_s * mean_size, 1, warmup_steps, int(np.median(sizes[known])), spread, examples
     )
+
+
+def _traced(analysis: RankAnalysis, steady: Column) -> tuple[int, float]:
+    """The steps that the probe disturbed, and their own seconds. Windows seek out slow steps, so a rate needs them."""
+    times = analysis.times
+    rows = (times.rows.kind == StepKind.TRAIN) & ~times.warm_up & ~steady
+    if not analysis.probed or not rows.any():
+        return 0, 0.0
+    ledger = ledger_of(analysis.timeline.over(*times.intervals(rows)))
+    return int(times.rows.count[rows].sum()), sum(ledger.values()) - ledger["profiler"]
 
 
 def _spread(rates: Column, seconds: Column) -> Spread:

@@ -27,6 +27,7 @@ _PRODUCING = re.compile(r"(script_ops|py_dataset_adapter|generator_data_adapter|
 _KERAS_LOOP = re.compile(r"keras/.*train(er|ing)\w*\.py$")
 # A function's time may be a wait for input only where it takes an iterator: Keras 2's loops and any Session.
 _MAY_WAIT = re.compile(r"keras/(src/)?engine/training\.py$|client/session\.py$")
+_EAGER_OP = re.compile(r"/gen_(?!\w*dataset_)\w+_ops\.py$")
 _WAITS = frozenset({"sleep", "lock", "child process", "socket"})
 # While a producer runs plain Python, this much of the training thread's dispatch is a wait for the GIL.
 GIL_WAIT_SHARE = 0.9
@@ -188,6 +189,8 @@ class Stacks:
             may_wait=may_wait and not function.endswith("_on_batch"),
         )
         category, name = _library_work(here, above.blame if above.called else None, path, function)
+        if category == "framework" and not len(self.rank.calls) and _EAGER_OP.search(path):
+            category = "compute"  # its kernel runs under this frame, and only a probe or a trace could split the two
         return replace(here, blame=Blame(category, replace(above.user, library=name)))
 
     def _read_users(self, above: Reading, file: str, line: int, function: str) -> Reading:
@@ -233,9 +236,8 @@ def _library_work(here: Reading, so_far: Blame | None, path: str, function: str)
             return "compile", None
         if function.startswith(("iterator_get_next", "multi_device_iterator_get_next")):
             return "input", None
-        if function in _EXECUTING or re.search(r"/gen_\w+_ops\.py$", path):
-            executes = function in _EXECUTING
-            return ("unattributed" if here.may_wait else "compute") if executes else "framework", None
+        if function in _EXECUTING:
+            return "unattributed" if here.may_wait else "compute", None
         return "framework", None
     if here.called == STDLIB:
         if _WAITING.search(path) and function not in ("run", "_bootstrap", "_bootstrap_inner"):

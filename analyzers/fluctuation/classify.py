@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,10 +23,12 @@ PARSIMONY = 0.8
 SIMPLEST_FIRST = ("trend", "shift", "whole_epochs", "within_epoch", "periodic", "epoch_levels", "plateaus")
 # A period this close to a whole number of epochs is theirs.
 SAME_PERIOD = 0.02
+Test = Callable[[Series], Pattern | None]
+TESTS: Sequence[Test] = (drift, by_epoch, within_epoch, periodic, plateaus)
 
 
-def classify(series: Series, epoch_steps: float | None) -> Pattern | None:
-    found = [test(series) for test in (drift, by_epoch, within_epoch, periodic, plateaus)]
+def classify(series: Series, epoch_steps: float | None, tests: Sequence[Test] = TESTS) -> Pattern | None:
+    found = [test(series) for test in tests]
     patterns = [_in_epochs(each, epoch_steps) for each in found if each is not None and _matters(series, each)]
     if not patterns:
         return None

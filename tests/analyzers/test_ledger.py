@@ -9,7 +9,7 @@ from tests.built import READING, SAVE, Job, steady
 from tfscope.analyzers.analysis import analyze
 from tfscope.analyzers.carrying import Evidence, Traced, call_mix, gap_mix
 from tfscope.analyzers.timeline import Blame, covered, union
-from tfscope.recording.notes import Site
+from tfscope.recording.notes import Pause, Site
 from tfscope.recording.ownership import library_of
 from tfscope.recording.tables import CallFlag, Counters
 from tfscope.report.findings import Where
@@ -41,6 +41,18 @@ def test_start_up_warm_up_and_shutdown_stay_out_of_the_ledger():
     assert (report.steps.count, report.steps.max_ms) == (20, pytest.approx(40))
     assert report.throughput.examples_per_s == pytest.approx(32 / 0.04)
     assert (report.findings[0].where.function, report.findings[0].phase) == ("mine", "between_epochs")
+
+
+def test_throughput_counts_a_step_that_the_probe_held_up_but_not_the_hold_up():
+    job = Job()
+    for index in range(22):
+        job.step(1.0 if index == 10 else 0.1)
+        if index == 10:
+            job.rank.add(Pause(job.now_ns, job.now_ns + 10**9))
+            job.now_ns += 10**9
+    report = job.report()
+    assert report.steps.max_ms == pytest.approx(100)
+    assert report.throughput.steps_per_s == pytest.approx(21 / 3.0)
 
 
 def test_a_faster_device_is_bounded_by_the_rest_of_the_step():

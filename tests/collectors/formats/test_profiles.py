@@ -21,6 +21,14 @@ def test_each_stack_format_gives_the_same_ledger(tmp_path, form):
     assert result.what_if["infinite_device"] == approx(4 / 3)
 
 
+def test_an_eager_ops_own_frame_is_compute_and_the_frames_above_it_are_dispatch(tmp_path):
+    above = "train (train.py:3);convolution (tensorflow/python/ops/nn_ops.py:9)"
+    stacks = f"{above};conv2d (tensorflow/python/ops/gen_nn_ops.py:7) 300\n{above} 100\n"
+    result = report(write(tmp_path / "stacks", stacks))
+    assert (result.ledger["compute"], result.ledger["framework"]) == pytest.approx((3, 1))
+    assert any("dispatch and all" in warning for warning in result.warnings)
+
+
 def test_a_dump_says_where_but_not_for_how_long(tmp_path):
     result = report(write(tmp_path / "dump", saved.dump()))
     assert "MainThread was in negatives (train.py:25)" in result.verdict.summary

@@ -1,0 +1,104 @@
+"""A rank's steps, or its epochs, as the rows of a series."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfscope.analyzers import phases as ph
+from tfscope.analyzers.fluctuation.classify import LEAST_EFFECT
+from tfscope.analyzers.fluctuation.series import Series, means
+from tfscope.analyzers.rank import RankAnalysis
+from tfscope.analyzers.timeline import covered
+from tfscope.recording.notes import Pipeline
+from tfscope.recording.tables import Column, StepKind
+
+
+@dataclass(frozen=True, eq=False)
+class Cycles:
+    """Each counted step with whatever follows it until the next, so that work between epochs belongs to a step."""
+
+    series: Series
+    start_ns: Column
+    end_ns: Column
+    count: Column
+    epoch_steps: float | None
+
+
+def cycles_of(analysis: RankAnalysis) -> Cycles:
+    times, rank = analysis.times, analysis.rank
+    training = times.rows.kind == StepKind.TRAIN
+    steps, until_ns = (
+        (times.rows, times.until_ns) if training.all() else (times.rows[training], times.until_ns[training])
+    )
+    if not len(steps):
+        return Cycles(Series.empty(), steps.start_ns, until_ns, steps.count, None)
+    last_ns = max(analysis.epochs[-1].end_ns if analysis.epochs else 0, int(until_ns[-1]))
+    end_ns = np.append(steps.start_ns[1:], last_ns) if analysis.probed else until_ns
+    length_ns = until_ns - steps.start_ns
+    ends = np.flatnonzero(end_ns > until_ns)
+    between_ns = covered(*analysis.phases.of(ph.BETWEEN), until_ns[ends], end_ns[ends])
+    length_ns[ends] += np.maximum(between_ns - covered(*ph.pauses_of(rank), until_ns[ends], end_ns[ends]), 0)
+
+    done = np.cumsum(steps.count, dtype=np.int64) - steps.count
+    epoch, position, epoch_steps = _epochs(analysis, steps.epoch, steps.index, steps.count, done)
+    level = np.log(np.maximum(length_ns, 1) / 1e9 / np.maximum(steps.count, 1))
+    counted = ~(times.warm_up | times.disturbed)[training] & (length_ns > 0)
+    series = Series.of(step=done, level=level, epoch=epoch, position=position)[counted]
+    return Cycles(series, steps.start_ns[counted], end_ns[counted], steps.count[counted], epoch_steps)
+
+
+def epoch_cycles(analysis: RankAnalysis, cycles: Cycles) -> Cycles | None:
+    """A row for each epoch, if the work between epochs varies. Among steps it looks like a few stalls."""
+    spans = analysis.epochs if analysis.loops_end_ns else analysis.epochs[:-1]
+    if not (analysis.probed and cycles.epoch_steps and spans):
+        return None
+    number, starts, ends, steps = np.array([(each.index, each.start_ns, each.end_ns, each.steps) for each in spans]).T
+    times, steady = analysis.times, analysis.times.steady()
+    step_s = means(times.rows.epoch[steady], times.seconds[steady], int(number.max()) + 1)[number]
+    step_s[np.isnan(step_s)] = np.median(times.seconds[steady])  # a short epoch can be traced from end to end
+    between, pauses = analysis.phases.of(ph.BETWEEN), ph.pauses_of(analysis.rank)
+    own = between[1] - between[0] - covered(*pauses, *between)
+    between_s = np.diff(np.append(0, np.cumsum(own))[np.searchsorted(between[0], [starts, ends])], axis=0)[0] / 1e9
+    known = steps > 0
+    if not known.any() or np.ptp(between_s[known]) < LEAST_EFFECT * np.median((step_s * steps)[known]):
+        return None
+    level = np.log(step_s + between_s / np.maximum(steps, 1))
+    series = Series.of(step=np.cumsum(steps) - steps, level=level, epoch=number, position=0.5)[known]
+    return Cycles(series, starts[known], ends[known], steps[known], cycles.epoch_steps)
+
+
+def _epochs(
+    analysis: RankAnalysis, epoch: Column, index: Column, count: Column, done: Column
+) -> tuple[Column, Column, float | None]:
+    """Each row's epoch and position in it, and the usual steps in an epoch."""
+    heads = np.flatnonzero(np.diff(epoch, prepend=-1))
+    given = analysis.options.steps_per_epoch or (_dataset_steps(analysis) if len(heads) < 2 else None)
+    if given:
+        turns = (index[0] + done + count / 2) / given
+        return turns.astype(np.int64) + 1, np.modf(turns)[0], given
+    if len(heads) < 2 or not (epoch > 0).all():
+        return np.zeros(len(epoch), np.int64), np.zeros(len(epoch)), None
+    rows = np.diff(np.append(heads, len(epoch)))
+    lengths = np.add.reduceat(count.astype(np.int64), heads)
+    usual = float(np.median(lengths[1:-1] if len(lengths) > 2 else lengths.max()))
+    # The first epoch may have been joined late, and the last left early.
+    first = done[heads] - np.append(max(usual - lengths[0], 0), np.zeros(len(heads) - 1))
+    lengths[[0, -1]] = np.maximum(lengths[[0, -1]], usual)
+    return epoch, (done + count / 2 - np.repeat(first, rows)) / np.repeat(lengths, rows), usual
+
+
+def _dataset_steps(analysis: RankAnalysis) -> float | None:
+    """Batches in one pass over a dataset that repeats."""
+    for pipeline in analysis.rank.notes(Pipeline):
+        for stage in pipeline.stages:
+            if stage.parent is not None and "Repeat" in pipeline.stages[stage.parent].kind and stage.cardinality:
+                steps, consumer = float(stage.cardinality), pipeline.stages[stage.parent]
+                while consumer.parent is not None:
+                    consumer = pipeline.stages[consumer.parent]
+                    if consumer.kind in ("Filter", "FlatMap", "Generator", "Unbatch") or "Interleave" in consumer.kind:
+                        return None
+                    steps /= (consumer.size or 1) if consumer.kind.endswith("Batch") else 1
+                return steps if steps >= 2 else None
+    return None
