@@ -58,7 +58,8 @@ def _keras2() -> Iterator[str]:
 def _keras3() -> Iterator[str]:
     def bar(step: int, seconds: int) -> str:
         drawn = f"\x1b[32m{'━' * 10}\x1b[0m\x1b[37m{'━' * 10}\x1b[0m"
-        return f"\r\x1b[1m{step}/{EPOCH_STEPS}\x1b[0m {drawn} \x1b[1m{seconds}s\x1b[0m {1000 // RATE}ms/step - loss: 0.3388"
+        pace = f"\x1b[1m{seconds}s\x1b[0m {1000 // RATE}ms/step"
+        return f"\r\x1b[1m{step}/{EPOCH_STEPS}\x1b[0m {drawn} {pace} - loss: 0.3388"
 
     bars = "".join("\b" * 70 + bar(step, (EPOCH_STEPS - step) // RATE) for step in range(1, EPOCH_STEPS + 1))
     return (f"Epoch {epoch}/99999\n{bars}{bar(EPOCH_STEPS, EPOCH_STEPS // RATE)}\n" for epoch in itertools.count(1))

@@ -85,7 +85,7 @@ def saved(path, rounds):
 
 
 def live_shares(directory, seconds, settle_s):
-    """Of one core: `tfscope attach` with the UI, and with none. Neither counts py-spy, which has a budget of its own."""
+    """Of one core: `tfscope attach` with the UI, and with none. Neither counts py-spy, which has its own budget."""
     shares = []
     with seeded_job(stderr=subprocess.DEVNULL) as job:
         job.stdout.readline()

@@ -47,7 +47,9 @@ def lookalike(directory, body="while True: time.sleep(0.01)", *arguments, **opti
     library = directory / "libtensorflow_framework.so.2"
     if not library.exists():
         library.write_bytes(b"\0")
-    source = f"import mmap, os, time\nfile = open({str(library)!r})\nheld = mmap.mmap(file.fileno(), 1, prot=1)\n"
+    source = (
+        f"import mmap, os, threading, time\nfile = open({str(library)!r})\nheld = mmap.mmap(file.fileno(), 1, prot=1)\n"
+    )
     path = directory / f"job{len(list(directory.glob('job*.py')))}.py"
     path.write_text(source + "print()\n" + textwrap.dedent(body))
     return started(sys.executable, "-S", path, *arguments, **options)

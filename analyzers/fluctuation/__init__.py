@@ -21,9 +21,9 @@ def fluctuation_of(context: Context, findings: list[Finding]) -> Fluctuation:
     if len(series) < MIN_ROWS:
         return Fluctuation("insufficient_data")
     pattern = classify(series, cycles.epoch_steps)
-    if pattern is None and (epochs := epoch_cycles(context.analysis, cycles)):
-        cycles, series = epochs, epochs.series
-        pattern = classify(series, cycles.epoch_steps, tests=[by_epoch])
+    if (pattern is None or _few_steps(series, pattern)) and (epochs := epoch_cycles(context.analysis, cycles)):
+        whole = classify(epochs.series, epochs.epoch_steps, tests=[by_epoch])
+        cycles, series, pattern = (epochs, epochs.series, whole) if whole else (cycles, series, pattern)
     if pattern is None:
         return Fluctuation("none", summary="Epochs are steady." if cycles.epoch_steps else "Step time is steady.")
     slow, fast = (
@@ -50,6 +50,11 @@ def _slow_epochs(series: Series, pattern: Pattern) -> list[int]:
     return list((np.flatnonzero(share > 0.5)[:MAX_SLOW_EPOCHS] + series.epoch.min()).tolist())
 
 
+def _few_steps(series: Series, pattern: Pattern) -> bool:
+    """Whether what repeats every few epochs is only a part of one."""
+    return pattern.shape == "whole_epochs" and not _slow_epochs(series, pattern)
+
+
 def _describe(series: Series, pattern: Pattern, effect: float) -> str:
     slower = f"{effect:.0%} slower" if effect < 2 else f"{effect + 1:,.1f}× as long"
     slower += " (p < 0.001)" if pattern.p_value < 0.001 else f" (p = {pattern.p_value:.3f})"
@@ -65,6 +70,8 @@ def _describe(series: Series, pattern: Pattern, effect: float) -> str:
         return f"The speed jumps between levels, near steps {places}: slow stretches are {slower}"
     if pattern.shape == "periodic":
         return f"Every {pattern.period_steps:,.0f} steps some are {slower}"
+    if _few_steps(series, pattern):
+        return f"Once in {pattern.period_epochs:g} epochs some steps are {slower}"
     if pattern.shape == "whole_epochs":
         turn = (
             "Every second epoch is"

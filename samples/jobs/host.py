@@ -57,7 +57,7 @@ def checkpoints(fixed: bool) -> None:
     with tempfile.TemporaryDirectory() as directory:
         for step in range(160):
             train_step(x, y)
-            if step % (40 if fixed else 4) == 1:
+            if step % (160 if fixed else 4) == 0:
                 checkpoint.write(f"{directory}/latest")
 
 

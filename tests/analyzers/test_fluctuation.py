@@ -75,13 +75,14 @@ def test_short_and_constant_series(levels, kind):
     assert fluctuation_of(levels, 50).kind == kind
 
 
-@pytest.mark.parametrize("every, epochs", [(2, 8), (5, 20)])
-def test_work_after_every_nth_epoch_is_synchronised_and_blamed_on_its_line(every, epochs):
+@pytest.mark.parametrize("every, epochs, steps", [(2, 8, 40), (2, 8, 200), (5, 20, 200)])
+def test_work_after_every_nth_epoch_is_synchronised_and_blamed_on_its_line(every, epochs, steps):
     job, rng = Job(), np.random.default_rng(0)
     for epoch in range(1, epochs + 1):
-        for index in range(200):
+        for index in range(steps):
             job.step(0.01 * rng.lognormal(0, 0.1), epoch, index)
         job.python(rng.uniform(1.2, 1.5) if epoch % every == 0 else 0.001, "reindex", line=5, caller=18)
     found = job.report().fluctuation
     assert (found.kind, found.period_epochs, found.cause.where.function) == ("epoch_synchronised", every, "reindex")
     assert found.slow_epochs == list(range(every, epochs + 1, every))
+    assert found.effect == pytest.approx(1.35 / (0.01 * steps), rel=0.1)

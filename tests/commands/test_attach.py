@@ -24,7 +24,7 @@ pytestmark = pytest.mark.skipif(
 )
 as_root = pytest.mark.skipif(not standing.capable or standing.uid != 0, reason="needs root")
 JOB = Path(__file__).with_name("attached_job.py")
-SLEEPY = "import time\nprint()\nwhile True: time.sleep(0.01)"
+SLEEPY = "import threading, time\nprint()\nwhile True: time.sleep(0.01)"
 
 
 def line_of(comment):

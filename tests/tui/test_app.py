@@ -28,8 +28,8 @@ async def test_one_key_goes_from_the_verdict_to_the_guilty_line():
 @piloted
 async def test_an_epoch_narrows_every_view_until_escape():
     async with Driver(FROZEN) as ui:
-        assert "rebuild_index" in await ui.press("3")
-        assert "rebuild_index" not in await ui.press("right_square_bracket")
+        assert "train.py:24" in await ui.press("3")
+        assert "train.py:24" not in await ui.press("right_square_bracket")
         assert re.search(r"(?s)only epoch 1.*40 steps in 1 epoch", await ui.press("1"))
         assert "train.py:24" in await ui.press("right_square_bracket")
         assert "320 steps in 8 epochs" in await ui.press("escape")
