@@ -3,7 +3,19 @@
 import subprocess
 import sys
 
-NAMES = ("diagnosis", "savings", "overhead", "xplane", "graph", "fluctuation", "attach", "daemon", "scale", "tui")
+NAMES = (
+    "diagnosis",
+    "savings",
+    "overhead",
+    "xplane",
+    "graph",
+    "fluctuation",
+    "attach",
+    "daemon",
+    "scale",
+    "tui",
+    "day",
+)
 
 failed = []
 for name in NAMES:

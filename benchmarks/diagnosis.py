@@ -59,7 +59,7 @@ def main() -> None:
     if not paths:
         sys.exit("../shared/jobs is not here")
     ours = f"{'tfscope':9}{'named':7}{'counts':8}{'cause err':>10}{'unattr.':>8}"
-    print(f"{'job':24}{'truth':9}{ours}  {'XProf, plain':25}{'XProf, with markers':25}{'py-spy':22}fluctuation")
+    print(f"{'job':24}{'truth':9}{ours}  {'XProf, plain':25}{'XProf, with markers':25}{'py-spy':31}fluctuation")
     with tempfile.TemporaryDirectory() as name:
         directory = Path(name)
         recordings = record_each(directory, [f"{path}:{directory / path.stem}" for path in paths])
@@ -84,7 +84,7 @@ def main() -> None:
                 f"{path.stem:24}{truth['category']:9}{report.verdict.category:9}{'yes' if named else 'NO':7}"
                 f"{'exact' if exact else 'WRONG':8}{error:>10}{report.ledger['unattributed'] / report.wall_s:8.1%}  "
                 f"{xprof_says(recording, directory, False):25}{xprof_says(recording, directory, True):25}"
-                f"{py_spy_says(recording):22}{report.fluctuation.kind}"
+                f"{py_spy_says(recording):31}{report.fluctuation.kind}"
             )
 
 

@@ -69,6 +69,8 @@ class Statements:
     def _works_in(self, node: ast.expr, scope: _Function | None) -> str | None:
         """The library whose code runs to evaluate this very node."""
         if isinstance(node, ast.Call):
+            if node.args and _loops_in_python(node.args[0]):
+                return None
             own = isinstance(node.func, ast.Name) and node.func.id in self._functions
             by_axis = "numpy" if any(keyword.arg == "axis" for keyword in node.keywords) and not own else None
             return self._library(node.func, scope) or by_axis
@@ -151,6 +153,11 @@ def _walk(node: ast.AST, scope: _Function | None) -> Iterator[tuple[ast.stmt, _F
 def _expressions(statement: ast.stmt) -> list[ast.AST]:
     """A statement's own parts, without those of the statements in its body."""
     return [part for part in ast.iter_child_nodes(statement) if isinstance(part, ast.expr | ast.withitem)]
+
+
+def _loops_in_python(node: ast.expr) -> bool:
+    """A comprehension that does more than gather takes far longer than the call that its list is passed to."""
+    return isinstance(node, ast.ListComp | ast.GeneratorExp) and not isinstance(node.elt, ast.Name | ast.Subscript)
 
 
 def _last_name(node: ast.AST) -> str:

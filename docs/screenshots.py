@@ -16,7 +16,7 @@ KEYS = {"overview": ["1"], "epochs": ["2", "down"], "host": ["1", "enter"]}
 async def main() -> None:
     source = FROZEN.with_name("train.py").read_text().splitlines()
     subject = replace(subject_of([FROZEN], None, Options()), title="tfscope-runs/train-1", source=lambda *_: source)
-    async with Driver(subject, (120, 32)) as ui:
+    async with Driver(subject, (120, 28)) as ui:
         for name, keys in KEYS.items():
             await ui.press(*keys)
             # Rich links to a web font, which a reader's browser would fetch.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from tfscope.analyzers import phases as ph
@@ -21,6 +21,8 @@ MENTION_SHARE = 0.03
 PROBLEM_SHARE, PROBLEM_SAVING_SHARE = 0.10, 0.05
 # In a run so short that a fix saves less than this, the figures are mostly noise.
 PROBLEM_SAVING_S = 0.1
+# A fix can save more than its cost: in benchmarks/savings.py, up to this share of it, and of the time that is left.
+KNOCK_ON, KNOCK_ON_REST = 0.3, 0.75
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,11 @@ class Context:
         best, worst, most = (self.wall_s - self.workload.shortened(seconds * part) for part in (share, low, 1.0))
         return Saving(best, worst, max(most, seconds))
 
+    def _knock_on_s(self, saved_s: float) -> float:
+        """What the host's remaining work may gain from caches that stay warm and threads that stay awake."""
+        on_device_s = self.analysis.ledger["compute"] * self.analysis.asynchronous
+        return max(min(KNOCK_ON * saved_s, KNOCK_ON_REST * (self.wall_s - on_device_s - saved_s)), 0.0)
+
     def finding(
         self,
         id: str,
@@ -71,6 +78,7 @@ class Context:
             saved_s = saving.estimate if saving else seconds
             enough = saved_s >= max(PROBLEM_SAVING_SHARE * self.wall_s, PROBLEM_SAVING_S * self.analysis.probed)
             severity = "problem" if enough and share >= PROBLEM_SHARE else "info"
+        saving = saving and replace(saving, high=saving.high + self._knock_on_s(saving.high))
         return Finding(id, severity, category, phase, seconds, share, where, evidence, fix, saving, self.source(where))
 
 

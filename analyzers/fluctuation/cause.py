@@ -33,9 +33,8 @@ def cause_of(context: Context, slow: Stretch, fast: Stretch, findings: list[Find
         return context.finding("fluctuation", "unattributed", extra_s, Where(), evidence, fix, severity="info")
     top = known[0]
     what = str(top.where) or top.category
-    evidence = (
-        f"The slow steps take {duration(extra_s)} more in all, {duration(top.delta_s)} of it in {what}.{counters}"
-    )
+    part = "all" if top.delta_s >= extra_s else duration(top.delta_s)
+    evidence = f"The slow steps take {duration(extra_s)} more, {part} of it in {what}.{counters}"
     saving = Saving(top.delta_s, 0.5 * top.delta_s, max(extra_s, top.delta_s))
     for finding in findings:  # the catalogue may already know this cause, and its fix
         if finding.category == top.category and _same_place(finding.where, top.where):

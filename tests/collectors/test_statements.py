@@ -23,6 +23,9 @@ def scale(values, names):
 def other(unknown):
     unknown[:, 0]  # numpy
     table.groupby("a").size()  # pandas
+    np.array([max(0, value) for value in unknown])  # None
+    np.array([np.sort(row) for row in unknown])  # numpy
+    np.array([unknown[index] for index in range(9)])  # numpy
     welch(unknown)  # scipy
     time.sleep(1)  # sleep
     print(unknown)  # io

@@ -1,0 +1,83 @@
+"""A day-long recording's size and the time to its verdict, and the time to `tfscope --help`.
+
+The day is a real stretch of a Keras job under `tfscope run`, repeated through the store's writer. Only the real
+stretch has trace windows; a real day adds about a dozen.
+"""
+
+import argparse
+import contextlib
+import statistics
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks.overhead import JOB
+from tests.recorded import tfscope
+from tfscope import store
+from tfscope.live.continuation import ContinuingWriter
+from tfscope.recording.notes import Ended
+from tfscope.recording.tables import Steps
+
+DAY_S, REAL_S, FIRST_EPOCH = 86_400, 30, 3
+
+
+def time_columns(table):
+    return {name: values for name, values in table.columns().items() if name.endswith("_ns")}
+
+
+def between(table, start_ns, end_ns):
+    first, *_, last = list(time_columns(table).values()) * 2
+    return table[(first >= start_ns) & (last <= end_ns)]
+
+
+def moved(table, by_ns, by_epochs):
+    table = replace(table, **{name: values + by_ns for name, values in time_columns(table).items()})
+    return replace(table, epoch=table.epoch + by_epochs) if isinstance(table, Steps) else table
+
+
+def extend_to_a_day(path):
+    """Repeats the recording's later whole epochs, in segments as long as a recorder's."""
+    [rank], [process] = store.read(path).ranks, store.process_directories(path)
+    steps, last_epoch = rank.steps, int(rank.steps.epoch.max())
+    start_ns, end_ns = (int(steps.start_ns[steps.epoch == epoch][0]) for epoch in (FIRST_EPOCH, last_epoch))
+    tables = [between(table, start_ns, end_ns) for table in (steps, rank.calls, rank.samples, rank.counters)]
+    length_ns, epochs, gap_ns = end_ns - start_ns, last_epoch - FIRST_EPOCH, rank.latest(Ended).time_ns - start_ns
+    turns, together = DAY_S * 10**9 // length_ns, round(store.SEGMENT_S * 1e9 / length_ns)
+    store.SEGMENT_S = 0
+    with contextlib.closing(ContinuingWriter(path, process.name)) as writer:
+        for first in range(0, turns, together):
+            shifts = [(gap_ns + turn * length_ns, (turn + 1) * epochs + 1) for turn in range(first, first + together)]
+            for table in tables:
+                writer.append(type(table).concat([moved(table, *shift) for shift in shifts]))
+        writer.note(Ended(end_ns + shifts[-1][0], True, 0))
+
+
+def seconds(runs, *arguments):
+    def once():
+        began = time.perf_counter()
+        tfscope(*arguments, check=True)
+        return time.perf_counter() - began
+
+    return statistics.median(once() for _ in range(runs))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    quick = parser.parse_args().quick
+    print(f"--help: {seconds(11, '--help'):.2f} s")
+    for step_ms in (200,) if quick else (200, 10):
+        with tempfile.TemporaryDirectory() as directory:
+            tfscope("run", "-q", "-o", directory, "--", sys.executable, JOB, step_ms, REAL_S, check=True)
+            extend_to_a_day(path := Path(directory))
+            megabytes = sum(file.stat().st_size for file in path.rglob("*")) / 1e6
+            began = time.perf_counter()
+            steps, read_s = len(store.read(path).ranks[0].steps), time.perf_counter() - began
+            verdict_s = seconds(1 if quick else 3, "analyze", path)
+            print(f"{steps:>10,} steps: {megabytes:.0f} MB, read in {read_s:.1f} s, verdict in {verdict_s:.1f} s")
+
+
+if __name__ == "__main__":
+    main()
