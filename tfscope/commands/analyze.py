@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from tfscope.commands._options import BatchSize, Json, Own, Paths, Ranks, StepsPerEpoch, TotalSteps
+from tfscope.live.footprint import start_quickly
 
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Read the files on this Dask cluster, not on local cores.")
@@ -25,6 +26,7 @@ def analyze(
     scheduler: Scheduler = None,
 ) -> None:
     """Report on recordings, traces and logs, or directories of them. `-` is standard input."""
+    start_quickly()
     from tfscope.analyzers.options import Options
     from tfscope.reduce import report_on
     from tfscope.render.as_json import as_json
