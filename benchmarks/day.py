@@ -16,7 +16,6 @@ from pathlib import Path
 from benchmarks.overhead import JOB
 from tests.recorded import tfscope
 from tfscope import store
-from tfscope.live.continuation import ContinuingWriter
 from tfscope.recording.notes import Ended
 from tfscope.recording.tables import Steps
 
@@ -46,7 +45,7 @@ def extend_to_a_day(path):
     length_ns, epochs, gap_ns = end_ns - start_ns, last_epoch - FIRST_EPOCH, rank.latest(Ended).time_ns - start_ns
     turns, together = DAY_S * 10**9 // length_ns, round(store.SEGMENT_S * 1e9 / length_ns)
     store.SEGMENT_S = 0
-    with contextlib.closing(ContinuingWriter(path, process.name)) as writer:
+    with contextlib.closing(store.Writer(path, process.name, resume=True)) as writer:
         for first in range(0, turns, together):
             shifts = [(gap_ns + turn * length_ns, (turn + 1) * epochs + 1) for turn in range(first, first + together)]
             for table in tables:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import itemgetter
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _CLOCK = rb" \[((?:\d{1,4}:)?\d\d:\d\d)"
 _RATE = rb", *([\d.,]{1,12}|\?) ?(s/\w+|\w+/s)"
 _BAR = re.compile(rb"\| (\d{1,10})/(\d{1,10})" + _CLOCK + rb"<[\d:?]{1,12}" + _RATE)
 _ENDLESS = re.compile(rb"[\r\n ](\d{1,10})()(?:it|batch|step)" + _CLOCK + _RATE)
+_TOTAL_AND_CLOCK = itemgetter(1, 2)
 _NOT_STEPS = (b"examples", b"B", b"kB", b"MB", b"files", b"rows")
 
 
@@ -58,14 +60,17 @@ class TqdmBars:
             return
         endless = any(sign in block for sign in (b"it [", b"batch [", b"step ["))
         for pattern in (_BAR, _ENDLESS) if endless else (_BAR,):
-            line_end, speaker = -1, Speaker()
-            for found in pattern.finditer(block):
-                if found.start() >= line_end:
-                    speaker, line_end = (
-                        launcher_at(block, found.start() + 1),
-                        block.find(b"\n", found.end()) % len(block),
-                    )
-                self._take(speaker, *found.groups())
+            line_end = 0
+            while found := pattern.search(block, line_end):
+                line_end = block.find(b"\n", found.end()) % (len(block) + 1)
+                self._take_line(launcher_at(block, found.start() + 1), pattern.findall(block, found.start(), line_end))
+
+    def _take_line(self, speaker: Speaker, drawings: list[tuple[bytes, ...]]) -> None:
+        """A bar is drawn ten times a second. Only a pass shorter than a second needs more than the first and last."""
+        for (_, clock), same in groupby(drawings, _TOTAL_AND_CLOCK):
+            second = list(same)
+            for drawing in second if clock == b"00:00" or len(second) < 3 else (second[0], second[-1]):
+                self._take(speaker, *drawing)
 
     def _take(self, speaker: Speaker, count: bytes, total: bytes, clock: bytes, rate: bytes, unit: bytes) -> None:
         if unit.removeprefix(b"s/").removesuffix(b"/s") in _NOT_STEPS:
