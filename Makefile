@@ -1,21 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# Modules are compiled when first imported, which is quicker than compiling all of TensorFlow, and then kept.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test lint schema bench
+.PHONY: setup demo test test-all lint schema bench
 
 setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[tf,xprof,remote,dask,dev]'
+	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt -e '.[tf,xprof,remote,dask,dev]'
 	touch $@
 
 demo: setup
 	$(BIN)/tfscope demo
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not measured'
+	$(BIN)/pytest -m 'measured and not slow'
+
+test-all: test
+	$(BIN)/pytest -m slow
 
 lint: setup
 	$(BIN)/ruff check .

@@ -5,6 +5,8 @@ from __future__ import annotations
 from tfscope.report import Verdict
 from tfscope.report.findings import Category, Finding, Ledger
 
+# "Compute-bound" alone reads as "nothing to fix", which misleads beside a problem with this share of the time.
+WORTH_A_MENTION = 0.2
 _WORDS: dict[Category, tuple[str, str]] = {
     "input": ("Input-bound", "waiting for input"),
     "host": ("Host-bound", "host code"),
@@ -41,4 +43,7 @@ def verdict_of(ledger: Ledger, findings: list[Finding]) -> Verdict:
             summary = f"{title}: {top.share:.0%} of the time is {library} in {top.where}"
         else:
             summary += f" {'from' if category == 'input' else 'in'} {top.where}"
+    problems = [f for f in named if f.severity == "problem" and f.category != category and f.share >= WORTH_A_MENTION]
+    if category == "compute" and problems and not wider:
+        summary += f", but {problems[0].share:.0%} is {_WORDS[problems[0].category][1]}"
     return Verdict(category, share, summary)

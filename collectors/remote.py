@@ -71,7 +71,7 @@ def capture(addresses: Sequence[str], directory: Path, duration_s: float, *, dev
     try:
         import grpc
     except ImportError as error:
-        raise InputError("capturing from HOST:PORT needs grpcio: pip install 'tfscope[remote]'") from error
+        raise InputError("capturing from HOST:PORT needs grpcio: pip install grpcio") from error
     run = directory.absolute() / "plugins" / "profile" / time.strftime("%Y_%m_%d_%H_%M_%S")
     with contextlib.ExitStack() as stack:
         pool = stack.enter_context(ThreadPoolExecutor(len(addresses)))

@@ -51,6 +51,12 @@ def counts_of(recording):
     return report.steps.count, len(report.epochs), report.phases["eval"].steps, report.throughput.batch_size
 
 
+def selected(request, parameter):
+    """The values that it takes in those of the module's tests that are going to run."""
+    tests = [item for item in request.session.items if item.module is request.module]
+    return list(dict.fromkeys(test.callspec.params[parameter] for test in tests if parameter in test.callspec.params))
+
+
 class Measurements:
     """Reports of real jobs. A stall of the machine can swamp a job of two seconds, so one that fails is run again."""
 

@@ -76,7 +76,7 @@ def _on_cluster(units: list[Unit], options: Options, address: str) -> list[Reduc
     try:
         import distributed
     except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'tfscope[dask]'") from None
+        raise InputError("--scheduler needs Dask: pip install distributed") from None
     try:
         client = distributed.Client(address, timeout=CONNECT_S, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:

@@ -67,7 +67,7 @@ def device_sync(fixed: bool) -> None:
 def validation(fixed: bool) -> None:
     held_out, model = examples(60 * 512, 512), classifier(512, 512)
     options = {"validation_data": held_out, "validation_freq": 4 if fixed else 1, "verbose": 0}
-    model.fit(*examples(12 * 512, 512), batch_size=512, epochs=8, **options)
+    model.fit(*examples(12 * 512, 512), batch_size=512, epochs=4, **options)
 
 
 def small_eval_batches(fixed: bool) -> None:

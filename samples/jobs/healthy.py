@@ -28,7 +28,7 @@ def conv(fixed: bool) -> None:
 
 
 def xla(fixed: bool) -> None:
-    _fit(_convolutional(), *examples(15 * 64, 28, 28, 3), 64, jit_compile=True)
+    _fit(_convolutional(), *examples(15 * 32, 28, 28, 3), 32, jit_compile=True)
 
 
 def recurrent(fixed: bool) -> None:

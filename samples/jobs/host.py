@@ -14,7 +14,7 @@ from tfscope.samples.jobs.parts import classifier, examples, stepper
 
 
 def numpy_between_batches(fixed: bool) -> None:
-    x, y = examples(40 * 128, 512)
+    x, y = examples(20 * 128, 512)
     train_step, reference = stepper(classifier(512, 512)), np.sort(x[:400].ravel())
 
     def rank_normalise(batch: Any) -> Any:
@@ -23,7 +23,7 @@ def numpy_between_batches(fixed: bool) -> None:
         return np.stack([np.searchsorted(np.sort(reference[::4]), row) for row in batch]).astype("float32") / 5e4
 
     for epoch in range(4):
-        for rows in np.split(np.arange(len(x)), 40):
+        for rows in np.split(np.arange(len(x)), 20):
             loss = train_step(rank_normalise(x[rows]), y[rows])
         print(f"epoch {epoch + 1}: loss {float(loss):.3f}")
 
@@ -62,12 +62,12 @@ def checkpoints(fixed: bool) -> None:
 
 
 def summaries(fixed: bool) -> None:
-    (x, y), model = examples(256, 512), classifier(512, 512)
+    (x, y), model = examples(64, 1024), classifier(1024, 256)
     train_step = stepper(model)
     with tempfile.TemporaryDirectory() as directory, tf.summary.create_file_writer(directory).as_default():
         for step in range(300):
             train_step(x, y)
-            if step % (100 if fixed else 2) == 1:
+            if step % (100 if fixed else 1) == 0:
                 tf.summary.write("kernel", model.trainable_variables[0].value, step)
                 tf.summary.flush()
 

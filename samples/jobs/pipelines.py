@@ -55,7 +55,7 @@ def shuffle_refill(fixed: bool) -> None:
 def too_many_threads(fixed: bool) -> None:
     options = tf.data.Options()
     options.threading.private_threadpool_size = workers = 2 if fixed else 64
-    data = _photos(20 * 64).map(random_thumbnail, num_parallel_calls=workers)
+    data = _photos(12 * 64).map(random_thumbnail, num_parallel_calls=workers)
     _fit(data.batch(64).prefetch(2).with_options(options), epochs=4)
 
 
@@ -76,8 +76,8 @@ def py_function(fixed: bool) -> None:
         clipped = tf.clip_by_value(batch, -1.0, 1.0) if fixed else tf.numpy_function(clip, [batch], tf.float32)
         return tf.ensure_shape(clipped, [None, 192]), labels
 
-    data = tf.data.Dataset.from_tensor_slices(examples(30 * 512, 192)).batch(512)
-    _fit(data.map(prepare, num_parallel_calls=AUTOTUNE).prefetch(2), epochs=5)
+    data = tf.data.Dataset.from_tensor_slices(examples(30 * 256, 192)).batch(256)
+    _fit(data.map(prepare, num_parallel_calls=AUTOTUNE).prefetch(2), epochs=4)
 
 
 def _remote_batches(count: int, latency_s: float, shape: tuple[int, int], readers: int = 1) -> Any:
@@ -96,7 +96,7 @@ def _remote_batches(count: int, latency_s: float, shape: tuple[int, int], reader
 
 
 def no_prefetch(fixed: bool) -> None:
-    data = _remote_batches(40, 0.025, (512, 1024))
+    data = _remote_batches(30, 0.025, (512, 1024))
     _fit(data.prefetch(2) if fixed else data, epochs=2, features=1024, width=1024)
 
 

@@ -2,18 +2,19 @@
 
 import pytest
 
-from tests.recorded import Measurements
+from tests.recorded import Measurements, selected
 from tfscope.samples.jobs import JOBS
 
 CAUSES = {name: finding for name, (_, finding) in JOBS.items() if finding}
 HEALTHY = [name for name in JOBS if name not in CAUSES]
 REMARKS = {"too-many-threads", "second-backward-pass"}
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.timeout(900), pytest.mark.measured]
 
 
 @pytest.fixture(scope="module")
-def jobs(tmp_path_factory):
-    return Measurements(tmp_path_factory, [*(f"samples:{n}" for n in JOBS), *(f"samples:{n}:fixed" for n in CAUSES)])
+def jobs(request, tmp_path_factory):
+    names = [f"samples:{name}" for name in selected(request, "name")]
+    return Measurements(tmp_path_factory, names + [f"samples:{name}:fixed" for name in selected(request, "twin")])
 
 
 def raised(report):
@@ -32,13 +33,14 @@ def test_a_job_raises_its_cause(jobs, name):
     jobs.check(f"samples:{name}", claim)
 
 
-@pytest.mark.parametrize("name", CAUSES)
-def test_its_fixed_twin_does_not(jobs, name):
+@pytest.mark.slow
+@pytest.mark.parametrize("twin", CAUSES)
+def test_its_fixed_twin_does_not(jobs, twin):
     def claim(report):
         assert report.wall_s > 0
-        assert CAUSES[name] not in raised(report)
+        assert CAUSES[twin] not in raised(report)
 
-    jobs.check(f"samples:{name}:fixed", claim)
+    jobs.check(f"samples:{twin}:fixed", claim)
 
 
 @pytest.mark.parametrize("name", HEALTHY)
@@ -50,16 +52,18 @@ def test_a_healthy_job_is_compute_bound_and_raises_no_problem(jobs, name):
     jobs.check(f"samples:{name}", claim)
 
 
-def test_caching_is_not_advised_after_a_random_op(jobs):
+@pytest.mark.parametrize("name", ["serial_map"])
+def test_caching_is_not_advised_after_a_random_op(jobs, name):
     def claim(report):
         assert report.verdict.category == "input"
         assert not any("cache()" in finding.fix for finding in report.findings)
 
-    jobs.check("samples:serial_map", claim)
+    jobs.check(f"samples:{name}", claim)
 
 
-def test_a_producer_that_holds_the_gil_is_blamed_for_the_training_threads_slowness_too(jobs):
+@pytest.mark.parametrize("name", ["py_function"])
+def test_a_producer_that_holds_the_gil_is_blamed_for_the_training_threads_slowness_too(jobs, name):
     def claim(report):
         assert (report.verdict.category, report.findings[0].where.function) == ("input", "clip")
 
-    jobs.check("samples:py_function", claim)
+    jobs.check(f"samples:{name}", claim)

@@ -105,7 +105,7 @@ def _tensorflow() -> Check:
         with contextlib.suppress(metadata.PackageNotFoundError):
             return Check("tensorflow", "ok", f"{name} {metadata.version(name)}, on Python {platform.python_version()}")
     detail = "not in tfscope's environment, which matters only to `tfscope demo`"
-    return Check("tensorflow", "absent", detail, "pip install 'tfscope[tf]'")
+    return Check("tensorflow", "absent", detail, "pip install tensorflow")
 
 
 def _gpus() -> Check:
@@ -140,13 +140,13 @@ def _daemon() -> Check:
 
 def _extras() -> list[Check]:
     extras = [
-        ("remote", "grpc", "attach HOST:PORT"),
-        ("xprof", "xprof", "tfscope xprof"),
-        ("dask", "distributed", "analyze --scheduler"),
+        ("remote", "grpc", "grpcio", "attach HOST:PORT"),
+        ("xprof", "xprof", "tensorboard-plugin-profile", "tfscope xprof"),
+        ("dask", "distributed", "distributed", "analyze --scheduler"),
     ]
     return [
         Check(extra, "ok", f"`{use}` is available")
         if importlib.util.find_spec(module)
-        else Check(extra, "absent", f"`{use}` needs it", f"pip install 'tfscope[{extra}]'")
-        for extra, module, use in extras
+        else Check(extra, "absent", f"`{use}` needs it", f"pip install {package}")
+        for extra, module, package, use in extras
     ]

@@ -1,0 +1,28 @@
+"""Saved data can be analysed on a laptop: those commands use nothing that only Linux has."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.screens import FROZEN
+
+WITHOUT_LINUX = """
+import atexit, os, sys
+del os.sched_getaffinity
+touched = []
+sys.addaudithook(lambda name, what: name == "open" and str(what[0]).startswith(("/proc", "/sys")) and touched.append(what))
+live = ("tfscope.collectors.inject", "tfscope.collectors.probe", "tfscope.collectors.mailbox", "tfscope.live.")
+atexit.register(lambda: print(touched + [name for name in sys.modules if name.startswith(live)]))
+import tfscope.tui.app
+from tfscope.cli import main
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    "command", [("analyze", FROZEN), ("compare", FROZEN, FROZEN), ("export", FROZEN, "--format=html", "-o", "r.html")]
+)
+def test_offline_commands_and_the_ui_need_no_procfs_or_ptrace(command, tmp_path):
+    done = subprocess.run([sys.executable, "-c", WITHOUT_LINUX, *command], capture_output=True, text=True, cwd=tmp_path)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "[]"), done.stderr
