@@ -11,7 +11,10 @@ WITHOUT_LINUX = """
 import atexit, os, sys
 del os.sched_getaffinity
 touched = []
-sys.addaudithook(lambda name, what: name == "open" and str(what[0]).startswith(("/proc", "/sys")) and touched.append(what))
+def note(name, what):
+    if name == "open" and str(what[0]).startswith(("/proc", "/sys")):
+        touched.append(what)
+sys.addaudithook(note)
 live = ("tfscope.collectors.inject", "tfscope.collectors.probe", "tfscope.collectors.mailbox", "tfscope.live.")
 atexit.register(lambda: print(touched + [name for name in sys.modules if name.startswith(live)]))
 import tfscope.tui.app
