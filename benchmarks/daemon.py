@@ -87,7 +87,7 @@ def overhead(pairs, inject):
 
 
 WEEK = """
-from tfscope.live.footprint import stay_small
+from tfscope.footprint import stay_small
 stay_small()
 import pathlib, sys, time, psutil, tfscope.cli, tfscope.daemon.service
 from tests.daemon.week import record_hours

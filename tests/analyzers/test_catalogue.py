@@ -8,6 +8,9 @@ from tfscope.samples.jobs import JOBS
 CAUSES = {name: finding for name, (_, finding) in JOBS.items() if finding}
 HEALTHY = [name for name in JOBS if name not in CAUSES]
 REMARKS = {"too-many-threads", "second-backward-pass"}
+# The longest jobs, and those that the known-cause jobs repeat.
+SLOW = {"numpy_between_batches", "numpy_between_epochs", "no_prefetch", "too_many_threads", "validation", "leak"}
+SLOW |= {"xla_shapes", "eager_step", "predict_in_loop", "small_steps", "sleeping", "conv", "xla", "transformer"}
 pytestmark = [pytest.mark.timeout(900), pytest.mark.measured]
 
 
@@ -17,11 +20,15 @@ def jobs(request, tmp_path_factory):
     return Measurements(tmp_path_factory, names + [f"samples:{name}:fixed" for name in selected(request, "twin")])
 
 
+def cases(names):
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in names]
+
+
 def raised(report):
     return {f.id: f for f in report.findings if f.severity == "problem" or f.id in REMARKS}
 
 
-@pytest.mark.parametrize("name", CAUSES)
+@pytest.mark.parametrize("name", cases(CAUSES))
 def test_a_job_raises_its_cause(jobs, name):
     def claim(report):
         assert CAUSES[name] in raised(report), report.findings
@@ -43,7 +50,7 @@ def test_its_fixed_twin_does_not(jobs, twin):
     jobs.check(f"samples:{twin}:fixed", claim)
 
 
-@pytest.mark.parametrize("name", HEALTHY)
+@pytest.mark.parametrize("name", cases(HEALTHY))
 def test_a_healthy_job_is_compute_bound_and_raises_no_problem(jobs, name):
     def claim(report):
         assert report.verdict.category == "compute"

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tfscope.commands._options import BatchSize, Json, Own, Paths, Ranks, StepsPerEpoch, TotalSteps
-from tfscope.live.footprint import start_quickly
+from tfscope.footprint import start_quickly
 
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Read the files on this Dask cluster, not on local cores.")

@@ -12,7 +12,7 @@ import typer
 
 from tfscope.commands._options import Json, NoTrace, Output, Own, TotalSteps, TraceDevices
 from tfscope.commands.view import has_terminal, running
-from tfscope.live.footprint import stay_small
+from tfscope.footprint import stay_small
 
 if TYPE_CHECKING:
     from tfscope.collectors.discovery import Job

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from tfscope.commands._options import Json
-from tfscope.live.footprint import stay_small
+from tfscope.footprint import stay_small
 
 LOG_BYTES = 2**20
 
