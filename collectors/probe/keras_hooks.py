@@ -71,7 +71,7 @@ class KerasHooks:
             want(_CALLBACKS, [f"CallbackList.on_{mode}_batch_end"], around(probe, end))
             want(_CALLBACKS, [f"CallbackList.on_{mode}_begin"], around(probe, functools.partial(self._begin, mode)))
             want(_CALLBACKS, [f"CallbackList.on_{mode}_end"], around(probe, None, functools.partial(self._end, mode)))
-        want(["tensorflow.python.keras.callbacks"], ["CallbackList._call_batch_hook"], around(probe, self._old_hook))
+        want(_CALLBACKS[1:], ["CallbackList._call_batch_hook"], around(probe, self._old_hook))
         want(_CALLBACKS, ["CallbackList.on_epoch_begin"], around(probe, self._epoch_begin))
         want(_CALLBACKS, ["CallbackList.on_epoch_end"], around(probe, self._epoch_ending, self._epoch_end))
         want(_MODELS, ["Model.__call__"], timed(probe, self._describe_model_call))
@@ -198,7 +198,7 @@ class KerasHooks:
             this.updates_before += count
 
     def _old_hook(self, args: Args, kwargs: Kwargs) -> None:
-        """TensorFlow 1's loops skip the `on_*_batch_*` methods."""
+        """Keras's loops for graph mode skip the `on_*_batch_*` methods."""
         callbacks, mode, hook, batch = args[:4]
         (self._batch_begin if hook == "begin" else self._batch_end)(mode, (callbacks, batch), {})
 

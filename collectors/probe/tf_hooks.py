@@ -56,8 +56,9 @@ class TensorFlowHooks:
         want(_tf("distribute.distribute_lib"), ["StrategyBase.run"], function)
 
         want(_tf("client.session"), ["BaseSession.run"], timed(probe, self._describe_run, claims=True))
-        run = timed(probe, lambda *_: Call("Keras function", Traits("other", reads_input=True), False, None))
-        want(_tf("keras.backend"), ["GraphExecutionFunction.__call__"], run)
+        in_graph_mode = [*_tf("keras.backend"), "tf_keras.src.backend", "keras.src.backend", "keras.backend"]
+        keras_function = timed(probe, self._describe_keras_function, claims=True)
+        want(in_graph_mode, ["GraphExecutionFunction.__call__"], keras_function)
         want(_tf("eager.backprop"), ["GradientTape.gradient"], self._gradient)
 
         iterators = [f"{owner}.{name}" for owner in ("OwnedIterator", "IteratorV2") for name in _NEXT]
@@ -209,6 +210,15 @@ class TensorFlowHooks:
         call = Call(f"Session.run ({traits.kind})", traits, False, feeds)
         call.graph, call.flags = name if name in self._graphs else None, FIRST_RUN if first else 0
         return call
+
+    def _describe_keras_function(self, args: Args, kwargs: Kwargs) -> Call:
+        """Keras in graph mode runs its session through a callable, which bypasses `Session.run`."""
+        function = args[0]
+        if function not in self._traits:
+            fetches = [function.updates_op, *function.outputs]
+            self._traits[function] = self._learn_fetches(function.updates_op.graph, fetches)[1]
+        traits = self._traits[function]
+        return Call(f"Keras function ({traits.kind})", traits, False, args[1:])
 
     def _learn_fetches(self, graph: Any, flat: list[Any]) -> tuple[str, Traits]:
         start_ns = now_ns()

@@ -158,6 +158,21 @@ def gan():
             generator.train_on_batch(X[:10], Y[:10])
 
 
+@expect(24, 2)
+def on_batch_in_graph_mode():
+    tf.compat.v1.disable_eager_execution()
+    net = model(keras2())
+    for _epoch in range(2):
+        for _step in range(12):
+            net.train_on_batch(X[:10], Y[:10])
+
+
+@expect(30, 3, 3 * 5)
+def fit_in_graph_mode():
+    tf.compat.v1.disable_eager_execution()
+    model(keras2()).fit(X, Y, batch_size=10, epochs=3, validation_data=(X[:50], Y[:50]), verbose=0)
+
+
 @expect(21, 3)
 def critic_loop():
     critic, generator = steps()[0], model()
