@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tfscope.collectors.statements import Statements
 from tfscope.recording.notes import SourceLine
-from tfscope.recording.ownership import library_of
+from tfscope.recording.ownership import is_installed, library_of
 from tfscope.recording.tables import Frames
 
 MAX_SOURCE_BYTES, MAX_LINE_CHARS, MAX_FILES_HELD = 4 * 2**20, 400, 200
@@ -22,6 +22,7 @@ class Sources:
         self._pid = pid
         self._cited: set[tuple[str, int]] = set()
         self._files: dict[str, Statements | None] = {}
+        self._importing = bytearray()  # by frame id
         self._cells: dict[str, str] = {}
         self._generated: dict[tuple[str, int], tuple[str, int, str]] = {}
         try:
@@ -43,6 +44,19 @@ class Sources:
             (parent, *self._generated.get((file, line), (file, line, function)))
             for parent, file, line, function in rows
         )
+
+    def cite_frames(self, frames: Frames) -> list[SourceLine]:
+        """For each part of the frames table in turn.
+
+        Installed code that is being imported is left out: a framework imports thousands of files, and parsing them
+        all would take seconds of CPU from the job.
+        """
+        places = []
+        for parent, file, line in zip(frames.parent.tolist(), frames.file, frames.line.tolist(), strict=True):
+            self._importing.append((parent >= 0 and self._importing[parent]) or file.startswith("<frozen importlib"))
+            if not (self._importing[-1] and is_installed(file)):
+                places.append((file, line))
+        return self.cite(places)
 
     def cite(self, places: Iterable[tuple[str | None, int | None]]) -> list[SourceLine]:
         """Notes for the (file, line) pairs that are the user's and have not been cited before."""

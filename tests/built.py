@@ -27,18 +27,18 @@ class Job:
 
     def python(self, seconds, function="prepare", line=3, library="numpy", caller=11, text="work()"):
         self.rank.add(SourceLine(FILE, line, text, function, library))
-        self._spend(seconds, [(FILE, caller, "main"), (FILE, line, function)])
+        self.spend(seconds, [(FILE, caller, "main"), (FILE, line, function)])
 
     def call(self, seconds, site=TRAIN, flags=0):
         self._calls.append((self.now_ns, self.now_ns + round(seconds * 1e9), site, flags))
-        self._spend(seconds, [(FILE, 12, "main"), PROBE])
+        self.spend(seconds, [(FILE, 12, "main"), PROBE])
 
     def step(self, seconds, epoch=0, index=None, kind=0, batch=32, **call):
         began_ns = self.now_ns
         self.call(seconds, **call)
         self._steps.append((began_ns, self.now_ns, kind, epoch, len(self._steps) if index is None else index, 1, batch))
 
-    def _spend(self, seconds, stack):
+    def spend(self, seconds, stack):
         began_ns, self.now_ns = self.now_ns, self.now_ns + round(seconds * 1e9)
         self._samples.append((began_ns, self.now_ns, PID, THREAD, self._interner.intern(stack)))
 

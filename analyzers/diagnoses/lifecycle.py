@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tfscope.analyzers import phases as ph
 from tfscope.analyzers.diagnoses.context import Context, by_function, total
@@ -19,6 +20,7 @@ _WORDS = {
     ph.WARMUP: ("in the first step", "Shrink the shuffle buffer or the graph that the first step has to build."),
     ph.SHUTDOWN: ("after the last step", "Do it in a separate job, so that the device is released sooner."),
 }
+_IMPORTS = "That is importing modules. `python -X importtime` lists them; drop or defer any that training does not use."
 
 
 def slow_ends(context: Context) -> Iterator[Finding]:
@@ -36,7 +38,9 @@ def slow_ends(context: Context) -> Iterator[Finding]:
             category, saving = max(ledger, key=ledger.__getitem__), Saving(0.8 * cost_s, 0.0, cost_s)
             # Its share is of all the recorded time, since the ledger leaves this phase out.
             facts = (PHASES[phase], cost_s, cost_s / all_s, where, evidence, fix, saving, context.source(where))
-            yield Finding(f"slow-{PHASES[phase]}", "problem", category, *facts)
+            finding = Finding(f"slow-{PHASES[phase]}", "problem", category, *facts)
+            importing = where.library == "import"
+            yield replace(finding, severity="info", fix=_IMPORTS, saving_s=None) if importing else finding
 
 
 DIAGNOSES = (slow_ends,)

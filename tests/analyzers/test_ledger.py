@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.built import READING, SAVE, Job, steady
+from tests.built import FILE, READING, SAVE, Job, steady
 from tfscope.analyzers.analysis import analyze
 from tfscope.analyzers.carrying import Evidence, Traced, call_mix, gap_mix
 from tfscope.analyzers.timeline import Blame, covered, union
@@ -110,6 +110,16 @@ def test_a_long_start_up_gets_a_finding_of_its_own():
         job.step(0.5)
     [finding] = job.report().findings
     assert (finding.id, finding.where.function, finding.seconds) == ("slow-startup", "load", pytest.approx(60))
+
+
+def test_a_long_import_is_not_something_to_precompute():
+    job = Job()
+    job.spend(60, [(FILE, 1, "<module>"), ("<frozen importlib._bootstrap>", 1176, "_find_and_load")])
+    for _ in range(100):
+        job.step(0.5)
+    [finding] = job.report().findings
+    assert (finding.id, finding.severity, finding.saving_s) == ("slow-startup", "info", None)
+    assert "importtime" in finding.fix
 
 
 @pytest.mark.parametrize(

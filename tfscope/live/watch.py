@@ -148,7 +148,7 @@ class Watch:
 
     def _write_samples(self, samples: Samples, threads: list[Thread]) -> None:
         frames = self._sources.original(self._interner.take())
-        self.writer.note(*threads, *self._sources.cite(zip(frames.file, frames.line.tolist(), strict=True)))
+        self.writer.note(*threads, *self._sources.cite_frames(frames))
         self.writer.append(frames)
         self.writer.append(samples)
         self._has_samples = self._has_samples or len(samples) > 0

@@ -52,6 +52,10 @@ def library_of(file: str, own: tuple[str, ...] = ()) -> str | None:
     return STDLIB if package in sys.stdlib_module_names else _known(package) if "/" in path else None
 
 
+def is_installed(file: str) -> bool:
+    return bool(_INSTALLED.match(file.replace("\\", "/")))
+
+
 def _known(package: str) -> str | None:
     if package in FRAMEWORK_PACKAGES:
         return FRAMEWORK
