@@ -16,8 +16,8 @@ import psutil
 from benchmarks.attach import seeded_job
 from tests.processes import eventually, started
 from tests.terminal import on_terminal
-from tfscope import store
 from tfscope.daemon import control
+from tfscope.load import load
 
 READINGS = 6
 
@@ -51,7 +51,7 @@ def soak(minutes):
         eventually(lambda: not probed())
         daemon.terminate()
         daemon.wait()
-    return store.read(recording).ranks[0], np.array(times)
+    return load([recording]).ranks[0], np.array(times)
 
 
 def main():
