@@ -19,7 +19,7 @@ from tfscope import store
 from tfscope.recording.notes import Ended
 from tfscope.recording.tables import Steps
 
-DAY_S, REAL_S, FIRST_EPOCH = 86_400, 30, 3
+DAY_S, REAL_S, FIRST_EPOCH = 86_400, 60, 2
 
 
 def time_columns(table):
@@ -43,7 +43,7 @@ def extend_to_a_day(path):
     start_ns, end_ns = (int(steps.start_ns[steps.epoch == epoch][0]) for epoch in (FIRST_EPOCH, last_epoch))
     tables = [between(table, start_ns, end_ns) for table in (steps, rank.calls, rank.samples, rank.counters)]
     length_ns, epochs, gap_ns = end_ns - start_ns, last_epoch - FIRST_EPOCH, rank.latest(Ended).time_ns - start_ns
-    turns, together = DAY_S * 10**9 // length_ns, round(store.SEGMENT_S * 1e9 / length_ns)
+    turns, together = DAY_S * 10**9 // length_ns, max(round(store.SEGMENT_S * 1e9 / length_ns), 1)
     store.SEGMENT_S = 0
     with contextlib.closing(store.Writer(path, process.name, resume=True)) as writer:
         for first in range(0, turns, together):
