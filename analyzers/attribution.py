@@ -153,7 +153,8 @@ def _measure(
     seconds: dict[tuple[int, int], dict[Blame, float]] = defaultdict(lambda: defaultdict(float))
     counts: dict[tuple[int, int], int] = defaultdict(int)
     for number, each in enumerate(windows):
-        rows = np.flatnonzero((window_of == number) & (pieces.site != PAUSE) & ~pieces.compiling)
+        rows = np.flatnonzero(window_of == number)
+        rows = rows[(pieces.site[rows] != PAUSE) & ~pieces.compiling[rows]]
         starts = times.rows.start_ns
         starts = starts[(starts >= each.window.start_ns) & (starts < each.window.end_ns)]
         if cut_edges and len(starts) >= 4:  # work that was queued across a window's edge is not in it
@@ -212,7 +213,8 @@ def _classify_gaps(pieces: Pieces, phases: Phases, stacks: Stacks) -> tuple[Colu
     length_ns, phase = gaps.end_ns - gaps.start_ns, phases.at((gaps.start_ns + gaps.end_ns) // 2)
     alike = _group(phase, np.log2(np.maximum(length_ns, TINY_GAP_NS // 2) / TINY_GAP_NS * 4).astype(np.int64) // 2)
     own = np.zeros(len(gaps), np.int64)
-    longest = np.argsort(-length_ns)[: min(int((length_ns >= LONG_GAP_NS).sum()), MAX_LONG_GAPS)]
+    long = np.flatnonzero(length_ns >= LONG_GAP_NS)
+    longest = long[np.argsort(-length_ns[long])[:MAX_LONG_GAPS]]
     own[longest] = np.arange(1, len(longest) + 1)
     _, first, classes = np.unique(_group(alike, own), return_index=True, return_inverse=True)
 

@@ -79,11 +79,14 @@ def covered(starts: Column, ends: Column, query_starts: Column, query_ends: Colu
     """For each query interval, the nanoseconds of it that the sorted, disjoint intervals cover."""
     if not len(starts):
         return np.zeros(len(query_starts), np.int64)
-    before = np.concatenate([[0], np.cumsum(ends - starts)])
+    if len(starts) == 1:
+        return np.asarray(np.clip(query_ends, starts[0], ends[0]) - np.clip(query_starts, starts[0], ends[0]))
+    lengths = ends - starts
+    before = np.concatenate([[0], np.cumsum(lengths)])
 
     def up_to(times: Column) -> Column:
         last = np.maximum(np.searchsorted(starts, times, "right") - 1, 0)
-        return before[last] + np.clip(times - starts[last], 0, ends[last] - starts[last])
+        return before[last] + np.clip(times - starts[last], 0, lengths[last])
 
     return up_to(query_ends) - up_to(query_starts)
 

@@ -6,6 +6,7 @@ stretch has trace windows; a real day adds about a dozen.
 
 import argparse
 import contextlib
+import json
 import statistics
 import sys
 import tempfile
@@ -16,7 +17,7 @@ from pathlib import Path
 from benchmarks.overhead import JOB
 from tests.recorded import tfscope
 from tfscope import store
-from tfscope.recording.notes import Ended
+from tfscope.recording.notes import Ended, Mark
 from tfscope.recording.tables import Steps
 
 DAY_S, REAL_S, FIRST_EPOCH = 86_400, 60, 2
@@ -44,12 +45,17 @@ def extend_to_a_day(path):
     tables = [between(table, start_ns, end_ns) for table in (steps, rank.calls, rank.samples, rank.counters)]
     length_ns, epochs, gap_ns = end_ns - start_ns, last_epoch - FIRST_EPOCH, rank.latest(Ended).time_ns - start_ns
     turns, together = DAY_S * 10**9 // length_ns, max(round(store.SEGMENT_S * 1e9 / length_ns), 1)
+    marks = [
+        mark for mark in rank.notes(Mark) if mark.kind.startswith("epoch") and FIRST_EPOCH <= mark.epoch < last_epoch
+    ]
     store.SEGMENT_S = 0
     with contextlib.closing(store.Writer(path, process.name, resume=True)) as writer:
         for first in range(0, turns, together):
             shifts = [(gap_ns + turn * length_ns, (turn + 1) * epochs + 1) for turn in range(first, first + together)]
             for table in tables:
                 writer.append(type(table).concat([moved(table, *shift) for shift in shifts]))
+            writer.note(*(Mark(m.time_ns + ns, m.kind, m.epoch + later) for ns, later in shifts for m in marks))
+        writer.note(Mark(end_ns + shifts[-1][0], "loop_end"))
         writer.note(Ended(end_ns + shifts[-1][0], True, 0))
 
 
@@ -74,6 +80,8 @@ def main():
             megabytes = sum(file.stat().st_size for file in path.rglob("*")) / 1e6
             began = time.perf_counter()
             steps, read_s = len(store.read(path).ranks[0].steps), time.perf_counter() - began
+            if json.loads(tfscope("analyze", "--json", path, check=True).stdout)["wall_s"] < 0.99 * DAY_S:
+                raise SystemExit("the ledger does not cover the day")
             verdict_s = seconds(1 if quick else 3, "analyze", path)
             print(f"{steps:>10,} steps: {megabytes:.0f} MB, read in {read_s:.1f} s, verdict in {verdict_s:.1f} s")
 
