@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from scipy.stats.mstats import trimmed_mean, trimmed_stde
 
 from benchmarks.attach import seeded_job
 from tests.processes import eventually, started
@@ -28,6 +29,8 @@ from tfscope.daemon import control
 SPELL_S = 0.5
 # py-spy's rate has come down to the daemon's budget by then.
 SETTLE_S = 12.0
+# A virtual machine's host may stall it for a whole spell, so this share of the pairs is left out at each end.
+TRIMMED = (0.2, 0.2)
 
 
 def cpu_s(process):
@@ -53,13 +56,13 @@ def alternate(watcher, pairs):
 
 
 def slowdown(spells, times):
-    """The mean over pairs, and the half-width of its 95% interval."""
+    """The trimmed mean over pairs, and the half-width of its 95% interval."""
     steps_at = lambda moment: np.interp(moment, times, np.arange(len(times)))  # noqa: E731
     rates = {True: [], False: []}
     for start, end, running in spells:
         rates[running].append((steps_at(end) - steps_at(start)) / (end - start))
     ratios = np.log(np.array(rates[False]) / np.array(rates[True]))
-    return np.expm1(ratios.mean()), 1.96 * ratios.std(ddof=1) / np.sqrt(len(ratios))
+    return np.expm1(trimmed_mean(ratios, TRIMMED)), 1.96 * float(trimmed_stde(ratios, TRIMMED))
 
 
 def overhead(pairs, inject):
