@@ -9,7 +9,10 @@ from tfscope.recording.notes import Ended, Runtime, Window
 
 # More of the ledger unexplained than this needs a word on why.
 UNATTRIBUTED_SHARE = 0.05
-STACKS_ALONE = "From stacks alone, time inside a TensorFlow op or function counts as compute, dispatch and all."
+STACKS_ALONE = (
+    "From stacks alone, time inside a TensorFlow op or function counts as compute, dispatch and all. "
+    "So does compiling with XLA."
+)
 
 
 def caveats(analysis: RankAnalysis) -> Iterator[str]:

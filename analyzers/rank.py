@@ -80,7 +80,8 @@ class RankAnalysis:
     def overlap_unknown(self) -> bool:
         """Whether time outside TensorFlow may be hidden behind a device that nothing traced."""
         gpu_seen = bool((self.rank.counters.name == "gpu.process_memory_bytes").any())
-        return (self.asynchronous or gpu_seen) and all(summary.blind for summary in self.summaries)
+        syncs = not self.probed and self.stacks.syncing_share() >= ASYNCHRONOUS_SYNC_SHARE
+        return (self.asynchronous or gpu_seen or syncs) and all(summary.blind for summary in self.summaries)
 
     @cached_property
     def from_traces(self) -> bool:
@@ -223,6 +224,8 @@ class RankAnalysis:
         return float(grown.sum() * (ends - starts).sum() / seen_ns)
 
 
+# A thread that waits this much for results has queued work that runs without it.
+ASYNCHRONOUS_SYNC_SHARE = 0.1
 _FOREVER = 2**62
 _STEP_COLUMNS = ("until_ns", "warm_up", "disturbed")
 

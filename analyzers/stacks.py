@@ -33,7 +33,10 @@ _WAITS = frozenset({"sleep", "lock", "child process", "socket"})
 GIL_WAIT_SHARE = 0.9
 # A thread keeps its outermost frame. One with another, for no longer than a few samples, was misread.
 USUAL_ROOT_SHARE, MAX_TORN_NS = 0.7, 500_000_000
-_EXECUTING = frozenset({"quick_execute", "_call_tf_sessionrun", "_numpy", "async_wait", "sync_executors"})
+_SYNCING = frozenset({"_numpy", "async_wait", "sync_executors"})
+_EXECUTING = _SYNCING | {"quick_execute", "_call_tf_sessionrun"}
+FETCH = "IteratorGetNext"
+"""The op of a wait for a batch that only a stack saw, so that no stage is known."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Reading:
     in_loop: bool = False
     producing: bool = False
     may_wait: bool = False
+    syncing: bool = False
+    """Waiting for the result of work that was queued earlier."""
     in_batch_callback: bool = False
 
 
@@ -80,6 +85,11 @@ class Stacks:
     def flag(self, name: str, samples: Samples) -> Column:
         """One of a Reading's booleans, for each sample."""
         return np.array([getattr(reading, name) for reading in self.readings], bool)[samples.frame]
+
+    def syncing_share(self) -> float:
+        """Of the training thread's time. Where ops finish before their calls return, there is next to none."""
+        length_ns = self.training.end_ns - self.training.start_ns
+        return float(length_ns[self.flag("syncing", self.training)].sum() / max(length_ns.sum(), 1))
 
     def mix(self, samples: Samples) -> Mix:
         weights = np.bincount(self.blame_of_frame[samples.frame], samples.end_ns - samples.start_ns)
@@ -169,6 +179,8 @@ class Stacks:
 
     def _read(self, above: Reading, file: str, line: int, function: str) -> Reading:
         library, path = library_of(file, self._own), file.replace("\\", "/")
+        if above.blame.category == "compile" and "__autograph_generated" in path:
+            return above  # a temporary file, which only the probe can map back to its source
         if library is None:
             return self._read_users(above, file, line, function)
         if library == PROBE:
@@ -187,11 +199,13 @@ class Stacks:
             producing=above.producing or bool(_PRODUCING.search(path) and function != "<module>"),
             in_batch_callback=above.in_batch_callback or ("callback" in path and "_batch_" in function),
             may_wait=may_wait and not function.endswith("_on_batch"),
+            syncing=library == FRAMEWORK and function in _SYNCING,
         )
         category, name = _library_work(here, above.blame if above.called else None, path, function)
         if category == "framework" and not len(self.rank.calls) and _EAGER_OP.search(path):
             category = "compute"  # its kernel runs under this frame, and only a probe or a trace could split the two
-        return replace(here, blame=Blame(category, replace(above.user, library=name)))
+        op = FETCH if category == "input" else None
+        return replace(here, blame=Blame(category, replace(above.user, library=name, op=op)))
 
     def _read_users(self, above: Reading, file: str, line: int, function: str) -> Reading:
         where, source = self.where(file, line, function), self.lines.get((file, line))
@@ -253,7 +267,8 @@ def refine_input(mix: Mix, producers: Mix) -> Mix:
     refined: dict[Blame, float] = defaultdict(float)
     for blame, share in mix.items():
         where = blame.where
-        python = "PyFunc" in (where.op or "") or "Generator" in (where.stage or "") or where == Where()
+        unexplained = where == Where() or (where.op == FETCH and not where.stage)
+        python = "PyFunc" in (where.op or "") or "Generator" in (where.stage or "") or unexplained
         python = python or (where.stage == "FlatMap" and not where.op)  # from_generator, starting its generator
         if blame.category != "input" or not python:
             refined[blame] += share

@@ -27,6 +27,13 @@ def recompilation(context: Context) -> Iterator[Finding]:
         flags, reason = _repeats(context, place)
         if where.file is None:
             slug, evidence = "recompilation", f"Tracing or compilation takes {took} in the middle of training."
+        elif not context.analysis.probed:
+            evidence = f"Tracing at {where.place} takes {took}. Without the probe, how often it happens is unknown."
+            fix = (
+                "If it goes on after the first steps, `tfscope run` or `tfscope attach` names the argument that varies."
+            )
+            yield context.finding("tracing", "compile", cost_s, where, evidence, fix, phase=phase, severity="info")
+            continue
         elif len(flags) <= MIN_REPEATS:
             if place in looped_calls(context):  # that finding includes it
                 continue

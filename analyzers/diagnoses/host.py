@@ -52,7 +52,7 @@ def host_work(context: Context) -> Iterator[Finding]:
         else:
             slug = f"host-{library.lower()}"
             when = _WHEN[phase] if len(context.analysis.times.rows) else "on the main thread"
-            evidence = f"{duration(cost_s)} of {what} in {where} runs {when}, while the device waits."
+            evidence = f"{duration(cost_s)} of {what} in {where} runs {when}{_device_waits(context)}."
             fix = _host_fix(context, where, phase, cost_s)
         # Vectorised or hoisted code rarely keeps a tenth of its time, but some work cannot be avoided.
         saving = context.removing(cost_s, 0.92, 0.5)
@@ -101,13 +101,17 @@ def waiting(context: Context) -> Iterator[Finding]:
         if not context.matters(cost_s := total(seconds)):
             break
         what = "sleeps" if where.library == "sleep" else f"waits for a {where.library or 'lock'}"
-        evidence = f"The training thread {what} in {where} for {duration(cost_s)}, while the device waits too."
+        evidence = f"The training thread {what} in {where} for {duration(cost_s)}{_device_waits(context)}."
         fix = "Remove the wait, or fetch what it waits for ahead of time in another thread."
         saving = context.removing(cost_s, 0.9, 0.3)
         found = context.finding(
             "blocked-wait", "blocked", cost_s, where, evidence, fix, saving, phase=context.phase_of(seconds)
         )
         yield _unless_hidden(context, found)
+
+
+def _device_waits(context: Context) -> str:
+    return "" if context.analysis.overlap_unknown else ", while the device waits"
 
 
 def _unless_hidden(context: Context, finding: Finding) -> Finding:

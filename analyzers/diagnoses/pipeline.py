@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from tfscope.analyzers import phases as ph
 from tfscope.analyzers.diagnoses.context import PROBLEM_SHARE, Context, by_function, grouped, largest, total
 from tfscope.analyzers.diagnoses.dispatch import looped_calls
+from tfscope.analyzers.stacks import FETCH
 from tfscope.analyzers.timeline import Seconds
 from tfscope.recording.notes import DatasetStage, Pipeline
 from tfscope.report.findings import Finding, Saving, Severity, Where
@@ -104,7 +105,8 @@ def input_waits(context: Context) -> Iterator[Finding]:
 def _restarting(context: Context) -> Seconds:
     """Time spent making and dropping iterators, which has a line of the user's but no stage or producer."""
     waits = context.seconds_in("input")
-    return {b: seconds for b, seconds in waits.items() if b.where.file and not (b.where.stage or b.where.library)}
+    bare = (b for b in waits if b.where.file and not (b.where.stage or b.where.library or b.where.op == FETCH))
+    return {blame: waits[blame] for blame in bare}
 
 
 def restarts(context: Context) -> Iterator[Finding]:

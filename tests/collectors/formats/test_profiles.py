@@ -29,6 +29,32 @@ def test_an_eager_ops_own_frame_is_compute_and_the_frames_above_it_are_dispatch(
     assert any("dispatch and all" in warning for warning in result.warnings)
 
 
+FETCHING = "train (train.py:3);iterator_get_next (tensorflow/python/ops/gen_dataset_ops.py:9)"
+EXECUTING = "train (train.py:4);quick_execute (tensorflow/python/eager/execute.py:53)"
+
+
+def test_a_wait_for_a_batch_is_not_called_a_restart_of_the_pipeline(tmp_path):
+    [finding] = report(write(tmp_path / "stacks", f"{FETCHING} 300\n{EXECUTING} 100\n")).findings
+    assert (finding.id, finding.severity, finding.where.line) == ("input-wait", "problem", 3)
+    assert "which stage" in finding.fix
+
+
+def test_stacks_put_tracing_on_the_calling_line_and_do_not_say_that_it_happens_once(tmp_path):
+    tracing = "train (train.py:4);func_graph_from_py_func (tensorflow/python/framework/func_graph.py:9)"
+    stacks = f"{tracing};tf__step (__autograph_generated_filew6.py:12) 300\n{EXECUTING} 100\n"
+    [finding] = report(write(tmp_path / "stacks", stacks)).findings
+    assert (finding.id, finding.where.place, finding.seconds) == ("tracing", "train.py:4", approx(3))
+    assert "how often it happens is unknown" in finding.evidence
+
+
+@pytest.mark.parametrize(("waits_in", "severity"), [("quick_execute", "problem"), ("_numpy", "info")])
+def test_host_work_may_be_hidden_where_the_thread_waits_for_results(tmp_path, waits_in, severity):
+    stacks = f"train (train.py:2) 200\ntrain (train.py:4);{waits_in} (tensorflow/python/framework/ops.py:9) 200\n"
+    [finding] = report(write(tmp_path / "stacks", stacks)).findings
+    assert (finding.category, finding.severity) == ("host", severity)
+    assert ("the device waits" in finding.evidence) == (severity == "problem")
+
+
 def test_a_dump_says_where_but_not_for_how_long(tmp_path):
     result = report(write(tmp_path / "dump", saved.dump()))
     assert "MainThread was in negatives (train.py:25)" in result.verdict.summary
