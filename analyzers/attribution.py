@@ -58,7 +58,7 @@ def attribute(
     # Lengths within a factor of 1.4 share a bin.
     size = np.round(2 * np.log2(np.maximum(length_ns, 1))).astype(np.int64)
     window_of = _window_of(pieces, windows)
-    traced = _measure(pieces, size, window_of, windows, evidence.asynchronous, times)
+    traced = _measure(pieces, size, windows, evidence.asynchronous, times)
     overheads = [_overhead(each, times, pieces) for each in windows]
     gap_class, gap_mixes = _classify_gaps(pieces, phases, stacks)
     sites, producers = {site.id: site for site in rank.notes(Site)}, stacks.producers()
@@ -147,14 +147,14 @@ def _window_of(pieces: Pieces, windows: Sequence[TracedWindow]) -> Column:
 
 
 def _measure(
-    pieces: Pieces, size: Column, window_of: Column, windows: Sequence[TracedWindow], cut_edges: bool, times: StepTimes
+    pieces: Pieces, size: Column, windows: Sequence[TracedWindow], cut_edges: bool, times: StepTimes
 ) -> dict[int, list[Traced]]:
     """What the windows show of each site's calls, and of the gaps, by length."""
     seconds: dict[tuple[int, int], dict[Blame, float]] = defaultdict(lambda: defaultdict(float))
     counts: dict[tuple[int, int], int] = defaultdict(int)
-    for number, each in enumerate(windows):
-        rows = np.flatnonzero(window_of == number)
-        rows = rows[(pieces.site[rows] != PAUSE) & ~pieces.compiling[rows]]
+    for each in windows:
+        inside = _inside(pieces, each.window.start_ns, each.window.end_ns)
+        rows = inside.start + np.flatnonzero((pieces.site[inside] != PAUSE) & ~pieces.compiling[inside])
         starts = times.rows.start_ns
         starts = starts[(starts >= each.window.start_ns) & (starts < each.window.end_ns)]
         if cut_edges and len(starts) >= 4:  # work that was queued across a window's edge is not in it

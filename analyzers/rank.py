@@ -30,6 +30,8 @@ _IN_MEMORY = frozenset({"Tensor", "TensorSlice", "Range", "Batch", "Prefetch", "
 # A trace's first step is the job's warm-up if this much of it is compilation.
 WARM_UP_COMPILE_SHARE = 0.5
 WARM_UP_STEPS = 5  # or if its dispatch alone takes as long as this many steps
+# A thread that waits this much for results has queued work that runs without it.
+ASYNCHRONOUS_SYNC_SHARE = 0.1
 
 
 class RankAnalysis:
@@ -224,8 +226,6 @@ class RankAnalysis:
         return float(grown.sum() * (ends - starts).sum() / seen_ns)
 
 
-# A thread that waits this much for results has queued work that runs without it.
-ASYNCHRONOUS_SYNC_SHARE = 0.1
 _FOREVER = 2**62
 _STEP_COLUMNS = ("until_ns", "warm_up", "disturbed")
 

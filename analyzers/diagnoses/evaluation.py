@@ -38,9 +38,8 @@ def validation_dominates(context: Context) -> Iterator[Finding]:
     rows &= (steps.epoch > 0) | (np.arange(len(steps)) < training[-1])  # a final test is not validation
     seconds = ledger_of(context.analysis.timeline.over(*times.intervals(rows)))
     first = passes[rows[passes]]  # each pass has to start its input pipeline before its first step
-    seconds["input"] += ledger_of(context.analysis.timeline.over(times.until_ns[first - 1], steps.start_ns[first]))[
-        "input"
-    ]
+    lead_in = context.analysis.timeline.over(times.until_ns[first - 1], steps.start_ns[first])
+    seconds["input"] += ledger_of(lead_in)["input"]
     cost_s = sum(seconds.values()) - seconds["compile"] - seconds["profiler"]
     if cost_s < VALIDATION_SHARE * context.wall_s:
         return

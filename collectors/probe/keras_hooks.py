@@ -22,14 +22,15 @@ from .timing import Args, Kwargs, around, is_eager, plain, timed
 if TYPE_CHECKING:
     from .core import Probe
 
-_KERAS_2 = ("tf_keras.src", "keras.src", "keras", "tensorflow.python.keras")
-_CALLBACKS = ["keras.src.callbacks.callback_list", *(f"{root}.callbacks" for root in _KERAS_2)]
-_MODELS = ["keras.src.models.model", *(f"{root}.engine.training" for root in _KERAS_2)]
+KERAS_2 = ("tf_keras.src", "keras.src", "keras", "tensorflow.python.keras")
+_KERAS_2_CALLBACKS = [f"{root}.callbacks" for root in KERAS_2]
+_CALLBACKS = ["keras.src.callbacks.callback_list", *_KERAS_2_CALLBACKS]
+_MODELS = ["keras.src.models.model", *(f"{root}.engine.training" for root in KERAS_2)]
 _OPTIMIZERS = [
     "keras.src.optimizers.base_optimizer",
     *(
         f"{root}.{module}"
-        for root in _KERAS_2
+        for root in KERAS_2
         for module in (
             "optimizers.optimizer",
             "optimizers.legacy.optimizer_v2",
@@ -71,7 +72,7 @@ class KerasHooks:
             want(_CALLBACKS, [f"CallbackList.on_{mode}_batch_end"], around(probe, end))
             want(_CALLBACKS, [f"CallbackList.on_{mode}_begin"], around(probe, functools.partial(self._begin, mode)))
             want(_CALLBACKS, [f"CallbackList.on_{mode}_end"], around(probe, None, functools.partial(self._end, mode)))
-        want(_CALLBACKS[1:], ["CallbackList._call_batch_hook"], around(probe, self._old_hook))
+        want(_KERAS_2_CALLBACKS, ["CallbackList._call_batch_hook"], around(probe, self._old_hook))
         want(_CALLBACKS, ["CallbackList.on_epoch_begin"], around(probe, self._epoch_begin))
         want(_CALLBACKS, ["CallbackList.on_epoch_end"], around(probe, self._epoch_ending, self._epoch_end))
         want(_MODELS, ["Model.__call__"], timed(probe, self._describe_model_call))

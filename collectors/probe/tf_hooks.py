@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from . import arguments, datasets, graphs, sources
 from .calls import FIRST_RUN, NEW_SHAPE, TRACED, Call
 from .graphs import Traits
+from .keras_hooks import KERAS_2
 from .outbox import now_ns
 from .patches import Function
 from .timing import Args, Kwargs, around, is_eager, plain, timed, waiting
@@ -56,9 +57,8 @@ class TensorFlowHooks:
         want(_tf("distribute.distribute_lib"), ["StrategyBase.run"], function)
 
         want(_tf("client.session"), ["BaseSession.run"], timed(probe, self._describe_run, claims=True))
-        in_graph_mode = [*_tf("keras.backend"), "tf_keras.src.backend", "keras.src.backend", "keras.backend"]
         keras_function = timed(probe, self._describe_keras_function, claims=True)
-        want(in_graph_mode, ["GraphExecutionFunction.__call__"], keras_function)
+        want([f"{root}.backend" for root in KERAS_2], ["GraphExecutionFunction.__call__"], keras_function)
         want(_tf("eager.backprop"), ["GradientTape.gradient"], self._gradient)
 
         iterators = [f"{owner}.{name}" for owner in ("OwnedIterator", "IteratorV2") for name in _NEXT]
