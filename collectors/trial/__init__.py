@@ -22,7 +22,7 @@ def start(directory: str) -> None:
     with open(os.path.join(directory, "settings.json")) as file:
         settings = json.load(file)
     imports, turns = Imports(), Turns(directory)
-    confine(imports, settings["writable"], settings["layer"], settings["patched"], settings["offline_since_s"])
+    confine(imports, settings)
     seeds.fix(imports, settings["deterministic"])
     if settings["check"]:
         turns.parts = {"results": Results(imports, turns).take, "survey": Survey(imports).describe}

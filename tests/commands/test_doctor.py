@@ -9,6 +9,6 @@ def test_doctor_tries_things_out_and_names_a_broken_configuration(tmp_path):
     done = tfscope("doctor", "--json", env={"TFSCOPE_HOME": str(tmp_path)})
     checks = {check["name"]: check for check in json.loads(done.stdout)["checks"]}
     assert checks["injection"]["status"] == ("limited" if unsupported_machine() else "ok")
-    assert any(word in checks["sandbox"]["detail"] for word in ("under bubblewrap", "under Landlock", "no sandbox"))
+    assert any(word in checks["sandbox"]["detail"] for word in ("sandbox, and write to", "no sandbox"))
     assert checks["daemon"]["status"] == "limited" and "max_disk_mb" in checks["daemon"]["detail"]
     assert all(check["remedy"] for check in checks.values() if check["status"] == "limited")

@@ -11,11 +11,11 @@ import psutil
 import pytest
 
 from tests.processes import eventually, started, tfscope
-from tests.sandboxes import SANDBOXES, any_sandbox, listening
+from tests.sandboxes import KINDS, any_sandbox, listening
 from tfscope.analyzers.compare.turns import Kind
 from tfscope.trials import lockstep
+from tfscope.trials.choice import choose
 from tfscope.trials.copy import Failed, Place, Variant
-from tfscope.trials.sandbox import choose
 
 pytestmark = any_sandbox
 JOB = """import os, subprocess, sys, time, tfscope
@@ -64,7 +64,7 @@ def test_a_case_that_fails_is_reported_with_its_last_line(job):
     assert done.returncode == 1 and "of b failed with status 1: ValueError" in done.stdout
 
 
-@pytest.mark.parametrize("kind", SANDBOXES)
+@pytest.mark.parametrize("kind", KINDS)
 def test_kill_9_leaves_no_process_and_no_scratch_directory(job, kind, tmp_path_factory):
     mark, scratch = uuid.uuid4().hex, tmp_path_factory.mktemp("t")
 

@@ -10,10 +10,9 @@ import pytest
 
 from tests.processes import tfscope
 from tests.recorded import JOBS
-from tests.sandboxes import SANDBOXES, any_sandbox, contents, listening
+from tests.sandboxes import FIRST_ABI, LAYERS, OVERLAYS, any_sandbox, contents, listening
 from tfscope.analyzers.compare.results import BATCH, LOSS
 from tfscope.trials.copy import Place, Variant
-from tfscope.trials.sandbox import choose
 from tfscope.tune.candidates import Candidates
 from tfscope.tune.laboratory import Laboratory
 from tfscope.tune.patches import Project
@@ -40,17 +39,18 @@ def world(tmp_path):
     return tmp_path / "world"
 
 
-def scouted(command, directory, kind, logs):
-    laboratory = Laboratory(Place(choose(kind, directory), directory, time.monotonic() + 600), logs)
+def scouted(command, directory, sandbox, logs):
+    laboratory = Laboratory(Place(sandbox, directory, time.monotonic() + 600), logs)
     variant = Variant([sys.executable, *map(str, command)])
     return Version(variant, laboratory.scout(variant, 0.1, lambda _: True))
 
 
-@pytest.mark.parametrize("kind", SANDBOXES)
-def test_a_whole_run_touches_no_checkpoint_log_or_server_and_no_cache_follows_the_augmentation(world, kind, tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize("sandbox", [*OVERLAYS, *LAYERS, FIRST_ABI])
+def test_a_whole_run_touches_no_checkpoint_or_server_and_no_cache_follows_the_augmentation(world, sandbox, tmp_path):
     before, project = contents(world), Project(world / "job")
     with listening() as ((_, port), was_called):
-        original = scouted(["train.py", "keras", world / "out", port], world / "job", kind, tmp_path)
+        original = scouted(["train.py", "keras", world / "out", port], world / "job", sandbox, tmp_path)
         assert (was_called(), contents(world) == before) == (False, True)
     check = original.check
     assert (check.survey.ended, check.steps, check.first_pass) == (True, 240, 20)

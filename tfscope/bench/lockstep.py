@@ -17,9 +17,9 @@ from tfscope.report import SCHEMA
 from tfscope.report.comparison import BenchCase, Benchmark, Comparison, Difference, FailedRun, Metric
 from tfscope.report.text import duration
 from tfscope.storage.tunings import claim
+from tfscope.trials.choice import Wanted, choose
 from tfscope.trials.copy import Copy, Failed, OutOfTime, Place, Variant
 from tfscope.trials.lockstep import Match, Needs, refuse_ranks
-from tfscope.trials.sandbox import Wanted, choose
 
 LEAST_PAIRS = 4
 

@@ -31,6 +31,7 @@ FailSlower = Annotated[
     typer.Option(min=0, metavar="PERCENT", help="Exit with 1 if the verdict is `slower`, by more than this."),
 ]
 Sandbox = Annotated[
-    Literal["auto", "bubblewrap", "landlock", "none"], typer.Option(help="What keeps the copies from your files.")
+    Literal["auto", "overlay", "bubblewrap", "landlock", "seccomp", "none"],
+    typer.Option(help="What keeps the copies from your files."),
 ]
 AllowNetwork = Annotated[bool, typer.Option("--allow-network", help="Let the copies use the network.")]

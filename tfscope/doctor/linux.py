@@ -26,7 +26,7 @@ from tfscope.live import daemon_socket
 from tfscope.recording import InputError
 from tfscope.recording.tables import FrameInterner
 from tfscope.storage.home import state_directory
-from tfscope.trials import sandbox
+from tfscope.trials import choice
 
 TRIAL_S = 20.0
 # Trace windows pass through the temporary directory, and one can be a hundred megabytes.
@@ -89,13 +89,14 @@ def _injection() -> Check:
 
 def _sandbox() -> Check:
     try:
-        kind = sandbox.choose("auto", Path.cwd()).kind
-    except InputError as error:
-        return Check("sandbox", "limited", str(error).partition("): ")[0] + ")", sandbox.HOW_TO_GET)
-    if kind == "bubblewrap":
-        return Check("sandbox", "ok", "trials run under bubblewrap, and write to overlays")
-    detail = f"trials run under Landlock, and write to a copy; {sandbox.without_bubblewrap(Path.cwd())}"
-    return Check("sandbox", "ok", detail)
+        sandbox = choice.choose("auto", Path.cwd())
+    except choice.NoSandbox as error:
+        return Check("sandbox", "limited", f"there is no sandbox for trials ({error.reasons})", choice.HOW_TO_GET)
+    where = "overlays" if sandbox.has_overlays else "a temporary copy of the files"
+    detail = f"trials run in the {sandbox.kind} sandbox, and write to {where}"
+    if sandbox.supervised or sandbox.has_overlays:
+        return Check("sandbox", "ok", detail)
+    return Check("sandbox", "limited", f"{detail}, but can use no socket or shared memory", choice.HOW_TO_GET)
 
 
 def _tensorflow() -> Check:

@@ -32,6 +32,7 @@ class Recorders:
         self._unprobed, self._began = Unprobed(mailbox), time.monotonic()
         self._rank, self._start_ns = rank, start_ns
         self._closed: set[int] = set()
+        self._outer_pids: dict[int, int] = {}
 
     @property
     def rest_s(self) -> float:
@@ -46,7 +47,7 @@ class Recorders:
         if self.mailbox.is_deleted and not self.watches:
             raise InputError(f"{self.mailbox.path} was deleted; TMPDIR chooses another place for it")
         self._unprobed.look(self.job.pid, eagerly=not any(watch.has_steps for watch in self.watches.values()))
-        for pid in self.mailbox.pids():
+        for pid in self._probed_pids():
             if pid not in self.watches:
                 watch = self.watches[pid] = Watch(self.recording, pid, "run", self.mailbox)
                 if not system.is_running(pid):  # it ended while the recorder was loading, so /proc said nothing of it
@@ -73,6 +74,17 @@ class Recorders:
         for pid, watch in self.watches.items() if training else ():
             if pid not in training | self._closed and training & set(system.descendants(pid)):
                 watch.stop_stacks()
+
+    def _probed_pids(self) -> list[int]:
+        """A probe in a pid namespace, as in a sandbox, knows its process by another id than the recorder does."""
+        if new := set(self.mailbox.pids()) - self._outer_pids.keys():
+            family = {system.own_pid(pid): pid for pid in (self.job.pid, *system.descendants(self.job.pid))}
+            for own in new:
+                if own in family:
+                    self._outer_pids[own] = family[own]
+                elif not system.is_running(own) or self.mailbox.is_loaded_by(system.environment_of(own)):
+                    self._outer_pids[own] = own
+        return sorted(self._outer_pids.values())
 
     def _close(self, pid: int) -> None:
         self._closed.add(pid)

@@ -5,12 +5,10 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import re
 import select
 import shutil
 import signal
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,26 +21,21 @@ from tfscope.analyzers.compare.turns import Log
 from tfscope.collectors import trial
 from tfscope.collectors.probe.cgroup import Cgroup, read_text
 from tfscope.collectors.process import system
+from tfscope.collectors.trial.layer import Layer
 from tfscope.live.launch import Launch
 from tfscope.recording.secrets import mask_text
 from tfscope.storage import store
+from tfscope.storage.private import open_private
+from tfscope.trials.choice import new_scratch
+from tfscope.trials.failures import Ending, sandbox_fault
 from tfscope.trials.sandbox import Sandbox
+from tfscope.trials.warden import refusals
 
 Mode = Literal["timing", "check", "deterministic"]
 POLL_S = 0.1
-# A copy is ended before it takes the last of the machine's memory.
+# A copy is ended before it takes the last of the machine's memory, or of the disk that holds its writes.
 SPARE_BYTES = 300 * 2**20
 RANKS_ADVICE = "ranks wait for one another, and so cannot take turns. Give the command of a single process"
-_HINTS = (
-    (
-        r"Network is unreachable|name resolution|resolve host|Name or service not known|Connection refused|URL fetch",
-        "Trials have no network: run the job once so that it downloads what it needs, or pass --allow-network",
-    ),
-    (
-        r"Read-only file system|Permission ?[dD]enied",
-        "The sandbox may have denied a write: see docs/tune.md#the-sandbox",
-    ),
-)
 
 
 class Failed(Exception):
@@ -98,18 +91,16 @@ class Copy:
         self._groups: set[int] = set()
         self._looked_at, self._unread = 0.0, b""
         with contextlib.ExitStack() as stack:
-            scratch = Path(tempfile.mkdtemp(prefix="tfscope-trial-")).resolve()
-            stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-            self._start(variant, mode, record, scratch, stack)
+            self._scratch = stack.enter_context(new_scratch())
+            self._spare_disk_bytes = min(SPARE_BYTES, shutil.disk_usage(self._scratch).free // 4)
+            self._start(variant, mode, record, stack)
             self._stack = stack.pop_all()
 
-    def _start(
-        self, variant: Variant, mode: Mode, record: Path | None, scratch: Path, stack: contextlib.ExitStack
-    ) -> None:
-        sandbox, io = self._place.sandbox, scratch / "io"
-        setup = sandbox.set_up(variant.command, self._place.directory, variant.files, scratch)
+    def _start(self, variant: Variant, mode: Mode, record: Path | None, stack: contextlib.ExitStack) -> None:
+        sandbox, io = self._place.sandbox, self._scratch / "io"
+        setup = sandbox.set_up(variant.command, self._place.directory, variant.files, self._scratch)
         self.layer = setup.layer
-        (io / "out").mkdir(parents=True)
+        (io / "out").mkdir()
         (io / "claim").touch()
         for name in ("orders", "reports"):
             os.mkfifo(io / name)
@@ -122,7 +113,8 @@ class Copy:
             "writable": str(io),
             "layer": setup.layer and str(setup.layer),
             "patched": list(map(str, variant.files)),
-            "offline_since_s": None if sandbox.network else time.time(),
+            "supervised": sandbox.supervised,
+            "largest_copy_bytes": sandbox.largest_copy_bytes,
         }
         (io / "settings.json").write_text(json.dumps(settings))
         environment = {"PYTHONHASHSEED": "0", "MPLBACKEND": "agg", **os.environ, **setup.environment}
@@ -130,22 +122,15 @@ class Copy:
         path = [str(Path(trial.__file__).resolve().with_name("boot")), environment.get("PYTHONPATH")]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, path))
         self._began, self._launch = time.monotonic(), None
-        with open(self._output, "wb") as output:
+        with open_private(self._output) as output:
             if record:
                 store.create(record, list(variant.command))
-                self._launch = Launch(
-                    setup.command,
-                    record,
-                    environment=environment,
-                    output=output,
-                    directory=setup.directory,
-                    mailbox_in=io,
-                )
+                self._launch = Launch(setup.command, record, environment=environment, output=output, mailbox_in=io)
                 stack.callback(self._launch.close)
                 self._warden = self._launch.job
             else:
                 streams: Any = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-                self._warden = subprocess.Popen(setup.command, env=environment, cwd=setup.directory, **streams)
+                self._warden = subprocess.Popen(setup.command, env=environment, **streams)
         stack.callback(self._warden.wait)
         stack.callback(self._warden.terminate)
 
@@ -241,18 +226,21 @@ class Copy:
             raise Failed(self, f"hung: it finished no turn in {patience_s:.0f} s (see {self._output})")
         if free_bytes() < SPARE_BYTES:
             raise Failed(self, "was stopped, because the machine's memory was running out")
+        if shutil.disk_usage(self._scratch).free < self._spare_disk_bytes:
+            raise Failed(self, f"was stopped, because its writes were filling {self._scratch.parent}; set TMPDIR")
 
     def _failure(self, status: int) -> Failed:
         with open(self._output, "rb") as file:
             file.seek(max(self._output.stat().st_size - 20_000, 0))
-            text = file.read().decode(errors="replace").replace(str(self.layer or "\0"), "")
-        lines = [line.strip() for line in text.splitlines() if line.strip()]
-        last = next((line for line in lines[::-1] if re.match(r"[\w.]*(Error|Exception)\b", line)), "".join(lines[-1:]))
-        killed = status - 128 in signal.valid_signals()
-        how = f"died of {signal.Signals(status - 128).name}" if killed else f"failed with status {status}"
-        said = f": {mask_text(last[:2000])[:200]}" if last and not killed else ""
-        hint = next((f". {hint}" for pattern, hint in _HINTS if re.search(pattern, "\n".join([last, *lines[-6:]]))), "")
-        return Failed(self, f"{how}{said} (see {self._output}){hint}", status, f"{said[2:] or how}{hint}")
+            output = file.read().decode(errors="replace")
+        sandbox = self._place.sandbox
+        layer = Layer(str(self.layer), sandbox.largest_copy_bytes) if self.layer else None
+        ending = Ending(status, output, time.monotonic(), refusals.read(str(self._scratch)), layer)
+        error = mask_text(ending.error_line[:2000])[:200]
+        fault = sandbox_fault(ending, sandbox)
+        cause = f". {fault}" if fault else ""
+        what = f"{ending.how}: {error}" if error else ending.how
+        return Failed(self, f"{what} (see {self._output}){cause}", status, f"{error or ending.how}{cause}")
 
 
 def arrive_together(copies: Sequence[Copy], patience_s: float | None) -> None:

@@ -1,28 +1,27 @@
-"""Choose a sandbox, and make the command that runs a copy in it."""
+"""Make the command that runs a copy in a sandbox."""
 
 from __future__ import annotations
 
 import os
-import platform
+import re
 import shutil
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-import psutil
-
 from tfscope.collectors.trial.layer import Layer
-from tfscope.recording import InputError
-from tfscope.trials import warden
+from tfscope.trials import bubblewrap, warden
+from tfscope.trials.warden.plan import Plan, is_within
 
-Kind = Literal["bubblewrap", "landlock", "none"]
-Wanted = Literal["auto", "bubblewrap", "landlock", "none"]
-HOW_TO_GET = "install bubblewrap 0.11 or later (conda-forge has it), or use Linux 5.13 or later with Landlock on"
-_READ_ONLY = {"proc", "sys", "dev", "run", "boot", "etc", "usr", "snap", "lost+found"}
+Kind = Literal["overlay", "bubblewrap", "landlock", "seccomp", "none"]
+# A file that the job opens for update is copied whole, for each copy. A larger one is refused instead.
+LARGEST_COPY_BYTES = 4 * 2**30
+# Variables such as HOME, HF_HOME, XDG_CACHE_HOME and MODEL_DIR say where programs write.
+_NAMES_A_DIRECTORY = re.compile(r"(^|_)(HOME|DIR|CACHE)(_|$)")
+_INTERFACE_VARIABLES = ("NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME")
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,6 @@ class Setup:
     """How to start one copy."""
 
     command: list[str]
-    directory: Path
     environment: dict[str, str]
     layer: Path | None
 
@@ -39,95 +37,83 @@ class Setup:
 class Sandbox:
     kind: Kind
     network: bool = False
+    supervised: bool = False
+    """Whether the kernel lets the warden decide the job's system calls."""
+    landlock_abi: int = 0
+    largest_copy_bytes: int = LARGEST_COPY_BYTES
+
+    @property
+    def has_overlays(self) -> bool:
+        return self.kind in ("overlay", "bubblewrap")
 
     def set_up(self, command: Sequence[str], directory: Path, files: Mapping[Path, bytes], scratch: Path) -> Setup:
-        """The copy sees `files` in place of those at their paths. It may write to `scratch`."""
-        guard = [sys.executable, "-I", "-S", warden.__file__, str(os.getpid()), str(scratch)]
-        if self.kind == "bubblewrap":
-            binds = []
-            for number, (path, content) in enumerate(files.items()):
-                _write(scratch / f"file-{number}", content, like=path)
-                binds += ["--bind", str(scratch / f"file-{number}"), str(path)]
-            inside = [*_bubblewrap(directory, command, self.network), "--bind", str(scratch), str(scratch), *binds]
-            return Setup([*guard, "", *inside, "--", *command], directory, {}, None)
-        layer = Layer(str(scratch / "root"))
-        mirrored = Path(layer.mirror(str(directory)))
-        for path, content in files.items():
-            _write(Path(layer.for_replacing(str(path))), content, like=path)
-        moved = [layer.root + word if _is_inside(word, directory) or Path(word) in files else word for word in command]
-        environment = {"TMPDIR": layer.for_writing(os.path.realpath(tempfile.gettempdir())), "PWD": str(mirrored)}
-        rules = "" if self.kind == "none" else "writes" if self.network else "writes,network"
-        return Setup([*guard, rules, *moved], mirrored, environment, Path(layer.root))
+        """The copy sees `files` in place of those at their paths. It shares `scratch/io` with tfscope."""
+        (scratch / "io").mkdir()
+        plan = Plan(
+            command=list(command),
+            directory=str(directory),
+            scratch=str(scratch),
+            parent=os.getpid(),
+            network=self.network,
+            supervised=self.supervised,
+            largest_copy_bytes=self.largest_copy_bytes,
+            landlock_abi=self.landlock_abi,
+        )
+        plan, environment = self._with_overlays(plan, files) if self.has_overlays else _with_layer(plan, files)
+        plan.write(str(scratch / "plan.json"))
+        return Setup(_warden("keep", plan), environment, Path(plan.layer) if plan.layer else None)
+
+    def _with_overlays(self, plan: Plan, files: Mapping[Path, bytes]) -> tuple[Plan, dict[str, str]]:
+        replaced = {}
+        for number, (path, content) in enumerate(files.items()):
+            replaced[str(path)] = os.path.join(plan.scratch, f"file-{number}")
+            _write(Path(replaced[str(path)]), content, like=path)
+        named = [word.rpartition("=")[2] for word in plan.command]
+        named += [plan.directory, plan.scratch, *_directory_variables().values(), *replaced]
+        needed = sorted({os.path.realpath(path) for path in named if path.startswith("/")})
+        plan = replace(plan, replaced=replaced, needed=needed)
+        if self.kind == "overlay":
+            plan = replace(plan, namespaces=True)
+        else:
+            program = shutil.which("bwrap") or "bwrap"
+            plan = replace(plan, wrapper=[program, *bubblewrap.arguments(plan), "--", *_warden("supervise", plan)])
+        return plan, {name: "lo" for name in _INTERFACE_VARIABLES if name in os.environ and not self.network}
 
 
-def choose(wanted: Wanted, directory: Path, network: bool = False) -> Sandbox:
-    lacking = []
-    checks = {"bubblewrap": lambda: without_bubblewrap(directory), "landlock": _without_landlock, "none": lambda: None}
-    for kind in ("bubblewrap", "landlock") if wanted == "auto" else (wanted,):
-        if (reason := checks[kind]()) is None:
-            return Sandbox(kind, network or kind == "none")
-        lacking.append(reason)
-    raise InputError(
-        f"there is no sandbox for trials ({'; '.join(lacking)}): {HOW_TO_GET}. "
-        "With --sandbox none they run without one, and can overwrite what the job writes"
-    )
+def _with_layer(plan: Plan, files: Mapping[Path, bytes]) -> tuple[Plan, dict[str, str]]:
+    """Start the job inside the Layer, so that the paths that it works out lead there, for any program that it runs."""
+    layer = Layer(os.path.join(plan.scratch, "root"), plan.largest_copy_bytes)
+    mirrored = layer.mirror(plan.directory)
+    for path, content in files.items():
+        _write(Path(layer.for_replacing(str(path))), content, like=path)
+
+    def moved(word: str) -> str:
+        option, path = re.fullmatch(r"([\w.-]+=)?(.*)", word, re.DOTALL).groups("")  # type: ignore[union-attr]
+        if not path.startswith("/"):
+            return word
+        if is_within(os.path.normpath(path), plan.directory) or Path(path) in files or _is_new_output(path):
+            return option + layer.root + path
+        return word
+
+    environment = {name: layer.root + path for name, path in _directory_variables().items()}
+    environment["TMPDIR"] = layer.for_writing(tempfile.gettempdir())
+    environment |= {"PWD": mirrored, "PYTHONDONTWRITEBYTECODE": "1"}
+    return replace(plan, command=list(map(moved, plan.command)), directory=mirrored, layer=layer.root), environment
 
 
-def _without_landlock() -> str | None:
-    usable = sys.platform == "linux" and platform.machine() in warden.SOCKET_CALL and warden.landlock_version()
-    return None if usable else "the kernel has no Landlock"
+def _directory_variables() -> dict[str, str]:
+    named = {name: value for name, value in os.environ.items() if _NAMES_A_DIRECTORY.search(name)}
+    return {name: value for name, value in named.items() if value.startswith("/") and ":" not in value}
 
 
-def without_bubblewrap(directory: Path) -> str | None:
-    if shutil.which("bwrap") is None:
-        return "bwrap is not installed"
-    try:
-        done = subprocess.run([*_bubblewrap(directory, (), False), "--", "true"], capture_output=True, timeout=30)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return f"bwrap did not run: {error}"
-    return (done.stderr.decode(errors="replace").strip() or "bwrap failed") if done.returncode else None
+def _is_new_output(path: str) -> bool:
+    """Whether it does not exist, but its top directory does, as that of `/cpu:0` or `/api/v1` would not."""
+    top = "/" + path.split("/")[1]
+    return not os.path.lexists(path) and os.path.isdir(top) and top not in ("/", "/proc", "/sys")
 
 
-def _bubblewrap(directory: Path, command: Sequence[str], network: bool) -> list[str]:
-    mounts = {Path(each.mountpoint) for each in psutil.disk_partitions(all=True)}
-    tops = [each for each in Path("/").iterdir() if each.name not in _READ_ONLY]
-    # Only what the user owns can be copied up, so an overlay must also start below the last directory of anyone else's.
-    named = [directory, Path.home(), *(Path(word.rpartition("=")[2]) for word in command)]
-    tops += filter(None, (_owned_top(path) for path in named if path.is_absolute()))
-    overlaid = sorted({each for top in tops for each in _without_mounts(top, mounts)})
-    arguments = [shutil.which("bwrap") or "bwrap", "--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev"]
-    arguments += ["--bind", "/proc", "/proc", *["--unshare-net"] * (not network)]
-    if (shared := Path("/dev/shm")).is_dir():
-        overlaid += [shared] if any(shared.iterdir()) else []
-        arguments += ["--tmpfs", str(shared)]
-    for path in map(str, overlaid):
-        arguments += ["--overlay-src", path, "--tmp-overlay", path]
-    return [*arguments, "--chdir", str(directory)]
-
-
-def _owned_top(path: Path) -> Path | None:
-    top = None
-    for each in (path, *path.parents)[:-1]:
-        if os.path.isdir(each):
-            if each.stat().st_uid != os.geteuid() or str(each) in ("/proc", "/sys", "/dev"):
-                break
-            top = each
-    return top if top and top.parts[1] not in ("proc", "sys", "dev") else None
-
-
-def _without_mounts(path: Path, mounts: set[Path]) -> Iterator[Path]:
-    """An overlay would hide what is mounted inside it."""
-    if os.path.islink(path) or not os.path.isdir(path) or not os.access(path, os.R_OK | os.X_OK):
-        return
-    if not any(path in mount.parents for mount in mounts):
-        yield path
-        return
-    for child in path.iterdir():
-        yield from _without_mounts(child, mounts)
-
-
-def _is_inside(word: str, directory: Path) -> bool:
-    return word.startswith("/") and Path(os.path.normpath(word)).is_relative_to(directory)
+def _warden(role: str, plan: Plan) -> list[str]:
+    return [sys.executable, "-I", "-S", warden.__path__[0], role, os.path.join(plan.scratch, "plan.json")]
 
 
 def _write(path: Path, content: bytes, like: Path) -> None:

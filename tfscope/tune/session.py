@@ -18,7 +18,7 @@ from tfscope.recording.text import decoded
 from tfscope.render.as_json import as_json
 from tfscope.report.tuning import Tuning
 from tfscope.storage import tunings
-from tfscope.trials import sandbox
+from tfscope.trials import choice
 from tfscope.trials.copy import Place
 from tfscope.trials.lockstep import refuse_ranks
 from tfscope.tune.laboratory import Laboratory
@@ -37,7 +37,7 @@ class Request:
     patches: Sequence[Path] = ()
     allow_precision: bool = False
     apply: bool = False
-    sandbox: sandbox.Wanted = "auto"
+    sandbox: choice.Wanted = "auto"
     network: bool = False
 
 
@@ -49,7 +49,7 @@ def tune(request: Request, began: float, on_progress: Callable[[Search], None]) 
         raise InputError(f"{command[0]}: cannot run it: no such program")
     for patch in request.patches:
         project.with_patch({}, patch)
-    chosen = sandbox.choose(request.sandbox, project.directory, request.network)
+    chosen = choice.choose(request.sandbox, project.directory, request.network)
     directory = tunings.claim(request.output, RUNS / f"{job_name(command)}-tune")
     place = Place(chosen, project.directory, began + request.budget_s - CLOSING_S, lambda: on_progress(search))
     search = Search(
