@@ -23,21 +23,10 @@ from tfscope.recording.tables import Frames
 MAX_SOURCE_BYTES, MAX_LINE_CHARS, MAX_FILES_HELD, MAX_FILES_SEARCHED = 4 * 2**20, 400, 200, 30
 
 
-def shown_line(lines: Sequence[str], number: int) -> str:
-    """A line as it may be stored. It is masked with the line before it, which may name the secret that it holds."""
-    line = lines[number - 1].strip()[: 4 * MAX_LINE_CHARS]
-    before = mask_source(lines[number - 2].strip()[-MAX_LINE_CHARS:]) if number > 1 else ""
-    if before.endswith(("(", "=", ":", "\\")):
-        before = before.rstrip("\\") + " "
-        if (both := mask_source(before + line)).startswith(before):
-            line = both[len(before) :]
-    return mask_source(line)[:MAX_LINE_CHARS]
-
-
 def shown_lines(lines: Sequence[str]) -> list[str]:
-    """All of them, with their indents."""
-    indents = (line[: len(line) - len(line.lstrip(" \t"))] for line in lines)
-    return [indent + shown_line(lines, number) for number, indent in enumerate(indents, 1)]
+    """Return a file's lines as they may be stored. It is masked whole, since one line may name another's secret."""
+    masked = mask_source("\n".join(line.rstrip("\r\n") for line in lines))
+    return [line.rstrip()[:MAX_LINE_CHARS] for line in masked.split("\n")]
 
 
 class Sources:
@@ -45,6 +34,7 @@ class Sources:
         self._pid = pid
         self._cited: set[tuple[str, int]] = set()
         self._files: dict[str, tuple[Statements, Idioms] | None] = {}
+        self._shown: dict[str, list[str]] = {}
         self._importing = bytearray()  # by frame id
         self._adders: dict[tuple[str, str], list[int]] = {}
         self._cells: dict[str, str] = {}
@@ -60,6 +50,7 @@ class Sources:
         self._adders = {key: lines for key, lines in self._adders.items() if key[0] != file}
         self._cells[file] = text
         self._files.pop(file, None)
+        self._shown.pop(file, None)
 
     def add_autograph_map(self, lines: list[tuple[str, int, str, int, str | None]]) -> None:
         self._generated.update({(row[0], row[1]): (row[2], row[3], row[4] or "") for row in lines})
@@ -94,7 +85,9 @@ class Sources:
             self._cited.add((file, line))
             if (parsed := self._parsed(file)) and 0 < line <= len(parsed[0].lines):
                 statements, idioms = parsed
-                named = shown_line(statements.lines, line), statements.function_at(line), statements.library_at(line)
+                if file not in self._shown:
+                    self._shown[file] = shown_lines(statements.lines)
+                named = self._shown[file][line - 1].strip(), statements.function_at(line), statements.library_at(line)
                 notes.append(SourceLine(file, line, *named, **idioms.facts_at(line)))
         return notes
 
@@ -121,6 +114,7 @@ class Sources:
         if file not in self._files:
             if len(self._files) >= MAX_FILES_HELD:
                 self._files.clear()
+                self._shown.clear()
             text = self._cells.get(file) or self._read(file)
             self._files[file] = (statements := Statements(text), Idioms(statements)) if text else None
         return self._files[file]

@@ -1,7 +1,9 @@
 """`tune` on real TensorFlow jobs."""
 
 import json
+import os
 import shutil
+import stat
 import subprocess
 import sys
 import time
@@ -66,6 +68,8 @@ def test_a_whole_run_touches_no_checkpoint_or_server_and_no_cache_follows_the_au
 @pytest.mark.parametrize("keras", ["keras", "tf_keras"])
 def test_tune_hands_back_a_patch_that_applies_and_refuses_one_that_freezes_the_augmentation(world, keras, tmp_path):
     (tmp_path / "freeze.patch").write_text(FREEZE)
+    source = (world / "job/train.py").read_text()
+    (world / "job/train.py").write_text(source.replace('print("offline")', 'print("offline")  # token=hunter2'))
     before, options = (
         contents(world),
         ["--json", "--budget", 330, "-o", tmp_path / "t", "--try", tmp_path / "freeze.patch"],
@@ -86,5 +90,7 @@ def test_tune_hands_back_a_patch_that_applies_and_refuses_one_that_freezes_the_a
         True,
         True,
     )
+    assert "token=***" in tuning["diff"] and "hunter2" not in done.stdout + done.stderr
+    assert stat.S_IMODE(os.stat(tuning["patch"]).st_mode) == 0o600
     subprocess.run(["git", "apply", tuning["patch"]], cwd=world / "job", check=True)
     assert (world / "job/train.py").read_text().count(".cache()") == 1

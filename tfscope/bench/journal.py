@@ -13,7 +13,7 @@ import msgspec
 from tfscope.bench.plan import Plan
 from tfscope.live.naming import RUNS
 from tfscope.recording import InputError
-from tfscope.recording.secrets import mask_text
+from tfscope.recording.secrets import masked
 from tfscope.storage import layout
 
 PLAN, RESULT, FINISHED = "bench.json", ".bench-result.json", "finished"
@@ -37,10 +37,7 @@ class Journal:
     def __init__(self, wanted: Path | None, plan: Plan) -> None:
         """Without `wanted`, an unfinished benchmark of the same plan is resumed."""
         described = msgspec.json.encode({"version": 1, "plan": plan})
-        masked = msgspec.json.decode(described)
-        for case in masked["plan"]["cases"]:
-            case["command"] = mask_text(case["command"])
-        stored = msgspec.json.encode(masked)
+        stored = _without_secrets(described)
         name = f"bench-{hashlib.sha256(described).hexdigest()[:6]}"
         numbered = (RUNS / f"{name}-{number}" for number in itertools.count(1))
         self.path = wanted or next(path for path in numbered if not (path / FINISHED).exists())
@@ -48,8 +45,9 @@ class Journal:
         if not (self.path / PLAN).exists():
             if any(self.path.iterdir()):
                 raise InputError(f"{self.path}: it holds other files; -o takes a new directory, or a benchmark's")
+            self.path.chmod(0o700)
             (self.path / PLAN).write_bytes(stored)
-        elif (self.path / PLAN).read_bytes() not in (stored, described):
+        elif _without_secrets((self.path / PLAN).read_bytes()) != stored:
             raise InputError(f"{self.path}: it holds a benchmark of other cases; choose another place with -o")
         found = (_read(run / RESULT) or _read(run / FIRST_RESULT) for run in sorted(self.path.glob("case-*/*/")))
         self.results = [result for result in found if result]
@@ -73,12 +71,19 @@ class Journal:
 
     def add(self, result: Result) -> None:
         path = self.directory(result.case, result.round) / RESULT
-        path.with_suffix(".draft").write_bytes(msgspec.json.encode(result))
+        path.with_suffix(".draft").write_bytes(msgspec.json.encode(masked(result)))
         os.replace(path.with_suffix(".draft"), path)
         self.results.append(result)
 
     def finish(self) -> None:
         (self.path / FINISHED).touch()
+
+
+def _without_secrets(plan: bytes) -> bytes:
+    try:
+        return msgspec.json.encode(masked(msgspec.json.decode(plan)))
+    except msgspec.DecodeError:
+        return b""
 
 
 def _read(path: Path) -> Result | None:

@@ -12,7 +12,7 @@ from tfscope.bench.plan import Case, Plan, Settings
 from tfscope.bench.runner import MAX_ROUNDS, OnProgress
 from tfscope.live.naming import RUNS
 from tfscope.recording import InputError
-from tfscope.recording.secrets import mask_text
+from tfscope.recording.secrets import masked
 from tfscope.report import SCHEMA
 from tfscope.report.comparison import BenchCase, Benchmark, Comparison, Difference, FailedRun, Metric
 from tfscope.report.text import duration
@@ -33,7 +33,7 @@ class Lockstep:
         inside = Path(plan.directory).resolve()
         self._place = Place(choose(wanted, inside, network), inside, time.monotonic() + settings.budget_s)
         self._plan, self._settings, self._directory = plan, settings, claim(output, RUNS / "bench-lockstep")
-        self._cases = [BenchCase(case.name, mask_text(case.command), 0, {}, {}, [], [], {}) for case in plan.cases]
+        self._cases = [BenchCase(case.name, case.command, 0, {}, {}, [], [], {}) for case in plan.cases]
         self._comparisons: list[Comparison] = []
         self._warnings: list[str] = []
 
@@ -95,7 +95,8 @@ class Lockstep:
         self._comparisons.append(_comparison(found, match, a, b))
 
     def report(self) -> Benchmark:
-        return Benchmark(SCHEMA, self._cases, self._comparisons, str(self._directory), self._warnings, lockstep=True)
+        directory = str(self._directory)
+        return masked(Benchmark(SCHEMA, self._cases, self._comparisons, directory, self._warnings, lockstep=True))
 
 
 def _variant(case: Case) -> Variant:

@@ -19,10 +19,11 @@ from tfscope.bench.plan import Plan, Settings
 from tfscope.live.launch import Launch
 from tfscope.live.signals import Relay
 from tfscope.recording import InputError, unique
-from tfscope.recording.secrets import mask_text
+from tfscope.recording.secrets import mask_text, masked
 from tfscope.report import SCHEMA
 from tfscope.report.comparison import BenchCase, Benchmark, Comparison, FailedRun
 from tfscope.report.options import Options
+from tfscope.storage.private import open_private
 from tfscope.storage.runs import run_at
 
 MIN_ROUNDS, MAX_ROUNDS = 3, 100
@@ -72,7 +73,7 @@ class Runner:
         command = self._plan.cases[case].command.replace("{out}", shlex.quote(str(directory.resolve())))
         began_s, place = time.time(), Path(self._plan.directory)
         shell = ["sh", "-c", command]
-        with open(directory / LOG, "wb") as log, Relay(shell) as relay:
+        with open_private(directory / LOG) as log, Relay(shell) as relay:
             launch = Launch(shell, directory / RECORDING, trace=self._trace, output=log, directory=place, relay=relay)
             status = launch.wait()
         if launch.signals & {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}:
@@ -117,7 +118,7 @@ class Runner:
             warnings.append(
                 f"It stopped before every interval was within ±{self._settings.precision:g}%; raise --budget."
             )
-        return Benchmark(SCHEMA, cases, comparisons, str(self._journal.path), unique(warnings))
+        return masked(Benchmark(SCHEMA, cases, comparisons, str(self._journal.path), unique(warnings)))
 
     def _case(self, number: int) -> BenchCase:
         case, runs, journal = self._plan.cases[number], self._measured(number), self._journal
@@ -127,10 +128,10 @@ class Runner:
         for result in (each for each in journal.results if each.case == number and each.status):
             log = journal.directory(number, result.round) / LOG
             last = [line for line in (tail(log) if log.exists() else "").splitlines() if line.strip()][-1:]
-            failures.append(FailedRun(result.round, result.status, str(log), mask_text("".join(last)[:2000])[:300]))
+            failures.append(FailedRun(result.round, result.status, str(log), mask_text("".join(last))[:300]))
         return BenchCase(
             case.name,
-            mask_text(case.command),
+            case.command,
             len(runs),
             {name: float(np.mean(each)) for name, each in values.items()},
             {name: float(np.std(each, ddof=1)) for name, each in values.items() if len(each) > 1},

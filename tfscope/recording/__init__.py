@@ -22,6 +22,11 @@ else:
 class InputError(Exception):
     """Input that cannot be used. The message is one line that names the file or argument, and the cause."""
 
+    def __str__(self) -> str:
+        from tfscope.recording.secrets import mask_text
+
+        return mask_text(super().__str__())  # it may quote the input
+
 
 def unique(texts: Iterable[str]) -> list[str]:
     """The texts in order, each once."""

@@ -11,6 +11,7 @@ from tfscope.recording import InputError, unique
 from tfscope.recording.kinds import name_of
 from tfscope.recording.losses import Trouble
 from tfscope.recording.notes import Notice, Process
+from tfscope.recording.secrets import masked_note
 from tfscope.recording.tables import Calls, Counters, Frames, Samples, Steps
 from tfscope.recording.trace import Trace
 
@@ -44,9 +45,10 @@ class Rank:
         return found[-1] if found else None
 
     def add(self, *notes: Any) -> None:
-        """Attach notes, which are dataclass instances."""
+        """Attach notes, which are dataclass instances. Secrets in them are masked."""
         for note in notes:
-            self.raw_notes.setdefault(name_of(type(note)), []).append(msgspec.json.encode(note))
+            kind = name_of(type(note))
+            self.raw_notes.setdefault(kind, []).append(masked_note(kind, msgspec.json.encode(note).decode()).encode())
 
     @property
     def process(self) -> Process:

@@ -10,6 +10,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tfscope.recording.secrets import mask_name
+
 Column = NDArray[Any]
 
 
@@ -130,7 +132,7 @@ class Frames(Table):
 
 
 class FrameInterner:
-    """Builds a Frames table from stacks, a part at a time."""
+    """Builds a Frames table from stacks, a part at a time. Secrets in their names are masked."""
 
     def __init__(self) -> None:
         self._ids: dict[tuple[int, str, int, str], int] = {}
@@ -142,7 +144,7 @@ class FrameInterner:
             key = (parent, file, line, function)
             if key not in self._ids:
                 self._ids[key] = len(self._ids)
-                self._fresh.append(key)
+                self._fresh.append((parent, mask_name(file), line, mask_name(function)))
             parent = self._ids[key]
         return parent
 

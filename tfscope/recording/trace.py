@@ -13,6 +13,7 @@ from typing import Literal
 import numpy as np
 
 from tfscope.recording.nesting import nesting_order
+from tfscope.recording.secrets import mask_name, mask_text
 from tfscope.recording.tables import Column, Table, column
 
 
@@ -89,6 +90,9 @@ class Label:
     """The XLA program that it is an instruction of, as `name(id)`."""
     cost: Cost | None = None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", mask_name(self.name))  # a user's own annotation can be any text
+
     @property
     def op(self) -> str:
         """`scope/name:Type`."""
@@ -122,6 +126,9 @@ class Lane:
     name: str
     processor: int = 0
     """Index into Trace.processors."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", mask_name(self.name))
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +167,9 @@ class Trace:
     """False for a format that has no place for them."""
     next_step_ns: int | None = None
     """For a slice of a longer trace: when the next slice's first step begins."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "errors", tuple(map(mask_text, self.errors)))
 
     @cached_property
     def model(self) -> frozenset[int]:

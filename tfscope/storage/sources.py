@@ -7,7 +7,7 @@ import tokenize
 from collections.abc import Mapping
 from pathlib import Path
 
-from tfscope.collectors.source.lines import shown_line, shown_lines
+from tfscope.collectors.source.lines import MAX_LINE_CHARS, shown_lines
 
 MAX_BYTES = 4 * 2**20
 
@@ -18,7 +18,13 @@ def source_of(file: str, cited: Mapping[int, str]) -> list[str] | None:
         path = Path(file)
         if path.suffix == ".py" and path.is_file() and path.stat().st_size <= MAX_BYTES and any(cited.values()):
             with tokenize.open(path) as stream:
-                lines = [line.rstrip("\n") for line in stream]
-            if all(0 < n <= len(lines) and shown_line(lines, n).startswith(text) for n, text in cited.items()):
-                return shown_lines(lines)
+                lines = shown_lines(list(stream))
+            if all(0 < n <= len(lines) and _reads_as(lines[n - 1], text) for n, text in cited.items()):
+                return lines
     return None
+
+
+def _reads_as(line: str, cited: str) -> bool:
+    """Either may have been cut short."""
+    line = line.strip()
+    return line.startswith(cited) or (len(line) > MAX_LINE_CHARS // 2 and cited.startswith(line))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from tfscope.recording import InputError
+from tfscope.recording.secrets import masked
 
 if TYPE_CHECKING:
     from tfscope.report.tuning import Tuning
@@ -23,6 +24,7 @@ def claim(wanted: Path | None, stem: Path) -> Path:
         raise InputError(f"{wanted}: it holds other files; -o takes a new or empty directory")
     path = wanted or next(each for n in itertools.count(1) if not (each := Path(f"{stem}-{n}")).exists())
     path.mkdir(parents=True, exist_ok=bool(wanted), mode=0o700)
+    path.chmod(0o700)  # it may have been there, empty
     return path
 
 
@@ -37,6 +39,6 @@ def read(path: Path) -> Tuning:
     if file.stat().st_size > MAX_BYTES:
         raise InputError(f"{file}: a result of tune may be at most {MAX_BYTES // 2**20} MiB")
     try:
-        return msgspec.json.decode(file.read_bytes(), type=Tuning)
+        return masked(msgspec.json.decode(file.read_bytes(), type=Tuning))
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{file}: it is not a result of tune ({error})") from error

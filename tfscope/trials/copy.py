@@ -236,9 +236,9 @@ class Copy:
         sandbox = self._place.sandbox
         layer = Layer(str(self.layer), sandbox.largest_copy_bytes) if self.layer else None
         ending = Ending(status, output, time.monotonic(), refusals.read(str(self._scratch)), layer)
-        error = mask_text(ending.error_line[:2000])[:200]
+        error = mask_text(ending.error_line)[:200]
         fault = sandbox_fault(ending, sandbox)
-        cause = f". {fault}" if fault else ""
+        cause = f". {mask_text(fault)}" if fault else ""
         what = f"{ending.how}: {error}" if error else ending.how
         return Failed(self, f"{what} (see {self._output}){cause}", status, f"{error or ending.how}{cause}")
 

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfscope.collectors.trial.layer import Layer
-from tfscope.recording.secrets import mask_text
 from tfscope.trials.sandbox import Sandbox
 from tfscope.trials.warden.plan import NO_SANDBOX
 from tfscope.trials.warden.refusals import Refusal
@@ -71,10 +70,10 @@ def sandbox_fault(ending: Ending, sandbox: Sandbox) -> str | None:
         return f"{name} is the cause, and not the job. Choose another with --sandbox"
     for refusal in reversed(ending.refusals):
         if _is_mentioned(refusal, error):
-            return mask_text(f"{name} is the cause: it did not let the job {refusal.action}. {_advice(refusal)}")
+            return f"{name} is the cause: it did not let the job {refusal.action}. {_advice(refusal)}"
     if path := _unseen_path(ending, error):
         return (
-            f"{name} is the cause: the job made {mask_text(path)}, but code other than Python's looked for it among "
+            f"{name} is the cause: the job made {path}, but code other than Python's looked for it among "
             "the real files. Give that path relative to the working directory, or use --sandbox overlay"
         )
     if sandbox.has_overlays and any(os.strerror(number) in error for number in _OVERLAY_ERRORS):
@@ -84,7 +83,7 @@ def sandbox_fault(ending: Ending, sandbox: Sandbox) -> str | None:
     if not sandbox.has_overlays and not sandbox.supervised and re.search("Permission ?[dD]enied|cross-device", error):
         return f"{name} is the likely cause: {_LIMITS_ADVICE}"
     if ending.refusals and ending.time_s - (last := ending.refusals[-1]).time_s < SUSPECT_S:
-        return mask_text(f"{name} may be the cause: just before, it did not let the job {last.action}. {_advice(last)}")
+        return f"{name} may be the cause: just before, it did not let the job {last.action}. {_advice(last)}"
     return None
 
 

@@ -8,11 +8,12 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from tfscope.recording import InputError
 from tfscope.recording.ownership import is_installed
+from tfscope.recording.secrets import mask_source, mask_text
 from tfscope.recording.text import decoded
 
 Files = Mapping[Path, bytes]
@@ -46,17 +47,26 @@ class Project:
 
     def diff(self, files: Files) -> bytes:
         """With no `diff --git` line, so that git takes the paths from the working directory, even below its root."""
+        return self._diff(files, lambda _, content: content)
+
+    def shown_diff(self, files: Files) -> str:
+        """Return the diff with secrets masked. Each file is masked whole, since a hunk may lack a secret's name."""
+        return self._diff(files, lambda path, content: _masked(path, content).encode()).decode(errors="replace")
+
+    def _diff(self, files: Files, shown: Callable[[Path, bytes], bytes]) -> bytes:
         lines: list[bytes] = []
         for path, content in sorted(files.items()):
             name, before = os.fsencode(path.relative_to(self.directory)), self.original(path)
             name += b"\t" * (b" " in name)
             old = b"/dev/null" if before is None else b"a/" + name
-            lines += difflib.diff_bytes(difflib.unified_diff, _lines(before), _lines(content), old, b"b/" + name)
+            sides = _lines(shown(path, before or b"")), _lines(shown(path, content))
+            lines += difflib.diff_bytes(difflib.unified_diff, *sides, old, b"b/" + name)
         return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
 
     def in_words(self, before: Files, after: Files) -> Iterator[str]:
         for path, content in after.items():
-            old, new = (decoded(each or b"").splitlines() for each in (before.get(path, self.original(path)), content))
+            old = _masked(path, before.get(path, self.original(path) or b"")).splitlines()
+            new = _masked(path, content).splitlines()
             for how, start, end, first, last in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
                 was, now = (" ".join(line.strip() for line in each) for each in (old[start:end], new[first:last]))
                 place = f"{path}:{self.original_line(before, path, start + 1)}"
@@ -125,6 +135,11 @@ def _git(patch: Path, text: bytes, directory: str, *options: str) -> bytes:
         why = "".join(done.stderr.decode(errors="replace").splitlines()[:1]).removeprefix("error: ")
         raise InputError(f"{patch}: it does not apply in the working directory ({why})")
     return done.stdout
+
+
+def _masked(path: Path, content: bytes) -> str:
+    mask = mask_source if path.suffix == ".py" else mask_text
+    return mask(decoded(content))
 
 
 def _read(path: Path) -> bytes | None:

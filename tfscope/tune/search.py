@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tfscope.analyzers.compare.turns import Timing
 from tfscope.recording import InputError
+from tfscope.recording.secrets import masked
 from tfscope.report import SCHEMA
 from tfscope.report.tuning import Trial, Tuning
 from tfscope.trials.copy import RANKS_ADVICE, Failed, OutOfTime, Variant
@@ -169,7 +170,7 @@ class Search:
             trial = replace(trial, reason="interrupted")
             raise
         finally:
-            self.trials.append(trial)
+            self.trials.append(masked(trial))
             self._say("")
         worth_it = self._lab.left_s > 8 * self._lab.needs.startup_s and not change.environment
         if trial.kept and trial.speedup and trial.speedup.estimate > MOVES_BOTTLENECK and worth_it:

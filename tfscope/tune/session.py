@@ -13,11 +13,11 @@ from pathlib import Path
 from tfscope.live.naming import RUNS, job_name
 from tfscope.live.signals import interruptible
 from tfscope.recording import InputError
-from tfscope.recording.secrets import mask_command, mask_text
-from tfscope.recording.text import decoded
+from tfscope.recording.secrets import masked
 from tfscope.render.as_json import as_json
 from tfscope.report.tuning import Tuning
 from tfscope.storage import tunings
+from tfscope.storage.private import open_private
 from tfscope.trials import choice
 from tfscope.trials.copy import Place
 from tfscope.trials.lockstep import refuse_ranks
@@ -62,16 +62,14 @@ def tune(request: Request, began: float, on_progress: Callable[[Search], None]) 
     except KeyboardInterrupt:
         interrupted = True
         search.warnings.append("It was interrupted, and this is what had been shown by then.")
-    tuning = replace(
-        search.result(), command=mask_command(list(command)), directory=str(directory), sandbox=chosen.kind
-    )
+    tuning = replace(search.result(), command=list(command), directory=str(directory), sandbox=chosen.kind)
     if diff := project.diff(search.files):
-        (directory / tunings.PATCH).write_bytes(diff)
-        shown = "\n".join(map(mask_text, decoded(diff).split("\n")))
-        tuning = replace(tuning, patch=str(directory / tunings.PATCH), diff=shown)
+        with open_private(directory / tunings.PATCH) as file:
+            file.write(diff)
+        tuning = replace(tuning, patch=str(directory / tunings.PATCH), diff=project.shown_diff(search.files))
         tuning = _applied(tuning, project, search) if request.apply else tuning
     seconds = time.monotonic() - began
-    tuning = replace(tuning, seconds=seconds, host=socket.gethostname(), started=time.time() - seconds)
+    tuning = masked(replace(tuning, seconds=seconds, host=socket.gethostname(), started=time.time() - seconds))
     (directory / tunings.RESULT).write_text(as_json(tuning), encoding="utf-8")
     return tuning, interrupted
 

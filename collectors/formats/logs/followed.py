@@ -16,6 +16,7 @@ from tfscope.collectors.formats.logs.runs import gap_in
 from tfscope.collectors.formats.source import Source
 from tfscope.recording import Rank
 from tfscope.recording.file_notes import Logged
+from tfscope.recording.secrets import mask_text
 
 # After this many lines only some are read, ever further apart. Counters and clocks add up over the rest.
 EVERY_LINE, MAX_POINTS = 20_000, 200_000
@@ -185,6 +186,6 @@ _GIVES_STEPS = {"epoch": "--steps-per-epoch", "example": "--batch-size"}
 
 
 def shortened(line: str, length: int = 110) -> str:
-    """Without what absl puts before the message."""
-    line = " ".join(re.sub(r"^.{0,80}?\.py:\d+\] ", "", line).split())
+    """Without what absl puts before the message. It is masked first, since half a secret is not recognised."""
+    line = " ".join(re.sub(r"^.{0,80}?\.py:\d+\] ", "", mask_text(line)).split())
     return line if len(line) <= length else line[: length - 1] + "…"
