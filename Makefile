@@ -4,7 +4,7 @@ READY := .venv/.ready
 # Modules are compiled when first imported, which is quicker than compiling all of TensorFlow, and then kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test test-all lint generated schema bench
+.PHONY: setup demo test test-slow test-all lint generated schema bench
 
 setup: $(READY)
 
@@ -22,8 +22,16 @@ test: setup
 	$(BIN)/pytest -n 2 --dist loadfile -m 'not measured and not slow'
 	$(BIN)/pytest -m 'measured and not slow'
 
-test-all: test
-	$(BIN)/pytest -m slow
+# PyTorch is large, and only slow tests use it. It is kept apart for the same reason as JAX.
+.venv/torch/.ready: $(READY)
+	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt --upgrade --target .venv/torch torch
+	touch $@
+
+test-slow: setup .venv/torch/.ready
+	$(BIN)/pytest -n 2 --dist loadfile -m 'slow and not measured'
+	$(BIN)/pytest -m 'slow and measured'
+
+test-all: test test-slow
 
 lint: setup
 	$(BIN)/ruff check .

@@ -128,6 +128,7 @@ def test_a_long_import_is_not_something_to_precompute():
         ({"cpu.process_s": 4, "cpu.throttled_s": 2}, "cpu-quota"),
         ({"memory.swap_bytes": 1e9, "memory.major_faults": 10_000}, "swapping"),
         ({"cpu.process_s": 4, "cpu.machine_busy_s": 14, "cpu.runqueue_wait_s": 3}, "busy-machine"),
+        ({"cpu.process_s": 18, "cpu.machine_busy_s": 18, "cpu.runqueue_wait_s": 200}, "too-many-threads"),
     ],
 )
 def test_counters_raise_their_findings_only_when_they_move(counters, finding):

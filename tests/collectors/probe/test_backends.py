@@ -14,17 +14,18 @@ from tests.recorded import JOBS, analyzed
 
 JOB = JOBS / "backends.py"
 COST = next(number for number, line in enumerate(JOB.read_text().splitlines(), 1) if line.endswith("# the cost"))
-JAX = Path(sys.prefix, "jax")  # where `make setup` puts it
 
 
-@pytest.fixture(params=["jax", "torch"])
+@pytest.fixture(params=["jax", pytest.param("torch", marks=pytest.mark.slow)])
 def backend(request, tmp_path):
-    """An interpreter, and its environment. TFSCOPE_TEST_TORCH may name one that has Keras and PyTorch."""
-    python, name = os.environ.get(f"TFSCOPE_TEST_{request.param.upper()}"), request.param
-    if not (python or importlib.util.find_spec(name) or (name == "jax" and JAX.is_dir())):
+    """An interpreter, and its environment."""
+    name = request.param
+    installed = Path(sys.prefix, name)  # where the Makefile puts it
+    if not (installed.is_dir() or importlib.util.find_spec(name)):
         pytest.skip(f"{name} is not installed")
-    environment = {"KERAS_BACKEND": name, "TFSCOPE_SCOPE": tmp_path.name}
-    return python or sys.executable, environment | ({} if python else {"PYTHONPATH": str(JAX)})
+    environment = {"KERAS_BACKEND": name, "TFSCOPE_SCOPE": tmp_path.name, "PYTHONPATH": str(installed)}
+    # On a busy machine, PyTorch's threads spin while they wait for one another, and that outweighs any planted cause.
+    return sys.executable, environment | {"OMP_NUM_THREADS": "1"}
 
 
 def run(backend, job, tmp_path):

@@ -9,7 +9,7 @@ from tfscope.recording.tables import CallFlag, StepKind
 
 # The newest TensorFlow has no Estimator; benchmarks/compatibility.py runs it on those that do.
 EXPECTED = {name: counts for name, counts in expected_loops().items() if name != "estimator"}
-# One for each way of finding steps. The rest run under `make test-all`.
+# One for each way of finding steps. The rest run under `make test-slow`.
 QUICK = {
     "fit",
     "fit_keras2",
