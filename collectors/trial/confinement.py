@@ -32,7 +32,7 @@ _PATHS = (
     (("pyarrow",), "memory_map", "0:path:mode"),
     (("cv2",), "imread", "0:filename:read"),
     (("h5py._hl.files",), "File.__init__", "1:name:mode"),
-    (("sqlite3",), "connect", "0:database:write"),
+    (("sqlite3", "sqlite3.dbapi2"), "connect", "0:database:write"),
     (("cv2",), "imwrite", "0:filename:replace"),
     (_FILES, "FileExists IsDirectory Stat GetChildren GetMatchingFiles BufferedInputStream", "0:_:read"),
     (_FILES, "CreateDir RecursivelyCreateDir WritableFile DeleteRecursively", "0:_:write"),

@@ -16,18 +16,20 @@ from tfscope.trials.warden import landlock, syscalls
 
 # Takes away what a machine's policy takes away, then prints the sandbox that it gets and runs a copy there.
 RESTRICTED = """
-import sys
+import sys, time
 from pathlib import Path
-from tests.sandboxes import run_copy
 from tfscope.trials.choice import choose
+from tfscope.trials.copy import Copy, Place, Variant
+from tfscope.trials.first_copy import run_first
 from tfscope.trials.warden import linux, seccomp, syscalls
 syscalls.NUMBERS |= {"unshare": 272, "mount": 165, "landlock": 444}
 linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)
 seccomp.install([seccomp.Rule(name, seccomp.answer(1)) for name in sys.argv[3:]], with_listener=False)
-sandbox = choose("auto", Path(sys.argv[1]))
 job = "import os; os.makedirs('out/a'); os.rename('out/a', 'b'); open('result', 'w'); os.chmod('result', 0)"
-run_copy(sandbox, Path(sys.argv[1]), Path(sys.argv[2]), "-c", job)
-print(sandbox.kind)
+job += "; os.makedirs('../shared/runs/1')"
+place = Place(choose("auto", Path(sys.argv[1])), Path(sys.argv[1]), time.monotonic() + 200)
+_, place = run_first(Variant([sys.executable, "-c", job]), place, Path(sys.argv[2]), "timing", Copy.arrive)
+print(place.sandbox.kind)
 """
 has_everything = pytest.mark.skipif(
     any(each.marks for each in (*OVERLAYS, *LAYERS)) or os.uname().machine != "x86_64",
@@ -38,7 +40,7 @@ has_everything = pytest.mark.skipif(
 def sandbox_with(tmp_path, *denied_calls, prefix=()):
     before = contents(tmp_path / "job")
     command = [*prefix, sys.executable, "-c", RESTRICTED, tmp_path / "job", tmp_path / "log", *denied_calls]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
+    done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, contents(tmp_path / "job")) == (0, before), done.stderr
     return done.stdout.strip()
 
@@ -69,6 +71,10 @@ def test_a_machine_that_restricts_namespaces_still_gets_a_sandbox(job, tmp_path,
 def test_a_user_namespace_is_used_unless_the_job_writes_to_another_groups_files(job, tmp_path):
     unprivileged = ["setpriv", "--bounding-set=-sys_admin"]
     assert sandbox_with(tmp_path, prefix=unprivileged) == "overlay"
+    (tmp_path / "shared").mkdir()
+    os.chown(tmp_path / "shared", -1, 4321)
+    assert sandbox_with(tmp_path, prefix=unprivileged) == "landlock" and not any((tmp_path / "shared").iterdir())
+    (tmp_path / "shared").rmdir()
     os.chown(job / "result", -1, 4321)
     assert sandbox_with(tmp_path, prefix=unprivileged) == "landlock"
 

@@ -1,8 +1,12 @@
 """When a copy fails, the message says whether the sandbox was the cause."""
 
+import functools
+from dataclasses import replace
+from pathlib import Path
+
 import pytest
 
-from tests.sandboxes import LAYERS, OVERLAYS, listening
+from tests.sandboxes import LAYERS, OVERLAYS, listening, run_copy
 from tfscope.trials.copy import Failed
 
 
@@ -32,8 +36,11 @@ def test_the_jobs_own_fault_is_not_put_down_to_the_sandbox(run, job):
 
 
 @pytest.mark.parametrize("sandbox", LAYERS)
-def test_a_file_that_native_code_could_not_find_again_is_the_sandboxs_doing(run, tmp_path):
+def test_a_file_that_native_code_could_not_find_again_is_the_sandboxs_doing(sandbox, tmp_path):
     path = str(tmp_path / "table")
+    run = functools.partial(
+        run_copy, replace(sandbox, diverts_reads=False), Path(__file__).parent, tmp_path / "copy.log"
+    )
     said = failure_of(run, f"import pyarrow; open({path!r}, 'w').close(); pyarrow.OSFile({path!r})")
     assert f"is the cause: the job made {path}, but" in said
 

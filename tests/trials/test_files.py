@@ -2,13 +2,16 @@
 
 import os
 import stat
+import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from tests.sandboxes import EVERY_SANDBOX, LAYERS, OVERLAYS, SUPERVISED, contents, run_copy
-from tfscope.trials.copy import Failed
+from tfscope.trials.copy import Copy, Failed, Place, Variant
+from tfscope.trials.first_copy import run_first
 
 WRITES = """
 import os, pathlib, shutil, subprocess, sys
@@ -46,7 +49,7 @@ for place in sys.argv[1:]:
 USES_NEW_DIRECTORY = """
 import fcntl, mmap, multiprocessing, os, pathlib, shutil, sqlite3, subprocess, sys, tempfile
 from multiprocessing import shared_memory
-import pyarrow, pyarrow.feather
+import pyarrow, pyarrow.feather, pyarrow.fs
 for place in (os.path.expanduser("~/.cache/new"), os.environ["PLACE"] + "/a/b", sys.argv[1], "here/new"):
     os.makedirs(place)
     assert shutil.disk_usage(place).free and os.pathconf(place, "PC_NAME_MAX")
@@ -60,6 +63,8 @@ for place in (os.path.expanduser("~/.cache/new"), os.environ["PLACE"] + "/a/b", 
     os.symlink("table", place + "/latest")
     shutil.copy2(place + "/latest", place + "/copy")
     assert pyarrow.ipc.open_file(pyarrow.memory_map(place + "/copy")).read_all()["x"].to_pylist() == [1, 2]
+    assert pyarrow.feather.read_table(file).num_rows == 2 and pyarrow.fs.LocalFileSystem().get_file_info(file).size
+    assert "table" in subprocess.getoutput(f"ls {place}/done && readlink {place}/latest").split()[-1]
     sqlite3.connect(place + "/runs.db").execute("create table runs (loss)").connection.commit()
     assert b"runs.db" in subprocess.check_output(["ls", place]) == subprocess.check_output(["ls"], cwd=place)
     subprocess.run([sys.executable, "-c", f"open({file!r})"], check=True)
@@ -181,3 +186,14 @@ def test_a_copy_runs_the_patched_source_however_it_is_reached(run, tmp_path, mon
 def test_a_copys_log_is_private(sandbox, tmp_path):
     run_copy(sandbox, tmp_path, tmp_path / "log", "-c", "pass")
     assert stat.S_IMODE((tmp_path / "log").stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize("sandbox", LAYERS)
+@pytest.mark.parametrize(("reads", "diverts"), [("open(path).read()", False), ("os.system('cat ' + path)", True)])
+def test_later_copies_have_their_reads_held_up_only_if_the_first_needed_it(sandbox, reads, diverts, tmp_path):
+    (tmp_path / "job").mkdir()
+    (tmp_path / "result").write_text("old")
+    job = f"import os; path = {str(tmp_path / 'result')!r}; open(path, 'w').write('newer'); print({reads})"
+    place = Place(sandbox, tmp_path / "job", time.monotonic() + 200)
+    _, later = run_first(Variant([sys.executable, "-c", job]), place, tmp_path / "log", "timing", Copy.arrive)
+    assert ("newer" in (tmp_path / "log").read_text(), later.sandbox.diverts_reads) == (True, diverts)

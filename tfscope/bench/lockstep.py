@@ -19,6 +19,7 @@ from tfscope.report.text import duration
 from tfscope.storage.tunings import claim
 from tfscope.trials.choice import Wanted, choose
 from tfscope.trials.copy import Copy, Failed, OutOfTime, Place, Variant
+from tfscope.trials.first_copy import run_first
 from tfscope.trials.lockstep import Match, Needs, refuse_ranks
 
 LEAST_PAIRS = 4
@@ -56,15 +57,20 @@ class Lockstep:
 
     def _scout(self) -> Needs | None:
         """One copy by itself shows how much memory a second would take."""
+        first = self._plan.cases[0]
+
+        def observe(copy: Copy) -> Needs:
+            copy.arrive()
+            for least_s in (0.0, 1.1):
+                if not copy.ended:
+                    copy.turn(least_s, steps=2, enough_s=float("inf"))
+            if not any(copy.log.steps):
+                raise InputError(f"{first.name} takes no steps that tfscope can see; leave out --lockstep")
+            return Needs.of(copy)
+
         try:
-            with Copy(_variant(self._plan.cases[0]), self._place, self._log(0)) as copy:
-                copy.arrive()
-                for least_s in (0.0, 1.1):
-                    if not copy.ended:
-                        copy.turn(least_s, steps=2, enough_s=float("inf"))
-                if any(copy.log.steps):
-                    return Needs.of(copy)
-            raise InputError(f"{self._plan.cases[0].name} takes no steps that tfscope can see; leave out --lockstep")
+            needs, self._place = run_first(_variant(first), self._place, self._log(0), "timing", observe)
+            return needs
         except Failed as failure:
             self._fail(0, failure)
         except OutOfTime:

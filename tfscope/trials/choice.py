@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -20,7 +20,9 @@ from tfscope.trials.warden import landlock, namespaces, syscalls
 from tfscope.trials.warden.lifetime import remove_scratch
 
 Wanted = Literal["auto", "overlay", "bubblewrap", "landlock", "seccomp", "none"]
-BEST_FIRST: tuple[Kind, ...] = ("overlay", "bubblewrap", "landlock", "seccomp")
+_WITH_OVERLAYS: tuple[Kind, ...] = ("overlay", "bubblewrap")
+_WITHOUT_OVERLAYS: tuple[Kind, ...] = ("landlock", "seccomp")
+BEST_FIRST = (*_WITH_OVERLAYS, *_WITHOUT_OVERLAYS)
 HOW_TO_GET = "use Linux 5.11 or later, and let this user make user namespaces or seccomp filters"
 TRY_S = 60
 # How much of the working directory is searched for files that an overlay could not copy.
@@ -39,9 +41,23 @@ class NoSandbox(InputError):
 def choose(wanted: Wanted, directory: Path, network: bool = False) -> Sandbox:
     if wanted == "none":
         return Sandbox("none", network=True)
-    kinds = BEST_FIRST if wanted == "auto" else (wanted,)
-    if wanted == "auto" and sys.platform == "linux" and _has_foreign_files(directory):
-        kinds = ("landlock", "seccomp", "overlay", "bubblewrap")
+    if wanted != "auto":
+        return _first_working([wanted], directory, network)
+    kinds = BEST_FIRST
+    if sys.platform == "linux" and _has_foreign_files(directory):
+        kinds = (*_WITHOUT_OVERLAYS, *_WITH_OVERLAYS)
+    return replace(_first_working(kinds, directory, network), is_automatic=True)
+
+
+def without_overlays(failed: Sandbox, directory: Path) -> Sandbox | None:
+    """Return the sandbox to go on with when overlays could not take a job's writes, if tfscope may choose one."""
+    with contextlib.suppress(NoSandbox):
+        if failed.is_automatic:
+            return _first_working(_WITHOUT_OVERLAYS, directory, failed.network)
+    return None
+
+
+def _first_working(kinds: Sequence[Kind], directory: Path, network: bool) -> Sandbox:
     reasons = []
     for kind in kinds:
         reason = _lacking(kind)

@@ -27,9 +27,9 @@ from tfscope.recording.secrets import mask_text
 from tfscope.storage import store
 from tfscope.storage.private import open_private
 from tfscope.trials.choice import new_scratch
-from tfscope.trials.failures import Ending, sandbox_fault
+from tfscope.trials.failures import Ending, overlay_failed, sandbox_fault
 from tfscope.trials.sandbox import Sandbox
-from tfscope.trials.warden import refusals
+from tfscope.trials.warden import layer_reads, refusals
 
 Mode = Literal["timing", "check", "deterministic"]
 POLL_S = 0.1
@@ -41,9 +41,10 @@ RANKS_ADVICE = "ranks wait for one another, and so cannot take turns. Give the c
 class Failed(Exception):
     """The copy crashed, hung or cannot be used. The message follows its name in a sentence."""
 
-    def __init__(self, copy: Copy, message: str, status: int = 1, said: str = "") -> None:
+    def __init__(self, copy: Copy, message: str, status: int = 1, said: str = "", overlay_failed: bool = False) -> None:
         super().__init__(message)
         self.copy, self.status, self.said = copy, status, said or message
+        self.overlay_failed = overlay_failed
 
 
 class OutOfTime(Exception):
@@ -139,6 +140,11 @@ class Copy:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+    @property
+    def had_reads_diverted(self) -> bool:
+        """Whether native code has read a file that the job wrote outside its Layer's paths."""
+        return os.path.exists(layer_reads.marker(str(self._scratch)))
 
     def arrive(self, patience_s: float | None = None) -> None:
         """Wait until start-up is over."""
@@ -240,7 +246,8 @@ class Copy:
         fault = sandbox_fault(ending, sandbox)
         cause = f". {mask_text(fault)}" if fault else ""
         what = f"{ending.how}: {error}" if error else ending.how
-        return Failed(self, f"{what} (see {self._output}){cause}", status, f"{error or ending.how}{cause}")
+        message, said = f"{what} (see {self._output}){cause}", f"{error or ending.how}{cause}"
+        return Failed(self, message, status, said, overlay_failed(ending, sandbox))
 
 
 def arrive_together(copies: Sequence[Copy], patience_s: float | None) -> None:

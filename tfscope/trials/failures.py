@@ -24,6 +24,7 @@ _NETWORK_ERROR = re.compile(
 )
 _OVERLAY_ERRORS = (errno.EROFS, errno.EOVERFLOW, errno.EXDEV)
 _NETWORK_ADVICE = "Run the job once so that it downloads what it needs, or pass --allow-network"
+_OVERLAY_ADVICE = "Try --sandbox landlock"
 _LIMITS_ADVICE = "docs/tune.md#the-sandbox lists what each sandbox allows"
 
 
@@ -59,12 +60,16 @@ class Ending:
         errors = [line for line in self.lines if re.match(r"[\w.]*(Error|Exception)\b", line)]
         return "" if self.was_killed else "".join((errors or self.lines)[-1:])
 
+    @property
+    def error(self) -> str:
+        return "\n".join([self.error_line, *self.lines[-LAST_LINES:]])
+
 
 def sandbox_fault(ending: Ending, sandbox: Sandbox) -> str | None:
     """Return a sentence or two on how the sandbox caused the failure, or None if nothing suggests that it did."""
     if sandbox.kind == "none":
         return None
-    error = "\n".join([ending.error_line, *ending.lines[-LAST_LINES:]])
+    error = ending.error
     name = f"The {sandbox.kind} sandbox"
     if ending.status == NO_SANDBOX and "tfscope: the sandbox could not" in error:
         return f"{name} is the cause, and not the job. Choose another with --sandbox"
@@ -76,8 +81,8 @@ def sandbox_fault(ending: Ending, sandbox: Sandbox) -> str | None:
             f"{name} is the cause: the job made {path}, but code other than Python's looked for it among "
             "the real files. Give that path relative to the working directory, or use --sandbox overlay"
         )
-    if sandbox.has_overlays and any(os.strerror(number) in error for number in _OVERLAY_ERRORS):
-        return f"{name} is the likely cause: it has no overlay that can take this write. Try --sandbox landlock"
+    if sandbox.has_overlays and _names_overlay_error(error):
+        return f"{name} is the likely cause: it has no overlay that can take this write. {_OVERLAY_ADVICE}"
     if not sandbox.network and not sandbox.supervised and _NETWORK_ERROR.search(error):
         return f"{name} is the likely cause: trials have no network. {_NETWORK_ADVICE}"
     if not sandbox.has_overlays and not sandbox.supervised and re.search("Permission ?[dD]enied|cross-device", error):
@@ -87,8 +92,20 @@ def sandbox_fault(ending: Ending, sandbox: Sandbox) -> str | None:
     return None
 
 
+def overlay_failed(ending: Ending, sandbox: Sandbox) -> bool:
+    """Whether an overlay could not take one of the job's writes, so that a sandbox without overlays may do better."""
+    was_refused = any(refusal.errno in _OVERLAY_ERRORS for refusal in ending.refusals)
+    return sandbox.has_overlays and (was_refused or _names_overlay_error(ending.error))
+
+
+def _names_overlay_error(error: str) -> bool:
+    return any(os.strerror(number) in error for number in _OVERLAY_ERRORS)
+
+
 def _is_mentioned(refusal: Refusal, error: str) -> bool:
     if refusal.is_network and _NETWORK_ERROR.search(error):
+        return True
+    if refusal.errno == errno.EOVERFLOW and os.strerror(refusal.errno) in error:
         return True
     names_subject = not refusal.subject or os.path.basename(refusal.subject) in error
     return os.strerror(refusal.errno) in error and names_subject
@@ -101,6 +118,8 @@ def _advice(refusal: Refusal) -> str:
         return _NETWORK_ADVICE
     if refusal.errno == errno.EFBIG:
         return "If the job only reads that file, open it read-only"
+    if refusal.errno in _OVERLAY_ERRORS:
+        return _OVERLAY_ADVICE
     return _LIMITS_ADVICE
 
 

@@ -41,6 +41,10 @@ class Sandbox:
     """Whether the kernel lets the warden decide the job's system calls."""
     landlock_abi: int = 0
     largest_copy_bytes: int = LARGEST_COPY_BYTES
+    diverts_reads: bool = True
+    """Without overlays, whether native code can read what the job wrote at a real path. It slows every read."""
+    is_automatic: bool = False
+    """Whether tfscope chose it, and so may choose another."""
 
     @property
     def has_overlays(self) -> bool:
@@ -58,6 +62,7 @@ class Sandbox:
             supervised=self.supervised,
             largest_copy_bytes=self.largest_copy_bytes,
             landlock_abi=self.landlock_abi,
+            diverts_reads=self.diverts_reads,
         )
         plan, environment = self._with_overlays(plan, files) if self.has_overlays else _with_layer(plan, files)
         plan.write(str(scratch / "plan.json"))

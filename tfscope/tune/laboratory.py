@@ -17,6 +17,7 @@ from tfscope.recording import InputError
 from tfscope.report import Report
 from tfscope.storage.load import load
 from tfscope.trials.copy import Copy, Failed, Mode, Place, Variant
+from tfscope.trials.first_copy import run_first
 from tfscope.trials.lockstep import Match, Needs
 from tfscope.tune.survey import Survey, survey_of
 
@@ -75,7 +76,8 @@ class Laboratory:
 
     def scout(self, variant: Variant, seconds: float, is_wanted: Callable[[Check], bool]) -> Check:
         """The first check: for `seconds`, and then while more `is_wanted`. It also shows what a copy needs."""
-        with Copy(variant, self.place, self._log("original"), "check") as copy:
+
+        def observe(copy: Copy) -> Check:
             copy.arrive()
             for turn in itertools.count():
                 check = _check_of(copy)
@@ -86,6 +88,9 @@ class Laboratory:
                 copy.turn(seconds if turn == 1 else 0.5 * bool(turn), steps=1, enough_s=np.inf if turn == 0 else 0)
             self.needs = Needs.of(copy)
             return check
+
+        check, self.place = run_first(variant, self.place, self._log("original"), "check", observe)
+        return check
 
     def check(self, variant: Variant, like: Check, mode: Mode = "check") -> Check:
         """Over the same steps."""

@@ -52,9 +52,8 @@ def tune(request: Request, began: float, on_progress: Callable[[Search], None]) 
     chosen = choice.choose(request.sandbox, project.directory, request.network)
     directory = tunings.claim(request.output, RUNS / f"{job_name(command)}-tune")
     place = Place(chosen, project.directory, began + request.budget_s - CLOSING_S, lambda: on_progress(search))
-    search = Search(
-        Laboratory(place, directory), project, command, request.patches, request.allow_precision, on_progress
-    )
+    laboratory = Laboratory(place, directory)
+    search = Search(laboratory, project, command, request.patches, request.allow_precision, on_progress)
     interrupted = False
     try:
         with interruptible():
@@ -62,7 +61,8 @@ def tune(request: Request, began: float, on_progress: Callable[[Search], None]) 
     except KeyboardInterrupt:
         interrupted = True
         search.warnings.append("It was interrupted, and this is what had been shown by then.")
-    tuning = replace(search.result(), command=list(command), directory=str(directory), sandbox=chosen.kind)
+    sandbox = laboratory.place.sandbox.kind
+    tuning = replace(search.result(), command=list(command), directory=str(directory), sandbox=sandbox)
     if diff := project.diff(search.files):
         with open_private(directory / tunings.PATCH) as file:
             file.write(diff)

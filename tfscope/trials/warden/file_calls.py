@@ -71,7 +71,7 @@ _SIGNATURES = {
 _ON_THE_LINK = ("lchown", "lsetxattr", "lremovexattr")
 _ATTRIBUTE_ACTIONS = (Action.SET_MODE, Action.SET_ATTRIBUTE)
 ATTRIBUTE_CALLS = [name for name, (action, _) in _SIGNATURES.items() if action in _ATTRIBUTE_ACTIONS]
-# An `open` that only reads is not held up, so reading data costs what it costs the real job.
+# An `open` that only reads is not held up by these, so reading data costs what it costs the real job.
 RULES = [
     Rule("open", NOTIFY, argument=1, if_any_bit=_WRITING),
     Rule("openat", NOTIFY, argument=2, if_any_bit=_WRITING),
@@ -109,6 +109,10 @@ class Change:
         if self.action is Action.OPEN:
             return not self.flags & (os.O_TRUNC | os.O_EXCL)
         return self.action in (Action.RENAME, Action.LINK, Action.TRUNCATE, *_ATTRIBUTE_ACTIONS)
+
+    @property
+    def only_reads(self) -> bool:
+        return self.action is Action.OPEN and not self.flags & _WRITING
 
     @property
     def is_to_attributes(self) -> bool:

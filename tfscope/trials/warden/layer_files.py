@@ -14,6 +14,7 @@ import stat
 from tfscope.collectors.trial.layer import Layer
 from tfscope.trials.warden import file_calls, processes, shared_memory, syscalls
 from tfscope.trials.warden.file_calls import AT_FDCWD, Action, Change, Name
+from tfscope.trials.warden.layer_reads import LayerReads
 from tfscope.trials.warden.linux import libc
 from tfscope.trials.warden.plan import Plan, is_within
 from tfscope.trials.warden.refusals import Refused
@@ -27,10 +28,13 @@ class LayerFiles:
     def __init__(self, plan: Plan) -> None:
         assert plan.layer
         self._plan, self._layer = plan, Layer(plan.layer, plan.largest_copy_bytes)
+        self.reads = LayerReads(plan)
         self._log = os.readlink("/proc/self/fd/1")
 
     def decide(self, call: Call) -> int | None:
         change = file_calls.change_of(call)
+        if change.only_reads:
+            return self.reads.decide(call)
         paths = [name.resolve() for name in change.names]
         if self._is_harmless(change, paths[0]) or self._is_own_shared_memory(change, paths):
             return None

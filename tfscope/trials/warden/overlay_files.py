@@ -9,7 +9,7 @@ import shutil
 import stat
 import tempfile
 
-from tfscope.trials.warden import file_calls
+from tfscope.trials.warden import file_calls, overlays
 from tfscope.trials.warden.file_calls import Action, Change
 from tfscope.trials.warden.plan import Plan, is_within
 from tfscope.trials.warden.refusals import Refused
@@ -19,27 +19,47 @@ from tfscope.trials.warden.seccomp import Call
 class OverlayFiles:
     def __init__(self, plan: Plan) -> None:
         self._limit_bytes = plan.largest_copy_bytes
+        self._mounts = overlays.mounts()
+        with open("/proc/self/uid_map", encoding="ascii") as mapping:
+            self._is_in_user_namespace = mapping.read().split()[2:] == ["1"]
         self._own: set[str] = set()
         """The files that the copy has made or copied already, which may grow to any size."""
 
     def decide(self, call: Call) -> int | None:
         change = file_calls.change_of(call)
-        if not change.keeps_contents and change.action is not Action.OPEN:
-            return None
         paths = [name.resolve() for name in change.names]
         if is_within(paths[0], "/proc"):
             return None
+        for path in paths:
+            self._refuse_if_foreign(change, path)
         if change.keeps_contents and self._bytes_to_copy(paths[0]) > self._limit_bytes:
             if change.is_to_attributes:
                 return 0  # not worth a copy, since only the job would see the change
             raise file_calls.too_large(change, paths[0], self._limit_bytes)
         if change.action is Action.RENAME and not change.flags:
             return self._rename(change, *paths)
-        self._own.update(paths)
+        if change.action is not Action.MAKE_DIRECTORY and not change.is_to_attributes:
+            self._own.update(paths)
         return None
 
     def before_binding(self, call: Call, path: str) -> None:
         """A socket's file goes to an overlay like any other."""
+
+    def _refuse_if_foreign(self, change: Change, path: str) -> None:
+        """The kernel would refuse too, but with an error that hides the cause."""
+        changes_entry = change.action is Action.OPEN or change.action is Action.TRUNCATE or change.is_to_attributes
+        exists = os.path.lexists(path)
+        if not self._is_in_user_namespace or (exists and change.action is Action.MAKE_DIRECTORY):
+            return
+        changed = path if exists and changes_entry else os.path.dirname(path)
+        if not os.access(changed, os.W_OK) or not (os.path.isfile(changed) or os.path.isdir(changed)):
+            return
+        while changed not in self._mounts:
+            status = os.lstat(changed)
+            if (status.st_uid, status.st_gid) != (os.geteuid(), os.getegid()):
+                action = f"{change.action.value} {path}, since {changed} belongs to another user or group"
+                raise Refused(errno.EOVERFLOW, action, path)
+            changed = os.path.dirname(changed)
 
     def _bytes_to_copy(self, path: str) -> int:
         with contextlib.suppress(OSError):

@@ -34,6 +34,8 @@ class Plan:
     layer: str | None = None
     """Without overlays, the root of the Layer that takes the job's writes."""
     landlock_abi: int = 0
+    diverts_reads: bool = False
+    """With a Layer, whether the supervisor is asked about reads too."""
 
     @property
     def has_namespaces(self) -> bool:

@@ -52,7 +52,7 @@ class Rule:
 
 
 def install(rules: Iterable[Rule], with_listener: bool) -> int:
-    """Filter this thread and all that it starts. Return the listener's descriptor, if one was asked for."""
+    """Filter this thread and all that it starts, by each call's first rule. Return the listener, if there is one."""
     program = [
         (_LOAD, 0, 0, _ARCHITECTURE_AT),
         (_IF_EQUAL, 1, 0, syscalls.ARCHITECTURE),
@@ -97,6 +97,10 @@ class Call:
     def memory(self, address: int, size: int) -> bytes:
         with open(f"/proc/{self.thread}/mem", "rb", buffering=0) as memory:
             return os.pread(memory.fileno(), size, address)
+
+    def write(self, address: int, data: bytes) -> None:
+        with open(f"/proc/{self.thread}/mem", "r+b", buffering=0) as memory:
+            os.pwrite(memory.fileno(), data, address)
 
     def text(self, position: int) -> str:
         """Return an argument that is a C string. A null pointer reads as empty."""

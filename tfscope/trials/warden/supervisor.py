@@ -12,7 +12,7 @@ import threading
 import traceback
 from collections.abc import Callable
 
-from tfscope.trials.warden import file_calls, landlock, processes, refusals, seccomp, signals, sockets
+from tfscope.trials.warden import file_calls, landlock, layer_reads, processes, refusals, seccomp, signals, sockets
 from tfscope.trials.warden.layer_files import LayerFiles
 from tfscope.trials.warden.linux import PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS, exit_status, prctl
 from tfscope.trials.warden.overlay_files import OverlayFiles
@@ -77,7 +77,8 @@ def _confine(plan: Plan, channel: socket.socket) -> None:
 
 
 def _supervised_rules(plan: Plan) -> list[Rule]:
-    rules = list(file_calls.RULES)
+    rules = list(layer_reads.RULES) if plan.layer and plan.diverts_reads else []
+    rules += file_calls.RULES
     if not plan.network:
         rules += sockets.RULES
     elif plan.layer:
@@ -105,6 +106,8 @@ def _serve(plan: Plan, listener: int) -> None:
     network = sockets.Sockets(plan, files.before_binding)
     deciders: dict[str, Decide] = {rule.call: signals.decide for rule in signals.RULES}
     deciders |= {rule.call: network.decide for rule in sockets.RULES}
+    if isinstance(files, LayerFiles):
+        deciders |= {rule.call: files.reads.decide for rule in layer_reads.RULES}
     deciders |= {rule.call: files.decide for rule in file_calls.RULES}
     while True:
         try:

@@ -47,6 +47,16 @@ TABLE: dict[str, tuple[int, int | None]] = {
     "removexattrat": (466, 466),
     "file_setattr": (469, 469),
     "io_uring_setup": (425, 425),
+    "access": (21, None),
+    "faccessat": (269, 48),
+    "faccessat2": (439, 439),
+    "stat": (4, None),
+    "lstat": (6, None),
+    "newfstatat": (262, 79),
+    "statx": (332, 291),
+    "statfs": (137, 43),
+    "readlink": (89, None),
+    "readlinkat": (267, 78),
     "socket": (41, 198),
     "connect": (42, 203),
     "bind": (49, 200),
@@ -68,8 +78,9 @@ TABLE: dict[str, tuple[int, int | None]] = {
     "mq_unlink": (241, 181),
     "seccomp": (317, 277),
 }
+X86_64 = 0xC000003E
 # For each machine, its column of the table and the name that seccomp knows it by.
-_MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7), "riscv64": (1, 0xC00000F3)}
+_MACHINES = {"x86_64": (0, X86_64), "aarch64": (1, 0xC00000B7), "riscv64": (1, 0xC00000F3)}
 
 IS_SUPPORTED = platform.machine() in _MACHINES
 _COLUMN, ARCHITECTURE = _MACHINES.get(platform.machine(), (0, 0))
