@@ -86,15 +86,20 @@ class _Spy:
             command += ["--format", "chrometrace", "--output", f"/dev/fd/{self._trace.fileno()}"]
             command += ["--rate", str(stint.rate_hz), "--duration", str(duration_s)] + ["--subprocesses"] * children
             self._spawned_ns = time.time_ns()
-            self._process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=self._log,
-                pass_fds=[self._trace.fileno()],
-                env={"RUST_LOG": "py_spy::config=info"},  # one timed line, just before its clock starts
-                start_new_session=True,
-            )
+            # py-spy is stopped with SIGINT, and would inherit the mask with which `run` has blocked that.
+            mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+            try:
+                self._process = subprocess.Popen(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=self._log,
+                    pass_fds=[self._trace.fileno()],
+                    env={"RUST_LOG": "py_spy::config=info"},  # one timed line, just before its clock starts
+                    start_new_session=True,
+                )
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             assert self._process.stdout
             self._stdout = files.enter_context(self._process.stdout)
             self._files = files.pop_all()

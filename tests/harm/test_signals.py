@@ -65,6 +65,40 @@ def test_each_signal_arrives_once(tmp_path, send, options, expected):
         assert (sorted(map(int, run.stdout.read().split())), run.wait()) == (sorted(expected), 7)
 
 
+SUPERVISOR = """
+import signal, subprocess, sys
+got = []
+signal.signal(signal.SIGUSR1, lambda number, _: got.append(number))
+print("status", subprocess.run(sys.argv[1:]).returncode, "supervisor got", got)
+"""
+NOTIFYING = """
+import os, signal, sys, time
+got = []
+signal.signal(signal.SIGUSR1, lambda number, _: got.append(number))
+print("blocked", signal.pthread_sigmask(signal.SIG_BLOCK, []))
+{}
+print("job got", got)
+"""
+
+
+@pytest.mark.parametrize(
+    "sending",
+    [
+        "os.kill(os.getppid(), signal.SIGUSR1); time.sleep(1)",
+        "os.kill(os.getppid(), signal.SIGUSR1)",
+        "os.killpg(0, signal.SIGUSR1); time.sleep(1)",
+    ],
+)
+def test_a_signal_that_the_job_sends_reaches_whoever_it_would_alone(tmp_path, sending):
+    def output(*wrapper):
+        command = [sys.executable, "-c", SUPERVISOR, *wrapper, sys.executable, "-c", NOTIFYING.format(sending)]
+        return subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, start_new_session=True).stdout
+
+    alone = output()
+    assert "status 0 supervisor got [10]" in alone
+    assert output(*RUN, "-q", "--") == alone
+
+
 def test_it_stops_and_continues_with_the_job(tmp_path):
     (tmp_path / "counting.py").write_text(COUNTING)
     with started(*RUN, "-q", "--", sys.executable, "counting.py", cwd=tmp_path, process_group=0) as run:

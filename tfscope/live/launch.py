@@ -68,6 +68,7 @@ class Launch:
                 stderr=output,
                 cwd=directory,
                 close_fds=False,  # launchers such as mpirun hand descriptors down; our own are not inheritable
+                preexec_fn=relay.restore_mask if relay else None,
             )
         except OSError as error:
             self.mailbox.close()

@@ -25,6 +25,10 @@ _PASSED = sorted(
 )
 _ASK = max(signal.valid_signals())
 STOPPING = frozenset({signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP})
+# What a program sends its parent, to say that it is ready or to have it stop. The sender of each of these is checked.
+_TO_PARENTS = STOPPING | {signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, *range(signal.SIGRTMIN, _ASK)}
+# Added to a signal's number, in the pipe of those that have arrived, when the job itself sent it.
+_FROM_JOB = 128
 # A sender that signals several processes one by one has reached them all within this long.
 SETTLE_S = 0.1
 # How much later than the witness this process may notice the same signal, on a machine that is very busy.
@@ -104,6 +108,9 @@ class Relay:
         self._handlers: dict[int, Any] = {}
         self._undo = contextlib.ExitStack()
         self._active = threading.current_thread() is threading.main_thread()
+        self._parent = os.getppid()
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+        self._closing = False
 
     def __enter__(self) -> Self:
         if self._active:
@@ -115,7 +122,14 @@ class Relay:
             # Written to at once, whatever the main thread is busy with.
             self._undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(self._told, warn_on_full_buffer=False))
             self._catch([number for number in _PASSED if signal.getsignal(number) is not signal.SIG_IGN])
+            # A handler is not told who sent its signal. `sigwaitinfo` is, but only gets what every thread has blocked.
+            signal.pthread_sigmask(signal.SIG_BLOCK, _TO_PARENTS | {_ASK})
+            self._undo.callback(self.restore_mask)
         return self
+
+    def restore_mask(self) -> None:
+        """Unblock the signals that the relay has blocked. Call it in the job's process, just before `exec`."""
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
     def serve(self, job: subprocess.Popen[bytes]) -> None:
         if self._active:
@@ -124,6 +138,9 @@ class Relay:
             thread.start()
             self._undo.callback(thread.join)
             self._undo.callback(os.write, self._told, b"\0")
+            receiver = threading.Thread(target=self._receive, args=(job.pid,), name="senders", daemon=True)
+            receiver.start()
+            self._undo.callback(self._stop_receiving, receiver)
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._undo.close()
@@ -136,22 +153,59 @@ class Relay:
             if number not in self._handlers and signal.getsignal(number) is not None:
                 self._handlers[number] = signal.signal(number, lambda number, _: self.arrived.add(number))
 
+    def _receive(self, job_pid: int) -> None:
+        """Take each blocked signal, and mark those that the job sent. The others go on to this process's handlers."""
+        while not self._closing:
+            self._sort(signal.sigwaitinfo(_TO_PARENTS | {_ASK}), job_pid)
+        while received := signal.sigtimedwait(_TO_PARENTS, 0):
+            self._sort(received, job_pid)
+
+    def _sort(self, received: signal.struct_siginfo, job_pid: int) -> None:
+        number = received.si_signo
+        if number == _ASK:
+            return
+        if received.si_pid == job_pid:
+            with contextlib.suppress(BlockingIOError):
+                os.write(self._told, bytes([number + _FROM_JOB]))
+        else:
+            signal.raise_signal(number)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+            signal.pthread_sigmask(signal.SIG_BLOCK, [number])
+
+    def _stop_receiving(self, receiver: threading.Thread) -> None:
+        self._closing = True
+        assert receiver.ident
+        with contextlib.suppress(ProcessLookupError):
+            signal.pthread_kill(receiver.ident, _ASK)
+        receiver.join()
+
     def _pass_on(self, job: subprocess.Popen[bytes]) -> None:
         waiting: deque[tuple[int, float]] = deque()
         while True:
             timeout_s = max(waiting[0][1] + SETTLE_S - time.monotonic(), 0) if waiting else None
             if select.select([self._heard], [], [], timeout_s)[0]:
                 numbers = os.read(self._heard, 4096)
+                waiting += [(number, time.monotonic()) for number in numbers if number % _FROM_JOB in _PASSED]
                 if 0 in numbers:
+                    for number, time_s in waiting:  # a job may signal its parent as the last thing that it does
+                        if number > _FROM_JOB:
+                            self._pass_up(number - _FROM_JOB, time_s)
                     return
-                waiting += [(number, time.monotonic()) for number in numbers if number in _PASSED]
             while waiting and waiting[0][1] + SETTLE_S <= time.monotonic():
                 with contextlib.suppress(OSError, psutil.Error):
                     number, time_s = waiting.popleft()
-                    if job.returncode is None:
+                    if number > _FROM_JOB:
+                        self._pass_up(number - _FROM_JOB, time_s)
+                    elif job.returncode is None:
                         self._deliver(job.pid, number, self._witness.saw(number, time_s))
                     if number == signal.SIGTSTP and not waiting:
                         self._stop_with(job.pid)
+
+    def _pass_up(self, number: int, time_s: float) -> None:
+        """Send what the job meant for its parent to ours, unless the job sent it to its whole group."""
+        with contextlib.suppress(OSError):
+            if self._parent and os.getppid() == self._parent and not self._witness.saw(number, time_s):
+                os.kill(self._parent, number)
 
     def _deliver(self, pid: int, number: int, seen: int) -> None:
         """By `os.kill`, since `Popen.send_signal` would call waitpid."""
@@ -183,7 +237,10 @@ def interruptible() -> Iterator[None]:
     """Within it, the first signal that asks this process to stop raises KeyboardInterrupt."""
     before = {number: each for number in STOPPING if (each := signal.getsignal(number)) is not signal.SIG_IGN}
 
+    mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPPING)  # so that one interrupts a call that is waiting
+
     def restore() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         for number, handler in before.items():
             signal.signal(number, handler)
 
