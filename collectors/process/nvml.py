@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -19,6 +19,8 @@ from tfscope.recording.tables import Counters
 T = TypeVar("T")
 # How often the job's children, whose GPU use counts as its own, are looked for.
 FAMILY_REFRESH_S = 5.0
+# How often every card is asked whether it lists the job: before one has, and afterwards.
+CHECK_UNLISTED_S, CHECK_LISTED_S = 3.0, 60.0
 
 _DEVICE_COUNTERS: dict[str, Callable[[Any], float]] = {
     "gpu.utilisation": lambda handle: pynvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100,
@@ -112,12 +114,17 @@ def _named(entry: str, cards: list[_Device]) -> _Device | None:
     return found[0] if len(found) == 1 else None
 
 
-def _visible(environment: Mapping[str, str]) -> list[_Device]:
-    """The job's devices in CUDA's order, which is TensorFlow's."""
+def _in_cuda_order(environment: Mapping[str, str]) -> list[_Device]:
     cards = _cards()
     if environment.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
         # CUDA's default is fastest first, by a heuristic that it does not publish. Equal cards keep their order.
         cards.sort(key=_speed, reverse=True)
+    return cards
+
+
+def _visible(environment: Mapping[str, str]) -> list[_Device]:
+    """The job's devices in CUDA's order, which is TensorFlow's, if it can reach the same cards as this process."""
+    cards = _in_cuda_order(environment)
     if "CUDA_VISIBLE_DEVICES" not in environment:
         return cards
     devices: list[_Device] = []
@@ -148,42 +155,107 @@ def gpus_by_pid() -> dict[int, list[int]]:
     return found
 
 
+def _listing(pids: Collection[int], environment: Mapping[str, str]) -> list[_Device]:
+    """Return the devices on which NVML lists one of these processes, in the order in which CUDA would number them."""
+    found = []
+    for card in _in_cuda_order(environment):
+        instances = [each for each in _instances(card) if _memory_by_pid(each).keys() & pids]
+        if instances:
+            found += instances
+        elif _memory_by_pid(card).keys() & pids:
+            found.append(card)
+    entries = [entry.strip() for entry in environment.get("CUDA_VISIBLE_DEVICES", "").split(",")]
+    if len(entries) == len(found) and all(entry.isdecimal() for entry in entries):
+        ascending = sorted(map(int, entries))
+        return [found[ascending.index(int(entry))] for entry in entries]
+    return found
+
+
+def _corrected(expected: dict[int, _Device], listed: list[_Device], runtime: Runtime | None) -> dict[int, _Device]:
+    """Return the job's devices by CUDA's index: those `expected` from its environment, unless NVML says otherwise.
+
+    A Slurm cgroup or a container numbers its cards from 0, whichever of the machine's they are.
+    """
+    visible = sorted(runtime.visible or ()) if runtime else []
+    used = sorted(runtime.used or ()) if runtime else []
+
+    def cards_at(indices: Collection[int]) -> set[int]:
+        return {device.position for index, device in expected.items() if index in indices}
+
+    cards = {device.position for device in listed}
+    if not listed or cards_at(used) <= cards <= cards_at(visible or expected):
+        return expected
+    for indices in (visible, used):
+        if len(indices) == len(listed):
+            return dict(zip(indices, listed, strict=True))
+    return dict(enumerate(listed))
+
+
 class Gpus:
     """Device indices are CUDA's in the job, as in its traces. Without NVML there are no notes and no counters."""
 
     def __init__(self, pid: int, environment: Mapping[str, str]) -> None:
-        self._pid = pid
+        self._pid, self._environment = pid, environment
+        self._runtime: Runtime | None = None
         self._started = _start()
-        self._devices = _visible(environment) if self._started else []
+        self._devices = dict(enumerate(_visible(environment))) if self._started else {}
         self._family, self._family_due = {pid}, 0.0
-        self._sampled_us = [time.time_ns() // 1000 - 10**6] * len(self._devices)
+        self._sampled_us = dict.fromkeys(self._devices, time.time_ns() // 1000 - 10**6)
         self._since_ns = 0
+        self._has_polled = self._was_listed = False
+        self._check_due = 0.0
 
     def follow(self, runtime: Runtime) -> list[GpuChoice]:
         """Go by what the job has chosen for itself, which /proc does not show."""
         if not self._started or runtime.cuda is None:
             return []
-        devices = _visible(runtime.cuda)
-        if [each.uuid for each in devices] != [each.uuid for each in self._devices]:
-            self._devices, self._since_ns = devices, time.time_ns()
-            self._sampled_us = [self._since_ns // 1000] * len(devices)
+        self._environment, self._runtime = runtime.cuda, runtime
+        self._choose()
+        return [self._choice()]
+
+    def check_numbering(self) -> list[GpuChoice]:
+        """Look now and then at where NVML lists the job. Return the note to store if that changes the job's devices."""
+        if self._started and time.monotonic() >= self._check_due and self._choose():
+            return [self._choice()]
+        return []
+
+    def _choose(self) -> bool:
+        """Work out which devices are the job's, and return whether they have changed."""
+        listed = _listing({self._pid}, self._environment)
+        self._check_due = time.monotonic() + (CHECK_LISTED_S if listed else CHECK_UNLISTED_S)
+        if self._was_listed and not listed:
+            return False  # it has closed its cards on its way out
+        self._was_listed = bool(listed)
+        devices = _corrected(dict(enumerate(_visible(self._environment))), listed, self._runtime)
+        if _uuids(devices) == _uuids(self._devices):
+            return False
+        self._devices = devices
+        self._since_ns = time.time_ns() if self._has_polled else 0
+        self._sampled_us = dict.fromkeys(devices, time.time_ns() // 1000)
+        return True
+
+    def _choice(self) -> GpuChoice:
+        if self._runtime is None:
+            return GpuChoice(self._since_ns, tuple(self.notes()))
         # A framework with none of its own may have failed to open them, which is worth a finding.
-        visible = tuple(gpu for gpu in self.notes() if not runtime.visible or gpu.index in runtime.visible)
-        return [GpuChoice(self._since_ns, visible, runtime.used)]
+        opened = self._runtime.visible
+        visible = tuple(gpu for gpu in self.notes() if not opened or gpu.index in opened)
+        return GpuChoice(self._since_ns, visible, self._runtime.used)
 
     def notes(self) -> list[Gpu]:
-        memories = [_ask(pynvml.nvmlDeviceGetMemoryInfo, device.handle) for device in self._devices]
-        return [
-            Gpu(index, device.name, device.uuid, memory.total if memory else None)
-            for index, (device, memory) in enumerate(zip(self._devices, memories, strict=True))
-        ]
+        notes = []
+        for index, device in self._devices.items():
+            memory = _ask(pynvml.nvmlDeviceGetMemoryInfo, device.handle)
+            notes.append(Gpu(index, device.name, device.uuid, memory.total if memory else None))
+        return notes
 
     def poll(self) -> Counters:
+        self._has_polled = True
         if self._devices and time.monotonic() >= self._family_due:
             self._family = {self._pid, *descendants(self._pid)}
             self._family_due = time.monotonic() + FAMILY_REFRESH_S
         rows = []
-        for index, device in enumerate(self._devices):
+        for index, device in self._devices.items():
             now_ns = time.time_ns()
             readings = {name: _ask(query, device.handle) for name, query in _DEVICE_COUNTERS.items()}
             readings |= {name: _ask(query, device.card) for name, query in _CARD_COUNTERS.items()}
@@ -211,5 +283,9 @@ class Gpus:
 
     def close(self) -> None:
         if self._started:
-            self._started, self._devices = False, []
+            self._started, self._devices = False, {}
             _ask(pynvml.nvmlShutdown)
+
+
+def _uuids(devices: dict[int, _Device]) -> dict[int, str]:
+    return {index: device.uuid for index, device in devices.items()}

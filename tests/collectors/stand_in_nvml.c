@@ -1,6 +1,7 @@
 /* A stand-in libnvidia-ml: a slow card, a fast card, and a fast card split into two MIG instances. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 enum { OK = 0, INVALID = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, TOO_SMALL = 7 };
@@ -50,9 +51,10 @@ int nvmlDeviceGetClockInfo(Device *d, int clock, unsigned *mhz) { *mhz = clock =
 /* Only the deprecated name, as in an older driver. */
 int nvmlDeviceGetCurrentClocksThrottleReasons(Device *d, u64 *mask) { *mask = 0x24; return OK; }
 
-/* The job runs on the fast card, beside a stranger. */
+/* The job runs beside a stranger, on the fast card or on the devices whose numbers STAND_IN_DEVICES has. */
 int nvmlDeviceGetComputeRunningProcesses_v3(Device *d, unsigned *count, Process *out) {
-    *count = d->number == 1 ? 2 : 0;
+    const char *chosen = getenv("STAND_IN_DEVICES");
+    *count = strchr(chosen ? chosen : "1", '0' + d->number) ? 2 : 0;
     if (!*count) return OK;
     if (!out) return TOO_SMALL;
     out[0] = (Process){job(), 512 << 20};

@@ -10,6 +10,7 @@ import pynvml
 import pytest
 
 from tfscope.analyzers.ledger.gpu_use import gpu_use
+from tfscope.collectors.process import nvml
 from tfscope.collectors.process.nvml import Gpus, gpus_by_pid
 from tfscope.recording import Rank
 from tfscope.recording.notes import Runtime
@@ -119,3 +120,45 @@ def test_from_outside_the_jobs_gpu_is_the_one_that_lists_it(driver):
     rank = Rank(counters=gpus.poll())
     rank.add(*gpus.notes())
     assert ([gpu.name for gpu in gpu_use(rank).visible], gpu_use(rank).used) == (["Fast"], {1})
+
+
+@pytest.mark.parametrize(
+    ("listed_on", "visible", "runtime", "expected"),
+    [
+        pytest.param("1", "0", None, {0: "Fast"}, id="a Slurm cgroup, passively"),
+        pytest.param("1", "0", {"visible": (0,), "used": (0,)}, {0: "Fast"}, id="a Slurm cgroup, with the probe"),
+        pytest.param("1", None, {"visible": (0,), "used": (0,)}, {0: "Fast"}, id="a container"),
+        pytest.param("12", "0,1", {"visible": (0, 1), "used": (0,)}, {0: "Fast", 1: "Split"}, id="two cards"),
+        pytest.param("12", "1,0", None, {0: "Split", 1: "Fast"}, id="two cards, reordered"),
+        pytest.param("1", "0,1", {"visible": (0, 1), "used": (0,)}, {0: "Fast"}, id="one of two opened"),
+        pytest.param("2", None, {"visible": (1,), "used": (1,)}, {1: "Split"}, id="its own second card"),
+        pytest.param("24", "0", None, {0: "Split MIG 2g"}, id="a MIG instance"),
+        pytest.param("1", "0,1", {"visible": (0, 1), "used": (1,)}, {0: "Slow", 1: "Fast"}, id="the same numbers"),
+        pytest.param("", "0", {"visible": (0,), "used": (0,)}, {0: "Slow"}, id="not listed"),
+    ],
+)
+def test_the_jobs_cards_are_those_that_list_it_under_the_jobs_own_numbers(
+    driver, monkeypatch, listed_on, visible, runtime, expected
+):
+    monkeypatch.setenv("STAND_IN_DEVICES", listed_on)
+    environment = BUS_ORDER | ({"CUDA_VISIBLE_DEVICES": visible} if visible else {})
+    gpus, rank = Gpus(os.getpid(), environment), Rank()
+    rank.add(*gpus.notes(), *gpus.check_numbering())
+    if runtime:
+        rank.add(*gpus.follow(Runtime(cuda=environment, **runtime)))
+    assert {gpu.index: gpu.name for gpu in gpu_use(rank).visible} == expected
+
+
+def test_readings_of_a_neighbours_card_from_before_the_job_was_listed_are_dropped(driver, monkeypatch):
+    monkeypatch.setattr(nvml, "CHECK_UNLISTED_S", 0)
+    monkeypatch.setattr(nvml, "CHECK_LISTED_S", 0)
+    gpus, rank, tables = Gpus(os.getpid(), BUS_ORDER | {"CUDA_VISIBLE_DEVICES": "0"}), Rank(), []
+    rank.add(*gpus.notes())
+    for listed_on in ("", "1", ""):  # it starts, trains, and closes the card as it ends
+        monkeypatch.setenv("STAND_IN_DEVICES", listed_on)
+        rank.add(*gpus.check_numbering())
+        tables.append(gpus.poll())
+    rank.counters = Counters.concat(tables)
+    use = gpu_use(rank)
+    assert use.counters.value[use.counters.name == "gpu.utilisation"].tolist() == [0.4, 0.4]
+    assert use.used == {0}

@@ -188,6 +188,8 @@ class Watch:
             self._system_counted_at = now
             self._exit.poll()
             self.lookout.append(self._counters.poll())
+        if choices := self._gpus.check_numbering():
+            self.writer.note(*choices)
         self.lookout.append(self._gpus.poll())
 
     def _poll_probe(self) -> None:
