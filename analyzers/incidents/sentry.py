@@ -205,17 +205,25 @@ class Sentry:
     @property
     def _last_advance_ns(self) -> int:
         """A sample inside the model shows an advance only where nothing counts steps: it may be one that never ends."""
-        return self._advanced_ns if self.probed or self._position else self._scene.entered_model_ns
+        if self._counts_steps:
+            return self._advanced_ns
+        return max(self._advanced_ns, self._scene.entered_model_ns)
+
+    @property
+    def _counts_steps(self) -> bool:
+        """Whether the probe or the job's loop counters would show a step. Some loops count only their epochs."""
+        return self.probed or (self._position is not None and self._position.step is not None)
 
     def _stepless_s(self, now_ns: int) -> float:
-        since_ns = max(self._last_advance_ns, 0 if self._position or self.probed else self._window.as_light_ns)
+        since_ns = self._advanced_ns
         if self._position and not self.probed and self._window.active_ns > self._moved_after_ns:
             # A reading shows an advance later than it was made. It was made while the job still used a CPU.
             since_ns = min(since_ns, self._window.active_ns)
-        elif not (self._position or self.probed) and now_ns - self._window.active_ns < FRESH_S * 1e9:
-            now_ns = int(
-                self._scene.samples.end_ns.max(initial=0)
-            )  # stacks come late, and nothing else speaks of a stall
+        if not self._counts_steps:
+            since_ns = max(since_ns, self._scene.entered_model_ns, self._window.as_light_ns)
+            if now_ns - self._window.active_ns < FRESH_S * 1e9:
+                # Stacks come late, and nothing else speaks of a stall.
+                now_ns = int(self._scene.samples.end_ns.max(initial=0))
         return (now_ns - max(since_ns, self._excused_ns)) / 1e9
 
     def _waits(self, now_ns: int, least_s: float = WONDER_S) -> bool:

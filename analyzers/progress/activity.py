@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
 
@@ -44,6 +45,7 @@ _WAITS_IN = [
 # A wait in C has no frame of its own, so the line that makes it has to tell.
 _WAITS_AT = [
     (r"\bsleep\(", "a sleep to end"),
+    (r"\bos\.(system|wait\w*)\(", "a child process"),
     (r"\.acquire\(|^\s*with\b.*(lock|mutex)", "a lock"),
     (r"\binput\(|stdin", "standard input"),
     (r"\.(recv\w*|accept|connect)\(", "the network"),
@@ -141,6 +143,16 @@ class Activity:
         """The training thread's."""
         rows = next(iter(self._threads.values()), None)
         return [] if rows is None else self._stacks[int(rows.frame[-1])]
+
+    def recent_stacks(self) -> Iterator[tuple[int, list[int], str | None]]:
+        """Yield the training thread's samples, newest first: when each ended, its stack, and what it waited for."""
+        key, rows = next(iter(self._threads.items()), ((0, 0), Samples.empty()))
+        sources = {(line.file, line.line): line.text for line in self._rank.notes(SourceLine)}
+        waits: dict[int, str | None] = {}
+        for end_ns, frame in zip(rows.end_ns[::-1].tolist(), rows.frame[::-1].tolist(), strict=True):
+            if frame not in waits:
+                waits[frame] = self._state(key, frame, sources).waits_for if self._stacks[frame] else None
+            yield end_ns, self._stacks[frame], waits[frame]
 
     def last_own_stack(self) -> tuple[list[int], int]:
         """The training thread's last that has a line of the user's, and when it was seen."""

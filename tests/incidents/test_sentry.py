@@ -20,6 +20,9 @@ READ = [(JOB, 22, "main"), (JOB, 5, "read_batch")]
 POOL = [*READ, ("/usr/lib/python3.11/multiprocessing/pool.py", 768, "get")]
 SAVE = [(JOB, 27, "main"), (JOB, 9, "save_checkpoint")]
 VALIDATE = [(JOB, 26, "main"), (JOB, 12, "validate")]
+WAIT = [("/usr/lib/python3.11/subprocess.py", 550, "run"), ("/usr/lib/python3.11/subprocess.py", 1264, "wait")]
+SCORE_BETWEEN_EPOCHS = [(JOB, 26, "main"), (JOB, 15, "score"), *WAIT]
+SCORE_BETWEEN_STEPS = [(JOB, 22, "main"), (JOB, 15, "score"), *WAIT]
 AFTER = [(JOB, 30, "main")]
 MODES = ["probe", "counters", "stacks"]
 
@@ -71,9 +74,9 @@ class Job:
             sentry.take(steps := Steps.from_rows(self.rows))
             sentry.take(Calls.of(start_ns=steps.start_ns, end_ns=steps.end_ns))
         self.rows = []
-        if self.mode == "counters" and (sentry.wants_position or self.now - self.read_at >= 24):
-            self.read_at = self.now
-            sentry.take(Position(self.ns, int(self.kind), self.epoch, self.step, model=self.model))
+        if self.mode in ("counters", "epochs") and (sentry.wants_position or self.now - self.read_at >= 24):
+            self.read_at, step = self.now, self.step if self.mode == "counters" else None
+            sentry.take(Position(self.ns, int(self.kind), self.epoch, step, model=self.model))
         if self.now - self.handed_at >= (9 if sentry.wonders else 30) and len(self.samples) > 1:
             self.handed_at, pairs = self.now, zip(self.samples, self.samples[1:], strict=False)
             sentry.take(self.interner.take())
@@ -135,6 +138,42 @@ def test_long_work_between_epochs_is_no_incident(mode, stack, busy):
     job = Job(mode, 300)
     job.train(100).train(600, between=lambda: job.spend(90, stack, busy))
     assert job.seen() == []
+
+
+@pytest.mark.parametrize("mode", [*MODES, "epochs"])
+@pytest.mark.parametrize("stack", [SCORE_BETWEEN_EPOCHS, SCORE_BETWEEN_STEPS], ids=["epochs", "steps"])
+@pytest.mark.parametrize("scoring_s", [50, 54, 58, 130])
+def test_a_job_that_resumes_from_scoring_in_a_child_process_is_not_stuck(mode, stack, scoring_s):
+    job = Job(mode, 300)
+    job.train(800, read_s=0.09, model_s=0.01, between=lambda: job.spend(scoring_s, stack))
+    assert job.seen() == []
+
+
+def test_long_epochs_are_no_stall_where_only_the_epochs_are_counted():
+    assert Job("epochs", 1500).train(900).seen() == []
+
+
+@pytest.mark.parametrize(("stack", "busy"), [(POOL, False), (READ, True)])
+def test_a_stall_is_raised_where_only_the_epochs_are_counted(stack, busy):
+    job = Job("epochs").train(70)
+    job.spend(90, stack, busy)
+    assert [(kind, line) for kind, line, _ in job.seen()] == [("stuck", 5)]
+
+
+@pytest.mark.parametrize("mode", [*MODES, "epochs"])
+def test_a_spin_that_follows_scoring_is_timed_from_its_own_start(mode):
+    job = Job(mode).train(70)
+    job.spend(50, SCORE_BETWEEN_EPOCHS)
+    job.spend(200, READ)
+    [(kind, line, after_s)] = job.seen(120)
+    assert (kind, line, after_s >= 45) == ("stuck", 5, True)
+
+
+def test_a_child_process_that_never_ends_is_named_after_ten_minutes():
+    job = Job("probe").train(70)
+    job.spend(700, SCORE_BETWEEN_STEPS)
+    [(kind, line, after_s)] = job.seen(70)
+    assert (kind, line, after_s >= 600) == ("stuck", 15, True)
 
 
 @pytest.mark.parametrize("mode", MODES)
