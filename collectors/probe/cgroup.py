@@ -43,6 +43,8 @@ class Cgroup:
         self.memory_bytes = min(limits)[0] if limits else None
         self._cpu = min(quotas)[1] if quotas else None
         self._memory = min(limits)[1] if limits else None
+        # A group outside our own cgroup namespace has a path that climbs out of it, and cannot be read.
+        self._memory_groups = [] if "/.." in membership else _groups(membership, root, "memory")
 
     def throttled_s(self) -> float | None:
         stat = read_fields(self._cpu / "cpu.stat") if self._cpu else {}
@@ -50,9 +52,13 @@ class Cgroup:
             return stat["throttled_usec"] / 1e6
         return stat["throttled_time"] / 1e9 if "throttled_time" in stat else None
 
-    def oom_kills(self) -> int | None:
-        """How many processes the kernel has killed in the group that has the limit. Only version 2 says."""
-        return read_fields(self._memory / "memory.events").get("oom_kill") if self._memory else None
+    def oom_counters(self) -> list[Path]:
+        """Return the files whose `oom_kill` field would count this process's kill, from its own group outwards."""
+        groups = self._memory_groups[::-1]
+        version_2 = [group / "memory.events" for group in groups]
+        version_1 = [group / "memory.oom_control" for group in groups]
+        # Version 1 counts a kill only in the victim's own group.
+        return _with_oom_count(version_2) or _with_oom_count(version_1)[:1]
 
     def available_bytes(self) -> int | None:
         """Room under the limit, counting file cache that the kernel can drop as room."""
@@ -62,6 +68,10 @@ class Cgroup:
         stat = read_fields(self._memory / "memory.stat")
         cache = sum(stat.get(f"total_{name}", stat.get(name, 0)) for name in ("inactive_file", "active_file"))
         return min(max(self.memory_bytes - used + cache, 0), self.memory_bytes)
+
+
+def _with_oom_count(files: list[Path]) -> list[Path]:
+    return [file for file in files if "oom_kill" in read_fields(file)]
 
 
 def _groups(membership: str, root: Path, controller: str) -> list[Path]:

@@ -8,6 +8,7 @@ import os
 import struct
 import time
 from collections import deque
+from pathlib import Path
 
 from tfscope.collectors.probe.cgroup import Cgroup, read_fields, read_text
 from tfscope.collectors.process.system import stat_of
@@ -17,21 +18,23 @@ _PIDFD_GET_INFO, _INFO_EXIT, _INFO = 0xC040FF0B, 8, struct.Struct("=Q52xi")
 _EXIT_CODE = 49
 # A process that the kernel has chosen can take this long to die.
 DYING_S = 3.0
+MACHINE_COUNTS = Path("/proc/vmstat")
 
 
 class Exit:
     """Make it while the process lives, call `poll` now and then, and ask when the process has gone."""
 
     def __init__(self, pid: int) -> None:
-        self._pid, self._cgroup = pid, Cgroup(read_text(f"/proc/{pid}/cgroup"))
+        self._pid = pid
+        self._counters = [*Cgroup(read_text(f"/proc/{pid}/cgroup")).oom_counters(), MACHINE_COUNTS]
         self._kills = deque([(time.monotonic(), self._oom_kills())])
         self._pidfd: int | None = None
         with contextlib.suppress(OSError, AttributeError):
             self._pidfd = os.pidfd_open(pid)
 
-    def _oom_kills(self) -> int:
-        own = self._cgroup.oom_kills()
-        return read_fields("/proc/vmstat").get("oom_kill", 0) if own is None else own
+    def _oom_kills(self) -> list[int | None]:
+        """Read each count of kills, the most specific first. That of a cgroup which has been removed is None."""
+        return [read_fields(counter).get("oom_kill") for counter in self._counters]
 
     def poll(self) -> None:
         self._kills.append((now := time.monotonic(), self._oom_kills()))
@@ -39,7 +42,15 @@ class Exit:
             self._kills.popleft()
 
     def was_oom_kill(self) -> bool:
-        return self._oom_kills() > self._kills[0][1]
+        """Tell whether the most specific count that can still be read has risen in the process's last seconds."""
+        earlier = [counts for _, counts in self._kills]
+        for at, now in enumerate(self._oom_kills()):
+            readings = [count for count in (*(counts[at] for counts in earlier), now) if count is not None]
+            if len(readings) > 1 and readings[-1] > readings[0]:
+                return True
+            if len(readings) > 1 and now is not None:
+                return False
+        return False
 
     def status(self) -> int | None:
         """Negative for a signal, and None if the kernel does not say."""
