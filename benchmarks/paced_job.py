@@ -24,13 +24,13 @@ data = tf.data.Dataset.from_tensors((x, x)).repeat()
 
 
 def probe_cpu_s() -> float:
-    threads = getattr(sys.modules.get("_tfscope_probe.threads"), "running", ())
+    threads = sys._tfscope_probe.threads.running if hasattr(sys, "_tfscope_probe") else ()
     return max((time.clock_gettime(time.pthread_getcpuclockid(each)) for each in list(threads)), default=0.0)
 
 
 def set_hooks(on: bool) -> None:
     """Taken out, the framework's functions have their own code, as if there were no probe."""
-    probe = getattr(sys.modules.get("_tfscope_probe"), "current", None)
+    probe = getattr(getattr(sys, "_tfscope_probe", None), "current", None)
     for function, own in probe.patches.made if probe else ():
         hooked = spliced.setdefault(function, function.__code__)
         function.__code__ = hooked if on else own

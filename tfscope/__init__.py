@@ -4,11 +4,14 @@
 loops that defeat inference. Importing this package loads nothing heavy.
 """
 
-from typing import Any
+from tfscope.libraries import only_libraries
 
-from tfscope import compat
-from tfscope.api import Profile, analyze, compare, epoch, phase, profile, step, tuning
-from tfscope.version import __version__
+with only_libraries:
+    from typing import Any
+
+    from tfscope import compat
+    from tfscope.api import Profile, analyze, compare, epoch, phase, profile, step, tuning
+    from tfscope.version import __version__
 
 __all__ = ["Profile", "__version__", "analyze", "compare", "epoch", "phase", "profile", "step", "tuning"]
 
@@ -17,6 +20,7 @@ compat.install()
 
 def load_ipython_extension(shell: Any) -> None:
     """For `%load_ext tfscope`."""
-    from tfscope.magic import Profiling
+    with only_libraries:
+        from tfscope.magic import Profiling
 
     shell.register_magics(Profiling)

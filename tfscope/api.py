@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
+from _thread import get_ident
 from collections.abc import Callable, Iterable
-from threading import get_ident
 from typing import TYPE_CHECKING, Any, Literal, Self
+
+from tfscope.libraries import only_libraries
 
 if TYPE_CHECKING:
     import subprocess
@@ -77,7 +79,9 @@ class Profile:
         self._display: Display | None = None
 
     def __enter__(self) -> Self:
-        if _probe() is None:  # else `tfscope run`, or an outer block, is recording already
+        if _probe() is not None:  # `tfscope run`, or an outer block, is recording already
+            return self
+        with only_libraries:
             from tfscope.live.inside import start_recorder
             from tfscope.notebook import Display, kernel_shell
 
@@ -88,11 +92,15 @@ class Profile:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        with only_libraries:
+            self._finish(cut_short_by=getattr(exception[0] if exception else None, "__name__", ""))
+
+    def _finish(self, cut_short_by: str) -> None:
         if self._recorder is None or self.path is None:
             return
         from tfscope.live.inside import stop_recorder
 
-        stop_recorder(self._recorder, getattr(exception[0] if exception else None, "__name__", ""))
+        stop_recorder(self._recorder, cut_short_by)
         if self._display:
             self._display.clear()
         elif self._recorder.stdout:
@@ -132,13 +140,15 @@ def analyze(
     pattern: str | None = None,
 ) -> Report:
     """What `tfscope analyze` reports on recordings, traces and logs. Raises `tfscope.recording.InputError`."""
-    from pathlib import Path
+    listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    with only_libraries:
+        from pathlib import Path
 
-    from tfscope.report.options import Options
-    from tfscope.storage.reduce import report_on
+        from tfscope.report.options import Options
+        from tfscope.storage.reduce import report_on
 
-    listed = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    return report_on(listed, Options(_names(own), ranks, batch_size, steps_per_epoch, total_steps, pattern), pool=False)
+        options = Options(_names(own), ranks, batch_size, steps_per_epoch, total_steps, pattern)
+        return report_on([Path(path) for path in listed], options, pool=False)
 
 
 def compare(
@@ -152,25 +162,27 @@ def compare(
     pattern: str | None = None,
 ) -> Comparison:
     """What `tfscope compare` reports on two runs, two directories of runs, or two epochs of `a`."""
-    from pathlib import Path
+    with only_libraries:
+        from pathlib import Path
 
-    from tfscope.report.options import Options
-    from tfscope.storage.runs import comparison_of
+        from tfscope.report.options import Options
+        from tfscope.storage.runs import comparison_of
 
-    options = Options(_names(own), batch_size=batch_size, steps_per_epoch=steps_per_epoch, pattern=pattern)
-    return comparison_of(Path(a), None if b is None else Path(b), epochs, options)
+        options = Options(_names(own), batch_size=batch_size, steps_per_epoch=steps_per_epoch, pattern=pattern)
+        return comparison_of(Path(a), None if b is None else Path(b), epochs, options)
 
 
 def tuning(path: PathLike) -> Tuning:
     """The result that `tfscope tune` left in a directory."""
-    from pathlib import Path
+    with only_libraries:
+        from pathlib import Path
 
-    from tfscope.recording import InputError
-    from tfscope.storage import tunings
+        from tfscope.recording import InputError
+        from tfscope.storage import tunings
 
-    if not tunings.is_tuning(Path(path)):
-        raise InputError(f"{os.fspath(path)}: it holds no result of tune")
-    return tunings.read(Path(path))
+        if not tunings.is_tuning(Path(path)):
+            raise InputError(f"{os.fspath(path)}: it holds no result of tune")
+        return tunings.read(Path(path))
 
 
 def _names(own: Iterable[str]) -> tuple[str, ...]:

@@ -1,24 +1,26 @@
 """The `tfscope` program: runs a command, and turns bad input into one line and exit status 2."""
 
-from __future__ import annotations
-
+# The user's files are on `sys.path` until `main` has begun, so nothing that one could replace is imported up here.
 import os
 import sys
-from typing import TYPE_CHECKING
 
-from tfscope.commands._shortcut import shortcut
+from tfscope.libraries import own_process_path
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     import typer
 
 
-def build() -> typer.Typer:
+def build() -> "typer.Typer":
     from tfscope.commands._app import application
 
     return application()
 
 
 def main() -> None:
+    sys.path[:] = own_process_path()
+    from tfscope.commands._shortcut import shortcut
+
     try:
         if action := shortcut(sys.argv[1:]):
             action()

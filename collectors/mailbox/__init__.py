@@ -2,6 +2,7 @@
 
     probe/          a copy of the probe, so that the job needs nothing of tfscope's installation
     settings.json   what the probe may do
+    pyvenv.cfg      empty; coverage.py, which can start before `sitecustomize`, leaves out what lies under such a file
     lock            held by tfscope; when it is released, however that happens, the probe removes itself
     out/PID/        records as numbered JSON files, finished trace windows, and orders as empty files
 
@@ -64,6 +65,7 @@ class Mailbox:
             _add_bytecode(self.path / "probe")
             self._touched_at = -math.inf  # the copies are as old as the installation
             (self.path / "out").mkdir()
+            (self.path / "pyvenv.cfg").touch()
             settings = {"trace": trace, "device_trace": device_trace, "budget": budget, "spacing_s": spacing_s}
             (self.path / "settings.json").write_text(
                 json.dumps({**settings, "quiet": quiet, "reader_pid": os.getpid()})
@@ -93,8 +95,8 @@ class Mailbox:
             "try:\n"
             f" import time;p={loader!a}\n"
             f" if time.time()<{deadline_ns // 10**9 + 1}:\n"
-            "  with open(p) as f:c=compile(f.read(),p,'exec')\n"
-            f"  exec(c,dict(__file__=p,launched={launched}))\n"
+            "  with open(p,'rb') as f:c=compile(f.read(),'<tfscope/probe/boot/load.py>','exec')\n"
+            f"  exec(c,dict(loader_path=p,launched={launched}))\n"
             "except Exception:pass"
         )
         return f"exec({body!r},{{}})"
@@ -135,10 +137,17 @@ class Mailbox:
 
     def crash_of(self, pid: int) -> Crash | None:
         """The stack with which a fatal signal found that process."""
-        from tfscope.collectors.mailbox.crashes import crash_in
+        from tfscope.collectors.mailbox.crashes import crash_in, dump_in_jobs_log
 
+        dump = b""
+        with contextlib.suppress(OSError):
+            dump = _read_plain(self._out(pid) / "crash")
         with contextlib.suppress(OSError, ValueError):
-            return crash_in(_read_plain(self._out(pid) / "crash").decode(errors="replace"), time.time_ns())
+            # Another user's job must not be able to have one of our files read.
+            if not dump and self.path.stat().st_uid == os.geteuid():
+                dump = dump_in_jobs_log(_read_plain(self._out(pid) / "crash-log"))
+        with contextlib.suppress(ValueError):
+            return crash_in(dump.decode(errors="replace"), time.time_ns())
         return None
 
     def _keep_fresh(self) -> None:

@@ -5,13 +5,17 @@ from __future__ import annotations
 import weakref
 from typing import Any, Dict, Iterable, Tuple
 
+from .classes import module_of, name_of_class
 from .guard import attempt
-from .objects import code_of, fields
+from .objects import class_name, code_of, fields, is_exactly
 
 Shape = Tuple[int, ...]
 Signature = Dict[str, Tuple[str, Any]]
 # Enough to see every input of a usual model, and a bound on the cost for an unusual one.
 _MAX_LEAVES, _MAX_DEPTH = 32, 4
+# TensorFlow's and numpy's own classes, once an instance has been seen. Each step's inputs are compared with them.
+_eager_tensor: Any = None
+_ndarray: Any = None
 
 
 def _items(value: Any, most: float = float("inf")) -> Iterable[Any] | None:
@@ -31,28 +35,49 @@ def shapes(value: Any) -> list[Shape]:
 
 
 def _collect(value: Any, found: list[Shape], depth: int) -> None:
-    kind = type(value).__name__
-    if kind == "EagerTensor":
+    kind = type(value)
+    if kind is _eager_tensor:
         found.append(value._shape_tuple())
-    elif kind == "ndarray":
+        return
+    if kind is _ndarray:
         found.append(value.shape)
-    elif kind in ("ArrayImpl", "Tensor") and type(value).__module__.startswith(("jax", "torch")):
-        found.append(tuple(value.shape))
-    elif kind == "PerReplica":
-        parts = shapes(value.values)
-        if parts and parts[0]:
-            found.append((sum(part[0] for part in parts), *parts[0][1:]))
+        return
+    items = _items(value, _MAX_LEAVES)
+    if items is None:
+        _collect_other(value, found)
     elif depth:
-        for item in _items(value, _MAX_LEAVES) or ():
+        for item in items:
             if len(found) < _MAX_LEAVES:
                 _collect(item, found, depth - 1)
 
 
+def _collect_other(value: Any, found: list[Shape]) -> None:
+    """Add the shape of a library's array. A class of the job's is left alone, even if it has the same name."""
+    global _eager_tensor, _ndarray
+    kind = type(value)
+    name = name_of_class(kind)
+    if name == "EagerTensor" and module_of(kind).startswith("tensorflow"):
+        _eager_tensor = kind
+        found.append(value._shape_tuple())
+    elif name == "ndarray" and module_of(kind) == "numpy":
+        _ndarray = kind
+        found.append(value.shape)
+    elif name in ("ArrayImpl", "Tensor") and module_of(kind).startswith(("jax", "torch")):
+        found.append(tuple(value.shape))
+    elif name == "PerReplica" and module_of(kind).startswith("tensorflow"):
+        parts = shapes(value.values)
+        if parts and parts[0]:
+            found.append((sum(part[0] for part in parts), *parts[0][1:]))
+
+
 def first_size(value: Any) -> int | None:
-    """The leading dimension of the very first input, where that is a tensor: far quicker to find than all of them."""
+    """The leading dimension of the very first input, where that is a tensor: far quicker to find than all of them.
+
+    It recognises a tensor only after `shapes` has seen one.
+    """
     while type(value) is tuple and value:
         value = value[0]
-    shape = value._shape_tuple() if type(value).__name__ == "EagerTensor" else ()
+    shape = value._shape_tuple() if type(value) is _eager_tensor else ()
     return shape[0] if shape else None
 
 
@@ -81,8 +106,8 @@ def signature(function: Any, args: Any, kwargs: Any) -> Signature:
         if found:
             described[name] = ("shape", found)
         else:
-            plain = type(value) in (int, float, bool, str) or type(value).__module__ == "numpy"
-            described[name] = (type(value).__name__, (attempt(hash, value) if plain else id(value)))
+            plain = is_exactly(value, int, float, bool, str) or module_of(type(value)) == "numpy"
+            described[name] = (class_name(value), (attempt(hash, value) if plain else id(value)))
     return described
 
 

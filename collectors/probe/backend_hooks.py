@@ -15,7 +15,7 @@ from .calls import NEW_SHAPE, Call
 from .graphs import Traits
 from .guard import Guard, attempt
 from .journal import Journal
-from .objects import fields
+from .objects import fields, is_library_object
 from .outbox import now_ns
 from .splice import Underway, on_return
 
@@ -40,7 +40,7 @@ class BackendHooks:
     def step_ends(self, mode: str, model: Any, logs: Any) -> None:
         """From `on_*_batch_end`."""
         if self._since_ns and self._calls.is_outermost():
-            if type(logs) is dict and type(logs.get("loss")).__name__ == "ArrayImpl":
+            if type(logs) is dict and is_library_object(logs.get("loss"), "jax", "ArrayImpl"):
                 self._journal.windows.step_gave(logs["loss"])
                 self._loss = logs["loss"] if mode == "train" else None
             self._step_ended(self._since(mode + "_function", _traits(mode, model)), model)
@@ -94,7 +94,7 @@ class BackendHooks:
     def batch_made(self, data: Any, *rest: Any) -> Underway | None:
         if not self._since_ns or not self._calls.is_outermost():
             return None
-        self.saw(data, rest[1:2] == (True,))
+        self.saw(data, len(rest) > 1 and rest[1] is True)
         return on_return(self._fetched)
 
     def _fetched(self) -> None:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import sys
-import threading
 import weakref
 from _thread import get_ident
 from typing import Any, Callable
 
-from . import arguments, records
+from . import arguments, records, threads
 from .call import Call, Habit, nothing, route_to
 from .drops import Drops
 from .graphs import Traits
 from .guard import is_ours
 from .inference import LoopInference
+from .objects import class_name
 from .outbox import Outbox, now_ns
 from .places import Places, is_keras_loop
 from .steps import ManualSteps, StepLog
@@ -33,7 +33,7 @@ class CallLog:
         self._outbox, self._steps, self._manual, self._windows = outbox, steps, manual, windows
         self.places, self.drops = Places(), Drops(outbox)
         self.inference = LoopInference(steps, self.places.no_loop, launched)
-        self.thread = threading.main_thread().ident
+        self.thread = threads.main_ident()
         self.usual_batch_size = 0
         self.ended_ns = 0
         self._sized_by = ""
@@ -51,9 +51,9 @@ class CallLog:
     def is_training_thread(self, thread: int, may_claim: bool) -> bool:
         if thread != self.thread and may_claim and now_ns() - self._steps.trained_ns > HANDOVER_NS:
             # Threads that TensorFlow made (tf.data's, a strategy's replicas) work for the one that called it.
-            known = getattr(threading, "_active", {}).get(thread)
-            native = known is None or type(known).__name__ == "_DummyThread"
-            if not native and (self.current() is None or known is threading.main_thread()):
+            known = threads.of_the_job().get(thread)
+            native = known is None or class_name(known) == "_DummyThread"
+            if not native and (self.current() is None or thread == threads.main_ident()):
                 self.thread, self.latest = thread, lambda: None
         return thread == self.thread
 

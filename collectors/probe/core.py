@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import os
-import shutil
 import sys
 import weakref
 from _thread import get_ident
@@ -14,12 +13,16 @@ from . import records, sampler, threads
 from .backend_hooks import BackendHooks
 from .datasets import Origins
 from .deaths import NativeCrashes, send_uncaught
+from .environment import HiddenPath
 from .guard import Guard, attempt, describe
 from .hooks import HOOKS
 from .journal import Journal
 from .keras_hooks import KerasHooks
+from .native import ctypes, libc
+from .objects import fields
 from .outbox import now_ns
 from .patches import Patches
+from .replacements import Replacements
 from .tf_hooks import TensorFlowHooks
 
 TICK_S = 0.4
@@ -27,12 +30,14 @@ _PR_SET_PTRACER = 0x59616D61
 
 
 class Probe:
-    def __init__(self, mailbox: str, launched: bool) -> None:
+    def __init__(self, mailbox: str, launched: bool, on_import: Callable[[str], None]) -> None:
         self._mailbox, self.launched = mailbox, launched
         self._guard = Guard(self.fail)
         self.guard = self._guard.run
-        self._origins, self._crashes = Origins(), NativeCrashes()
+        self._origins, self._crashes = Origins(), NativeCrashes(self._guard)
+        self._replacements = Replacements()
         self.patches = Patches(HOOKS, self._guard, self._observer)
+        self.patches.on_import = on_import
         self._begin_journal()
 
     def _begin_journal(self) -> None:
@@ -59,6 +64,9 @@ class Probe:
 
     def _install(self) -> None:
         self.patches.install()
+        if self.launched:
+            self._crashes.install(self._replacements)
+            attempt(self._hide_path)
         atexit.register(self._at_exit)
         os.register_at_fork(after_in_child=_weakly(self._after_fork))
         self._allow_ptrace()
@@ -69,13 +77,16 @@ class Probe:
         if not self.launched or self.outbox.settings["quiet"]:
             self.wake()
 
+    def _hide_path(self) -> None:
+        HiddenPath(self._mailbox, self._guard).install(self._replacements)
+
     def wake(self) -> None:
         """Start the thread. Not before TensorFlow is used: most Python processes that a job starts never do."""
         if self._awake:
             return
         self._awake, self.calls.on_first_call = True, None
         threads.start(self.guard, self._serve)
-        finalize = getattr(sys.modules.get("multiprocessing.util"), "Finalize", None)
+        finalize = fields(sys.modules.get("multiprocessing.util")).get("Finalize")
         if finalize and self.launched:  # its children leave by os._exit, without atexit
             finalize(None, self._at_exit, exitpriority=-100)
 
@@ -84,7 +95,7 @@ class Probe:
         while not self._stopped.wait(TICK_S):
             if not self.outbox.is_heard():
                 self.stop()
-                shutil.rmtree(self._mailbox, ignore_errors=True)  # tfscope was killed before it could
+                _delete_tree(self._mailbox)  # tfscope was killed before it could
                 return
             self.patches.catch_up()
             self._journal.windows.tick()
@@ -114,6 +125,7 @@ class Probe:
             attempt(self._close_window)
         finally:
             attempt(self.patches.remove)
+            attempt(self._replacements.restore)
             attempt(self._send_last)
             self.gone.set()
 
@@ -160,6 +172,7 @@ class Probe:
 
     def _follow_child(self) -> bool:
         self._begin_journal()
+        self.calls.thread = get_ident()  # `threading` may not have heard of the fork yet
         self.patches.after_fork()
         self._allow_ptrace()
         return True
@@ -172,9 +185,15 @@ class Probe:
 
 
 def _set_ptracer(pid: int) -> None:
-    import ctypes
+    libc.prctl(_PR_SET_PTRACER, ctypes.c_ulong(pid), 0, 0, 0)
 
-    ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(pid), 0, 0, 0)
+
+def _delete_tree(top: str) -> None:
+    """Delete what can be deleted. `shutil` would make every process of the job import three compression libraries."""
+    for directory, _, files in os.walk(top, topdown=False):
+        for name in files:
+            attempt(os.unlink, os.path.join(directory, name))
+        attempt(os.rmdir, directory)
 
 
 def _weakly(method: Any) -> Callable[[], None]:

@@ -8,7 +8,7 @@ from typing import Any, Dict
 
 from . import graphs
 from .arguments import leaves
-from .objects import Remembered, code_of, fields, is_frameworks, name_of, whole_number
+from .objects import Remembered, class_name, code_of, fields, is_frameworks, is_library_object, name_of, whole_number
 from .ownership import is_users
 from .runtime import may_read_tensors
 from .variables import variables
@@ -40,9 +40,10 @@ def stages(dataset: Any, origins: Origins) -> list[dict[str, Any]]:
     """DatasetStage notes, the last stage first. A class of the job's own is named, and not looked into."""
     described: list[dict[str, Any]] = []
     pending: list[tuple[Any, int | None]] = [(dataset, None)]
+    may_ask_sizes = not _has_stage_of_the_jobs(dataset)  # a stage asks the one before it what its elements are
     while pending and len(described) < _MAX_STAGES:
         dataset, parent = pending.pop()
-        kind, origin = type(dataset).__name__.strip("_").replace("Dataset", ""), origins.get(dataset) or {}
+        kind, origin = class_name(dataset).strip("_").replace("Dataset", ""), origins.get(dataset) or {}
         if not is_frameworks(dataset):
             described.append({"kind": kind, "parent": parent, **origin})
             continue
@@ -52,7 +53,8 @@ def stages(dataset: Any, origins: Origins) -> list[dict[str, Any]]:
         if kind != "Options":
             stage = {"kind": kind, "parent": parent, **_function(dataset), **origin}
             stage.update(size=_size(dataset), count=_size(dataset, ("_count",)))
-            stage.update(element_bytes=_element_bytes(dataset), row_bytes=_element_bytes(dataset, slice(1, None)))
+            if may_ask_sizes:
+                stage.update(element_bytes=_element_bytes(dataset), row_bytes=_element_bytes(dataset, slice(1, None)))
             if may_read_tensors() and hasattr(dataset, "cardinality"):
                 count = int(dataset.cardinality())
                 stage["cardinality"] = count if count >= 0 else None
@@ -64,10 +66,20 @@ def stages(dataset: Any, origins: Origins) -> list[dict[str, Any]]:
     return described
 
 
+def _has_stage_of_the_jobs(dataset: Any) -> bool:
+    found = [dataset]
+    for each in found:
+        if not is_frameworks(each):
+            return True
+        if len(found) < _MAX_STAGES:
+            found += [each._dataset] if class_name(each) == "DatasetV1Adapter" else each._inputs()
+    return False
+
+
 def batch_size_of(dataset: Any) -> int:
     """The size of the last batching stage, or 0."""
     for _ in range(_MAX_STAGES):
-        kind = type(dataset).__name__
+        kind = class_name(dataset)
         if not is_frameworks(dataset):
             break
         if kind.endswith("BatchDataset"):
@@ -103,7 +115,7 @@ def _size(dataset: Any, names: tuple[str, ...] = _SIZES) -> int | None:
         if value is not None:
             if not is_frameworks(value):
                 return whole_number(value)
-            if type(value).__name__ != "EagerTensor":
+            if class_name(value) != "EagerTensor":
                 value = sys.modules["tensorflow.python.framework.tensor_util"].constant_value(value)
             return None if value is None else int(value)
     return None
@@ -112,7 +124,7 @@ def _size(dataset: Any, names: tuple[str, ...] = _SIZES) -> int | None:
 def _element_bytes(dataset: Any, axes: slice = slice(None)) -> int | None:
     total = 0
     for spec in leaves(dataset.element_spec):
-        count = spec.shape[axes].num_elements() if type(spec).__name__ == "TensorSpec" else None
+        count = spec.shape[axes].num_elements() if is_library_object(spec, "tensorflow", "TensorSpec") else None
         if count is None or spec.dtype.name in ("string", "variant", "resource"):
             return None
         total += count * spec.dtype.size

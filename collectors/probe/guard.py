@@ -10,6 +10,8 @@ import os
 import sys
 from typing import Any, Callable, TypeVar
 
+from .classes import name_of_class, package_of
+
 T = TypeVar("T")
 _STDLIB = os.path.dirname(os.__file__) + os.sep
 # All that the probe calls, directly or not. It never calls the job's own code.
@@ -21,13 +23,13 @@ _CALLED = frozenset(
 
 def is_ours(error: Exception) -> bool:
     """Whether the probe caused it: its type, and every frame that it has passed through, is one that the probe uses."""
-    if isinstance(error, TimeoutError) or type(error).__module__.partition(".")[0] not in _CALLED:
+    if issubclass(type(error), TimeoutError) or package_of(type(error)) not in _CALLED:
         return False
     trace = error.__traceback__
     while trace is not None:
-        file, module = trace.tb_frame.f_code.co_filename, str(trace.tb_frame.f_globals.get("__name__"))
+        file, module = trace.tb_frame.f_code.co_filename, dict.get(trace.tb_frame.f_globals, "__name__")
         standard = file.startswith((_STDLIB, "<frozen ")) and "-packages" not in file
-        if not standard and module.partition(".")[0] not in _CALLED:
+        if not standard and (type(module) is not str or module.partition(".")[0] not in _CALLED):
             return False
         trace = trace.tb_next
     return True
@@ -48,8 +50,11 @@ def describe(error: Exception) -> str:
     trace = error.__traceback__
     while trace is not None and trace.tb_next is not None:
         trace = trace.tb_next
-    where = f" at {os.path.basename(trace.tb_frame.f_code.co_filename)}:{trace.tb_lineno}" if trace else ""
-    return f"{type(error).__name__}: {str(error)[:300]}{where}"
+    where = ""
+    if trace is not None:
+        file = os.path.basename(trace.tb_frame.f_code.co_filename).rstrip(">")
+        where = f" at {file}:{trace.tb_lineno}"
+    return f"{name_of_class(type(error))}: {str(error)[:300]}{where}"
 
 
 class Guard:
@@ -69,7 +74,7 @@ class Guard:
 
     def caught(self) -> None:
         """Call it while an exception is being handled. One that is the job's goes on."""
-        error = sys.exc_info()[1]
-        if not (isinstance(error, Exception) and is_ours(error)):
+        error: Any = sys.exc_info()[1]
+        if not (issubclass(type(error), Exception) and is_ours(error)):
             raise
         self._on_fault(error)

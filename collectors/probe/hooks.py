@@ -1,7 +1,7 @@
 """Everything in a job that the probe touches, and why.
 
 Releases move and rename functions, so a hook lists all their homes, and takes those that exist. A method is hooked only
-in the class that defines it.
+in the class that defines it. A launched job also has a few built-in functions replaced, which `replacements.py` lists.
 """
 
 from __future__ import annotations

@@ -12,7 +12,7 @@ from .backend_hooks import BackendHooks
 from .calls import Call
 from .graphs import Traits
 from .journal import Journal
-from .objects import fields, is_a, whole_number
+from .objects import class_name, fields, is_a, whole_number
 from .outbox import now_ns
 from .places import is_keras_loop
 from .runtime import is_eager
@@ -52,7 +52,7 @@ class KerasHooks:
         inputs = args or kwargs
         if not arguments.shapes(inputs):  # symbolic inputs only build a model
             return None
-        return self._calls.begin(Call(self._calls.end, type(layer).__name__ + ".__call__", _MODEL, True, inputs))
+        return self._calls.begin(Call(self._calls.end, class_name(layer) + ".__call__", _MODEL, True, inputs))
 
     def layer(self, layer: Any, *_: Any) -> None:
         self._journal.models.layer_made(layer)

@@ -6,13 +6,13 @@ the trace, and is set against what the job has been seen to use by itself.
 
 from __future__ import annotations
 
-import functools
 import resource
 from collections import deque
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .cgroup import Cgroup, read_fields, read_text
 from .guard import attempt
+from .native import ctypes, libc
 
 MB = 2**20
 # Of the 256 MB that the probe may add to a job. The rest is for its tables, and for the time between two readings.
@@ -22,6 +22,9 @@ EXPORT_FACTOR = 4.5
 # A window takes no more than this share of what is left under the job's limit, and needs at least this much.
 ROOM_SHARE, LEAST = 0.25, 16 * MB
 RECENT_READINGS = 75
+
+if hasattr(libc, "mallinfo2"):  # glibc 2.33 and later
+    libc.mallinfo2.restype = type("Usage", (ctypes.Structure,), {"_fields_": [("counts", ctypes.c_size_t * 10)]})
 
 
 class Level(NamedTuple):
@@ -43,26 +46,13 @@ def level() -> Level:
 
 def heap() -> tuple[int, int]:
     """What malloc has handed out (hblkhd and uordblks), and what it holds for reuse (fordblks)."""
-    counts = _libc().mallinfo2().counts
+    counts = libc.mallinfo2().counts
     return counts[4] + counts[7], counts[8]
 
 
 def give_back() -> None:
     """Return what a large trace freed to the system."""
-    attempt(lambda: _libc().malloc_trim(0))
-
-
-@functools.lru_cache(maxsize=None)
-def _libc() -> Any:
-    import ctypes
-
-    class Usage(ctypes.Structure):
-        _fields_ = [("counts", ctypes.c_size_t * 10)]
-
-    libc = ctypes.CDLL(None)
-    if hasattr(libc, "mallinfo2"):  # glibc 2.33 and later
-        libc.mallinfo2.restype = Usage
-    return libc
+    attempt(lambda: libc.malloc_trim(0))
 
 
 class Headroom:

@@ -8,8 +8,9 @@ from types import FrameType
 from typing import Any
 
 from . import records, settings
+from .classes import mro_of, namespace_of
 from .guard import attempt
-from .objects import Remembered, code_of, fields
+from .objects import Remembered, class_name, code_of, fields
 from .outbox import Outbox, now_ns
 from .ownership import is_users
 from .places import Place
@@ -46,7 +47,10 @@ class Models:
         weights = [each for each in used if fields(each).get("_trainable")]
         if not weights:
             return None
-        number = Counter(map(self._numbers.get, weights)).most_common(1)[0][0]
+        counts = Counter(map(self._numbers.get, weights))
+        number = max(
+            counts, key=counts.__getitem__
+        )  # `most_common` would import `heapq`, which the job may have hidden
         if number is None:
             number, shapes = self._next(), hash(tuple(sorted(str(fields(each).get("_shape")) for each in weights)))
             if shapes in self._shapes:
@@ -103,7 +107,7 @@ def _bytes_of(variable: dict[str, Any]) -> int:
 
 def _is_own_init(frame: FrameType, layer: Any) -> bool:
     """A subclass's `__init__`, on its way to Keras's."""
-    scopes = (vars(kind).get("__init__") for kind in type(layer).__mro__)
+    scopes = (namespace_of(kind).get("__init__") for kind in mro_of(type(layer)))
     return any(code_of(fields(each).get("__wrapped__", each)) is frame.f_code for each in scopes)
 
 
@@ -112,7 +116,7 @@ def _described(layer: Any, place: dict[str, Any]) -> dict[str, Any]:
     return {
         **place,
         "name": settings.name_of_layer(layer),
-        "kind": type(layer).__name__,
+        "kind": class_name(layer),
         "trainable": own.get("_trainable") is not False,
         "policy": settings.policy_of(layer),
         "unrolled": own.get("unroll") is True,

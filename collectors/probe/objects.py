@@ -3,29 +3,83 @@
 from __future__ import annotations
 
 import weakref
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, Generic, TypeVar
 
-from .guard import attempt
+from .classes import module_of, mro_of, name_of_class, namespace_of
 
 T = TypeVar("T")
 _PACKAGES = ("tensorflow", "keras.", "tf_keras.")
+# The C classes of these modules give an instance's real `__dict__`. A proxy written in C forwards it to any object.
+_PLAIN_MODULES = ("builtins", "types", "functools", "_io", "collections")
+
+
+class _Ordinary:
+    """A class as the `class` statement makes it."""
+
+
+_ORDINARY_DICT_DOC = vars(_Ordinary)["__dict__"].__doc__
+# By a class's identity: the class, and its base that has the getter of `__dict__`. Neither is kept alive.
+_owners: dict[int, tuple[weakref.ref[Any], weakref.ref[Any] | None]] = {}
+_MAX_OWNERS = 2000
 
 
 def fields(value: Any) -> dict[str, Any]:
-    """Its own attributes, past any property, `__getattr__` or proxy."""
-    found = attempt(object.__getattribute__, value, "__dict__")
+    """Return an object's own attributes, past any property, `__getattr__` or proxy."""
+    kind = type(value)
+    if kind is ModuleType:
+        return vars(value)
+    known = _owners.get(id(kind))
+    if known is None or known[0]() is not kind:
+        if len(_owners) >= _MAX_OWNERS:
+            _owners.clear()
+        known = _owners[id(kind)] = weakref.ref(kind), _owner_of_dict(kind)
+    if known[1] is None:
+        return {}
+    found = namespace_of(known[1]())["__dict__"].__get__(value)
     return found if type(found) is dict else {}
+
+
+def _owner_of_dict(kind: Any) -> weakref.ref[Any] | None:
+    """Find the base class that has the interpreter's own getter of `__dict__`, which a property only hides."""
+    owner = None
+    for base in mro_of(kind):
+        descriptor: Any = namespace_of(base).get("__dict__")
+        if not is_exactly(descriptor, GetSetDescriptorType, MemberDescriptorType):
+            continue
+        if descriptor.__doc__ != _ORDINARY_DICT_DOC and module_of(base) not in _PLAIN_MODULES:
+            return None
+        if owner is None and descriptor.__objclass__ is base:
+            owner = weakref.ref(base)
+    return owner
+
+
+def class_name(value: Any) -> str:
+    return name_of_class(type(value))
+
+
+def is_exactly(value: Any, *kinds: type) -> bool:
+    """Tell whether its class is one of these. `type(value) in kinds` would call a metaclass's `__eq__`."""
+    return id(type(value)) in map(id, kinds)
+
+
+def is_library_object(value: Any, package: str, name: str) -> bool:
+    """Tell whether its class is that library's own of that name, and not a subclass or a namesake of the job's."""
+    kind = type(value)
+    return name_of_class(kind) == name and module_of(kind).startswith(package)
 
 
 def is_frameworks(value: Any) -> bool:
     """Whether its class is TensorFlow's or Keras's, so that its methods are not the job's code."""
-    return type(value).__module__.startswith(_PACKAGES)
+    return module_of(type(value)).startswith(_PACKAGES)
 
 
 def is_a(value: Any, name: str) -> bool:
     """Whether it is an instance of one of the framework's classes of that name."""
-    return any(kind.__name__ == name and kind.__module__.startswith(_PACKAGES) for kind in type(value).__mro__)
+    for kind in mro_of(type(value)):  # noqa: SIM110 - a generator would cost each eager step more
+        if name_of_class(kind) == name and module_of(kind).startswith(_PACKAGES):
+            return True
+    return False
 
 
 def whole_number(value: Any) -> int | None:
@@ -33,7 +87,7 @@ def whole_number(value: Any) -> int | None:
     kind = type(value)
     if kind is int:
         return value
-    return int(value) if kind.__module__ == "numpy" and kind.__name__ in ("int64", "int32") else None
+    return int(value) if name_of_class(kind) in ("int64", "int32") and module_of(kind) == "numpy" else None
 
 
 def name_of(function: Any) -> str | None:

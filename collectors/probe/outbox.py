@@ -36,7 +36,7 @@ class Outbox:
         self.is_open = False
         self._parcel: dict[str, list[Any]] = {}  # what has left the queues, until it is written
         self._parcel_ns, self._unread, self._behind = now_ns(), 0, False
-        with _open(os.path.join(mailbox, "settings.json")) as settings:
+        with _open(os.path.join(mailbox, "settings.json"), "rb") as settings:
             self.settings: dict[str, Any] = load(settings)
 
     def send(self, record: Any) -> None:

@@ -41,7 +41,9 @@ _INSTALLED = re.compile(r".*/(?:site|dist)-packages/([^/]+?)(?:\.py$|/)")
 _STDLIB = re.compile(r"/(?:lib(?:64)?/python\d[\d.]*t?|Lib)/|^<frozen ")
 _STDLIB_NAMES = getattr(sys, "stdlib_module_names", ())
 _DEBUGGER = re.compile(r"(?:^|/)(?:_?pydev\w*|debugpy|ptvsd|ipdb|pudb|ipykernel_launcher|tfscope/magic)(?:/|\.pyx?$)")
-_PROBE = re.compile(r"/collectors/(?:probe|trial)/|/tfscope[^/]*/probe/|/tfscope/(?:live/inside|notebook)\.py$")
+_PROBE = re.compile(
+    r"/collectors/(?:probe|trial)/|[/<]tfscope[^/]*/probe/|/tfscope/(?:live/inside|notebook|isolation)\.py$"
+)
 
 
 @lru_cache(maxsize=65536)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import dis
 import sys
 from _thread import RLock
 from types import CodeType, FunctionType
 from typing import Any, Callable, Iterable
 
 from . import records, settings
-from .guard import Guard, attempt, describe, is_ours
+from .guard import Guard, describe, is_ours
 from .hooks import Hook
+from .objects import fields
 from .splice import Tap, spliced
 
 # Hooking uses these, and TensorFlow imports them. Importing them from inside a finder could deadlock, or run one twice.
@@ -24,6 +26,8 @@ class Patches:
 
     def __init__(self, hooks: Iterable[Hook], guard: Guard, observer_of: Callable[[str], Any]) -> None:
         self._guard, self._observer_of = guard, observer_of
+        self.on_import: Callable[[str], None] = lambda name: None
+        """Is told the name of each module that the job begins to import."""
         self._wanted: dict[str, list[Hook]] = {}
         for hook in hooks:
             for module in hook.modules:
@@ -42,6 +46,7 @@ class Patches:
         self.catch_up()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        self._guard.run(self.on_import, name)
         if self._loading:
             self._guard.run(self.catch_up)
         if name in self._wanted and name not in self._loading:
@@ -50,7 +55,7 @@ class Patches:
     def catch_up(self) -> None:
         for name in self._loading[:]:
             if _is_loaded(name) and all(map(_is_loaded, _NEEDED)):
-                self._patch(name, vars(sys.modules[name]))
+                self._patch(name, fields(sys.modules[name]))
 
     def after_fork(self) -> None:
         """The child has observers of its own."""
@@ -61,14 +66,13 @@ class Patches:
     def remove(self) -> None:
         with self._lock:
             self._wanted, self._loading = {}, []
-            attempt(sys.meta_path.remove, self)
+            # A new list, because removing an item would make a thread that is importing skip the next finder.
+            sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
             for function, code in self.made:
                 function.__code__ = code
             self.made = []
 
     def _patch(self, name: str, namespace: dict[str, Any]) -> None:
-        import tokenize
-
         with self._lock:
             if name not in self._loading:
                 return
@@ -81,7 +85,7 @@ class Patches:
                         continue
                     try:
                         if not source:
-                            with tokenize.open(function.__code__.co_filename) as file:
+                            with sys.modules["tokenize"].open(function.__code__.co_filename) as file:
                                 source = file.readlines()
                         self._hook(function, hook, source)
                     except Exception as error:
@@ -102,7 +106,7 @@ class Patches:
 
 def _is_loaded(name: str) -> bool:
     module = sys.modules.get(name)
-    return module is not None and not getattr(vars(module).get("__spec__"), "_initializing", False)
+    return module is not None and not fields(fields(module).get("__spec__")).get("_initializing")
 
 
 def _defined(namespace: dict[str, Any], path: str) -> FunctionType | None:
@@ -117,6 +121,4 @@ def _defined(namespace: dict[str, Any], path: str) -> FunctionType | None:
 
 
 def _lines(code: CodeType) -> tuple[int, int]:
-    import dis
-
     return code.co_firstlineno, max(line or 0 for _, line in dis.findlinestarts(code))

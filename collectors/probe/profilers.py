@@ -77,4 +77,4 @@ def for_backend() -> type[TensorFlowSession | JaxSession] | None:
 def another_runs() -> bool:
     modules = ("tensorflow.python.profiler.profiler_v2", "tensorflow.python.eager.profiler")
     jax = fields(fields(sys.modules.get(_JAX)).get("_profile_state")).get("profile_session")
-    return jax is not None or any(getattr(sys.modules.get(name), "_profiler", None) is not None for name in modules)
+    return jax is not None or any(fields(sys.modules.get(name)).get("_profiler") is not None for name in modules)

@@ -36,10 +36,10 @@ def describe(thread: int, session: Any = None) -> records.Runtime:
     """`session` is the tf.Session that runs the steps, if one does."""
     versions = {"python": sys.version.split()[0]}
     for name in ("tensorflow", "keras", "tf_keras", "jax", "torch", "numpy", "horovod"):
-        version = fields(sys.modules.get(name)).get("__version__")
-        if isinstance(version, str):
+        version: Any = fields(sys.modules.get(name)).get("__version__")
+        if issubclass(type(version), str):
             versions[name] = str.__str__(version)[:]
-    build = getattr(sys.modules.get("tensorflow.python.platform.build_info"), "build_info", {})
+    build = fields(sys.modules.get("tensorflow.python.platform.build_info")).get("build_info", {})
     versions.update({name: str(build[name + "_version"]) for name in ("cuda", "cudnn") if name + "_version" in build})
 
     cuda = {name: os.environ[name] for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER") if name in os.environ}

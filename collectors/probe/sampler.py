@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
 from time import thread_time
 from types import FrameType
+from typing import Any
 
 from . import records, threads
+from .objects import fields
 from .outbox import Outbox, now_ns
 
 TOP_RATE_HZ = 100
@@ -26,7 +27,7 @@ def sample(outbox: Outbox, stopped: threads.Latch, done: threads.Latch) -> None:
     interval_s = 1 / TOP_RATE_HZ
     while not stopped.wait(interval_s):
         cpu_s, time_ns = thread_time(), now_ns()
-        names = {thread.ident: thread.name for thread in threading.enumerate()}
+        names: dict[int, Any] = {ident: fields(thread).get("_name") for ident, thread in threads.of_the_job().items()}
         stacks = {each: _stack(frame) for each, frame in sys._current_frames().items() if each not in threads.running}
         for thread, (since_ns, stack) in list(held.items()):
             if stacks.get(thread) != stack or last_ns - since_ns > MAX_HELD_NS:
@@ -34,7 +35,7 @@ def sample(outbox: Outbox, stopped: threads.Latch, done: threads.Latch) -> None:
                 del held[thread]
         for thread, stack in stacks.items():
             held.setdefault(thread, (last_ns, stack))
-            if thread not in named and thread in names:
+            if thread not in named and type(names.get(thread)) is str:
                 named.add(thread)
                 outbox.send(records.Thread(os.getpid(), thread, names[thread]))
         last_ns = time_ns

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import sys
-from types import FrameType, FunctionType
+from types import FrameType, FunctionType, GeneratorType
 from typing import Any
 
-from .objects import fields, is_a, is_frameworks, whole_number
+from .classes import mro_of, namespace_of, package_of
+from .objects import class_name, fields, is_a, is_exactly, is_frameworks, is_library_object, whole_number
 from .ownership import is_users
 from .runtime import backend, may_read_tensors
 from .variables import variables
@@ -54,7 +55,7 @@ def policy_of(layer: Any) -> str | None:
 
 def of_process(layer: Any = None) -> dict[str, Any]:
     """`layer` is any of the model's, and says which Keras that is where two are loaded."""
-    roots = [kind.__module__.partition(".")[0] for kind in type(layer).__mro__]
+    roots = [package_of(kind) for kind in mro_of(type(layer))]
     root = next((name for name in (*roots, "keras") if name in ("keras", "tf_keras")), "keras")
     return {
         "keras": text(_global(root, "__version__")) if layer is not None else None,
@@ -70,9 +71,10 @@ def _global(module: str, name: str) -> Any:
 
 def of_fit(callbacks: Any, loop: FrameType) -> dict[str, Any]:
     model = model_of(callbacks)
-    known, listed = fields(model), fields(callbacks).get("callbacks")
-    listed = list(list.__iter__(listed)) if isinstance(listed, list) else []
-    strategy = type(known.get("_distribute_strategy", known.get("_distribution_strategy"))).__name__
+    known = fields(model)
+    listed: Any = fields(callbacks).get("callbacks")
+    listed = list(list.__iter__(listed)) if issubclass(type(listed), list) else []
+    strategy = class_name(known.get("_distribute_strategy", known.get("_distribution_strategy")))
     verbose, frequency = variables(loop, ("verbose", "validation_freq"))
     return {
         **of_process(model),
@@ -82,10 +84,10 @@ def of_fit(callbacks: Any, loop: FrameType) -> dict[str, Any]:
         "run_eagerly": known.get("_run_eagerly") is True,
         "steps_per_execution": steps_per_execution(model),
         "strategy": None if strategy == "NoneType" or strategy.startswith("_Default") else strategy,
-        "optimizer": None if optimizer_of(model) is None else type(optimizer_of(model)).__name__,
-        "progress_bar": type(verbose) in (int, bool, str) and verbose in (1, "auto"),
-        "callbacks": tuple(type(each).__name__ for each in listed[:32]),
-        "batch_callbacks": tuple(type(each).__name__ for each in listed[:32] if _hears_batches(each)),
+        "optimizer": None if optimizer_of(model) is None else class_name(optimizer_of(model)),
+        "progress_bar": is_exactly(verbose, int, bool, str) and verbose in (1, "auto"),
+        "callbacks": tuple(class_name(each) for each in listed[:32]),
+        "batch_callbacks": tuple(class_name(each) for each in listed[:32] if _hears_batches(each)),
         "histograms": any(whole_number(fields(each).get("histogram_freq")) for each in listed),
         "validation_freq": whole_number(frequency),
     }
@@ -93,7 +95,7 @@ def of_fit(callbacks: Any, loop: FrameType) -> dict[str, Any]:
 
 def _hears_batches(callback: Any) -> bool:
     own = fields(callback)
-    for scope in (own, *map(vars, type(callback).__mro__)):
+    for scope in (own, *map(namespace_of, mro_of(type(callback)))):
         methods = [scope.get(name) for name in _BATCH_METHODS]
         if any(type(each) is FunctionType and is_users(each.__code__.co_filename) for each in methods):
             return True
@@ -111,14 +113,14 @@ def _of_data(loop: FrameType) -> dict[str, Any]:
         if any(is_a(x, name) for name in ("DatasetV2", "DistributedDatasetInterface")):
             return {"data": "dataset"}
         return {
-            "data": "generator" if type(x).__name__ == "generator" else None if x is None else "arrays",
+            "data": "generator" if type(x) is GeneratorType else None if x is None else "arrays",
             **_padding(x),
         }
     return {"data": "sequence", "workers": whole_number(workers), "multiprocessing": processes is True, **_held_by(x)}
 
 
 def _is_array(value: Any) -> bool:
-    return (type(value).__module__, type(value).__name__) == ("numpy", "ndarray")
+    return is_library_object(value, "numpy", "ndarray")
 
 
 def _padding(x: Any) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import __future__
 
 import dis
+import sys
 from types import CodeType, FunctionType
 from typing import Any, Callable
 
@@ -63,9 +64,7 @@ class Tap:
 
 def spliced(function: FunctionType, source: list[str], guard: Any, tap: Tap) -> CodeType:
     """The function's code with the wrapper in it. Raises ValueError unless `source` is what it was compiled from."""
-    import ast  # not at start-up: few of a job's Python processes get this far, and those have imported both
-    import inspect
-
+    ast, inspect = sys.modules["ast"], sys.modules["inspect"]  # the framework has imported both
     code = function.__code__
     owner = function.__qualname__.rpartition(".")[0]
     block = "".join(inspect.getblock(source[code.co_firstlineno - 1 :]))

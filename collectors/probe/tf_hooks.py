@@ -12,7 +12,7 @@ from .calls import FIRST_RUN, NEW_SHAPE, TRACED, Call
 from .graphs import Traits
 from .guard import attempt, describe, is_ours
 from .journal import Journal
-from .objects import Remembered, fields, is_frameworks, name_of
+from .objects import Remembered, class_name, fields, is_frameworks, is_library_object, name_of
 from .outbox import now_ns
 from .places import Place, is_keras_loop
 from .runtime import is_eager
@@ -48,18 +48,24 @@ class TensorFlowHooks:
             return habit
         if not self._calls.is_outermost(True) or not is_eager():
             return None
-        known = vars(function)
+        known = fields(function)
         name = known.get("_name") or getattr(known.get("_func_graph"), "name", "function")
         call = Call(self._function_ended, name, _OTHER, False, (args, kwargs))
         call.subject = function
         return self._calls.begin(call, function)
 
     def replicated(self, strategy: Any, function: Any, args: Any, kwargs: Any, *_: Any) -> Call | None:
-        if not type(strategy).__name__.startswith("_Default"):
-            self._journal.models.strategy = type(strategy).__name__
+        if not class_name(strategy).startswith("_Default"):
+            self._journal.models.strategy = class_name(strategy)
         if not self._calls.is_outermost(True) or not is_eager():
             return None
-        call = Call(self._function_ended, name_of(function) or "function", _OTHER, False, (args, kwargs or {}))
+        call = Call(
+            self._function_ended,
+            name_of(function) or "function",
+            _OTHER,
+            False,
+            (args, {} if kwargs is None else kwargs),
+        )
         call.subject = function
         return self._calls.begin(call)
 
@@ -123,7 +129,7 @@ class TensorFlowHooks:
         self._heed(options.run_options)
 
     def _heed(self, options: Any) -> None:
-        if type(options).__name__ == "RunOptions" and options.trace_level:
+        if is_library_object(options, "tensorflow", "RunOptions") and options.trace_level:
             self._journal.windows.give_way(paused=get_ident() == self._calls.thread)
 
     def _begin(self, name: str, traits: Traits, eager: bool = False) -> Call:

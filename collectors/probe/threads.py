@@ -2,20 +2,34 @@
 
 from __future__ import annotations
 
+import _signal
 import _thread
-import signal
+import sys
 from typing import Any, Callable
+
+from .objects import fields
 
 running: set[int] = set()
 # Blocked, so that the kernel gives them to the job's threads. The C library keeps 32 and 33 for itself.
 _ALL_SIGNALS = (*range(1, 32), *range(34, 65))
 
 
+def of_the_job() -> dict[int, Any]:
+    """Return the job's `Thread` objects by their identifiers. The probe never imports `threading` itself."""
+    return dict(fields(sys.modules.get("threading")).get("_active", ()))
+
+
+def main_ident() -> int:
+    """Return the main thread's identifier. A process that has not imported `threading` is still on that thread."""
+    main = fields(sys.modules.get("threading")).get("_main_thread")
+    return int(fields(main).get("_ident") or _thread.get_ident())
+
+
 def start(action: Callable[..., Any], *args: Any) -> None:
     """`threading` does not know of it, so a job that counts or joins its threads is not affected."""
 
     def run() -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, _ALL_SIGNALS)
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, _ALL_SIGNALS)
         running.add(_thread.get_ident())
         try:
             action(*args)

@@ -12,6 +12,7 @@ from types import CodeType, FrameType
 from typing import Any, Callable, List
 
 from .guard import attempt
+from .native import ctypes
 
 _OPTIMISED = 1  # CO_OPTIMIZED: the frame keeps its variables in slots
 _WORD = 8 if sys.maxsize > 2**32 else 4
@@ -63,8 +64,6 @@ def _reader() -> _SlotReader:
 def _proved_reader(first: object, second: object) -> _SlotReader | None:
     if sys.implementation.name != "cpython":
         return None
-    import ctypes  # numpy has imported it
-
     # All of memory, indexed by word. A pointer may not be null, so these begin at the second.
     words: Any = ctypes.cast(_WORD, ctypes.POINTER(ctypes.c_size_t))
     values: Any = ctypes.cast(_WORD, ctypes.POINTER(ctypes.py_object))

@@ -9,8 +9,8 @@ from typing import Any, ContextManager
 
 from . import memory, profilers, records, threads
 from .guard import Guard, attempt, describe, is_ours
-from .hush import hushed
 from .outbox import Outbox, now_ns
+from .profiler_logs import without_profiler_logs
 from .schedule import LEVEL_STEPS, LONG_STEP_S, WINDOW_S, Schedule
 from .steps import TRAIN
 
@@ -143,7 +143,7 @@ class Windows:
             self.schedule.opened(reason, kind, open_ns / 1e9)
             try:
                 threads.start(self._guard.run, self._watch, window)  # first, so that no session is ever unwatched
-                with self._hushed():
+                with self._quietly():
                     window.session = self._profiler(os.path.join(self._outbox.directory, f"window-{open_ns}"), devices)
             except Exception as error:
                 self._window = window.session = None
@@ -152,8 +152,8 @@ class Windows:
                 self._disable("window_refused", describe(error))
             window.start_ns = now_ns()
 
-    def _hushed(self) -> ContextManager[None]:
-        return hushed(self._outbox.directory if self._outbox.settings["quiet"] else None)
+    def _quietly(self) -> ContextManager[None]:
+        return without_profiler_logs(self._outbox.directory, in_notebook=self._outbox.settings["quiet"])
 
     def _watch(self, window: _Window) -> None:
         """On a thread of its own: one step can hold any number of events, and its end may never come."""
@@ -179,7 +179,7 @@ class Windows:
             end_ns, held, path = now_ns(), memory.level().above(window.base), None
             fits = held * memory.EXPORT_FACTOR <= window.allowance
             try:
-                with self._hushed():
+                with self._quietly():
                     if fits and window.session is not None:
                         window.session.export()
                         path = f"window-{window.open_ns}"

@@ -180,7 +180,7 @@ def test_stacks_come_from_inside_the_job_when_ptrace_is_denied(tmp_path):
 
 
 def test_a_fault_in_the_probe_is_one_warning_and_the_job_runs_on(tmp_path):
-    source = "import sys; sys.modules['_tfscope_probe'].current.calls.places = None" + TRAINING
+    source = "import sys; sys._tfscope_probe.current.calls.places = None" + TRAINING
     done = tfscope("run", "-q", "--", sys.executable, write(tmp_path, source), "5", cwd=tmp_path)
     assert (done.returncode, len(done.stdout.splitlines()), done.stderr.count("switched itself off")) == (3, 15, 1)
 

@@ -13,7 +13,7 @@ import sys, tensorflow.compat.v1 as tf
 tf.disable_v2_behavior()
 weight = tf.get_variable("w", initializer=2.0)
 train = tf.train.GradientDescentOptimizer(0.01).minimize(weight**2)
-window = sys.modules["_tfscope_probe"].current._journal.windows
+window = sys._tfscope_probe.current._journal.windows
 with tf.Session() as session:
     session.run(weight.initializer)
     for _ in range(5000):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 import textwrap
@@ -71,6 +72,46 @@ def test_a_job_keeps_its_own_crash_handler(tmp_path):
     assert "Fatal Python error" in done.stderr
 
 
+CRASHING = """
+def trouble(*at):
+    if at == {enable_at}:
+        print("was on:", faulthandler.is_enabled(), faulthandler.disable(), flush=True)
+        if not faulthandler.is_enabled():
+            faulthandler.enable(open("crash.log", "a"))
+            print("is on:", faulthandler.is_enabled(), flush=True)
+        {then}
+    if at == (3, 0):
+        ctypes.string_at(0)
+"""
+
+
+@pytest.mark.parametrize(
+    ("enable_at", "then", "logged"),
+    [((1, 0), "pass", 1), ((2, 5), "pass", 1), ((2, 5), "faulthandler.disable()", 0)],
+)
+def test_a_job_gets_its_own_crash_log_and_the_report_has_the_line_too(tmp_path, enable_at, then, logged):
+    earlier = 'Fatal Python error: Aborted\n\nCurrent thread 0x1:\n  File "old.py", line 1 in yesterday\n'
+    (tmp_path / "crash.log").write_text(earlier)
+    source = CRASHING.format(enable_at=enable_at, then=then)
+    done = tfscope(*command(tmp_path, source, step_s=0.001), cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (-11, "was on: False False\nis on: True\n")
+    assert (tmp_path / "crash.log").read_text().count("line 10 in trouble") == logged
+    where = report(tmp_path)["ending"]["where"]
+    assert (where["function"], where["line"]) == ("trouble", 10)
+
+
+def test_a_handler_that_the_job_has_set_outlives_the_probes_faulthandler(tmp_path):
+    source = """
+        def trouble(*at):
+            if at == (2, 0):
+                signal.signal(signal.SIGABRT, lambda *_: print("handled"))
+                faulthandler.enable(), faulthandler.disable()
+                signal.raise_signal(signal.SIGABRT)
+    """
+    done = tfscope(*command(tmp_path, source, step_s=0.001))
+    assert (done.returncode, done.stdout) == (0, "handled\n")
+
+
 def is_asleep(rank):
     return 3 in rank.steps.epoch and (rank.samples.end_ns > rank.steps.start_ns[-1] + 2 * 10**9).any()
 
@@ -121,6 +162,40 @@ def test_a_sigkill_is_put_down_to_memory_only_on_the_cgroups_evidence(tmp_path, 
         os.waitid(os.P_PID, job.pid, os.WEXITED | os.WNOWAIT)
         assert (watched.status(), watched.was_oom_kill()) == (-signal.SIGKILL, bool(kills))
         watched.close()
+
+
+@pytest.mark.parametrize(
+    ("file", "removed", "parents_kills", "machines_kills", "blamed"),
+    [
+        ("memory.events", True, 0, 0, False),
+        ("memory.events", True, 1, 1, True),
+        ("memory.events", True, 0, 1, False),
+        ("memory.events", False, 1, 1, False),
+        ("memory.oom_control", True, 0, 0, False),
+        ("memory.oom_control", True, 0, 1, True),
+        ("memory.oom_control", False, 0, 1, False),
+    ],
+)
+def test_old_kills_and_a_neighbours_are_not_the_jobs_even_once_its_cgroup_is_removed(
+    tmp_path, monkeypatch, file, removed, parents_kills, machines_kills, blamed
+):
+    group = tmp_path / "batch/job"
+    group.mkdir(parents=True)
+    (group / "memory.max").write_text("1000000")
+    (group / file).write_text("oom_kill 0\n")
+    (group.parent / file).write_text("oom_kill 5\n")
+    (tmp_path / "vmstat").write_text("oom_kill 40\n")
+    monkeypatch.setattr(exits, "Cgroup", lambda _: cgroup.Cgroup("0::/batch/job", tmp_path))
+    monkeypatch.setattr(exits, "MACHINE_COUNTS", tmp_path / "vmstat")
+    watched = exits.Exit(os.getpid())
+    watched.poll()
+    if removed:
+        shutil.rmtree(group)
+    (group.parent / file).write_text(f"oom_kill {5 + parents_kills}\n")
+    (tmp_path / "vmstat").write_text(f"oom_kill {40 + machines_kills}\n")
+    watched.poll()
+    assert watched.was_oom_kill() == blamed
+    watched.close()
 
 
 KNOWN = {

@@ -25,6 +25,7 @@ def demo(
     from importlib.util import find_spec
 
     from tfscope.commands.run import record
+    from tfscope.interpreter import python_variables
     from tfscope.recording import InputError
     from tfscope.samples.jobs import JOBS
 
@@ -39,7 +40,7 @@ def demo(
         return _tune(output)
     command = [sys.executable, "-m", "tfscope.samples.jobs", name, *["--fixed"] * fixed]
     print(f"tfscope run -- python {' '.join(command[1:])}", file=sys.stderr)
-    record(command, output, name=name, environment={"TF_CPP_MIN_LOG_LEVEL": "2", **os.environ})
+    record(command, output, name=name, environment={"TF_CPP_MIN_LOG_LEVEL": "2", **os.environ, **python_variables()})
 
 
 def _tune(output: Path | None) -> None:
@@ -48,12 +49,14 @@ def _tune(output: Path | None) -> None:
     from importlib import resources
 
     from tfscope.commands.tune import tune
+    from tfscope.interpreter import python_variables
     from tfscope.live.naming import RUNS
     from tfscope.storage.tunings import claim
 
     directory = claim(output, RUNS / "demo")
     (directory / "train.py").write_bytes(resources.files("tfscope.samples").joinpath("photos.py").read_bytes())
     print(f"cd {directory}\ntfscope tune -- python train.py", file=sys.stderr)
+    os.environ.update(python_variables())  # the sample is tfscope's own, and imports none of the user's files
     os.chdir(directory)
     # A trial cannot keep the bytecode that a first import compiles.
     subprocess.run([sys.executable, "-c", "import tensorflow, keras"], capture_output=True)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
 
+from tfscope.interpreter import start_python
 from tfscope.live import daemon_socket
 from tfscope.recording import InputError
 from tfscope.storage.home import state_directory
@@ -37,10 +37,10 @@ def start_in_background(options: list[str]) -> int:
     """Start `daemon start --foreground` on its own, and return its pid once it answers."""
     with sole_daemon():
         pass
-    command = [sys.executable, "-P", "-m", "tfscope", "daemon", "start", "--foreground", "--log-to-file", *options]
+    arguments = ["-m", "tfscope", "daemon", "start", "--foreground", "--log-to-file", *options]
     with tempfile.TemporaryFile(dir=state_directory()) as errors:
-        daemon = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=errors, start_new_session=True
+        daemon = start_python(
+            arguments, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=errors, start_new_session=True
         )
         deadline = time.monotonic() + START_S
         while daemon.poll() is None and time.monotonic() < deadline:

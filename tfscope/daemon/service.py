@@ -22,6 +22,7 @@ from tfscope.daemon.alerts import Alerts
 from tfscope.daemon.config import Action, Config
 from tfscope.daemon.lifetime import STOP_S, sole_daemon
 from tfscope.daemon.tracker import Tracker, is_recording_name, recording_name, settings_for
+from tfscope.interpreter import restore_users_path
 from tfscope.live import daemon_socket
 from tfscope.live.continuation import take_pen
 from tfscope.live.naming import job_name
@@ -52,6 +53,7 @@ class Daemon:
     def run(self) -> None:
         """Until a signal or a `stop` request. Call it on the main thread."""
         os.umask(0o077)
+        restore_users_path()  # for the user's `on_event` command
         with contextlib.ExitStack() as stack:
             stack.enter_context(sole_daemon())
             for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):

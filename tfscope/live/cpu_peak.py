@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import subprocess
-import sys
 import zlib
 from pathlib import Path
 
 import msgspec
 import psutil
 
+from tfscope.interpreter import start_python
 from tfscope.recording.model_notes import CpuPeak
 from tfscope.recording.notes import Process
 from tfscope.storage.home import state_directory
@@ -62,9 +61,13 @@ def measured(process: Process, ended_ns: int) -> CpuPeak | None:
     cores = str(max(int(process.cores or 1), 1))
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), cores)
     with contextlib.suppress(OSError, ValueError, TypeError, subprocess.SubprocessError):
-        command = [sys.executable, "-P", "-c", _MEASURE, cores]
-        done = subprocess.run(command, env=os.environ | threads, capture_output=True, timeout=TIMEOUT_S, check=True)
-        peak = CpuPeak(*map(float, done.stdout.split()))
+        arguments = ["-c", _MEASURE, cores]
+        with start_python(arguments, threads, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as measuring:
+            try:
+                output, _ = measuring.communicate(timeout=TIMEOUT_S)
+            finally:
+                measuring.kill()
+        peak = CpuPeak(*map(float, output.split()))
         _path(process).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         _path(process).write_bytes(msgspec.json.encode(peak))
         return peak

@@ -12,6 +12,7 @@ import sys
 import time
 from pathlib import Path
 
+from tfscope.interpreter import start_python
 from tfscope.recording import InputError
 
 _PROBE = "_tfscope_probe"
@@ -28,8 +29,8 @@ def start_recorder(output: str | None, trace: bool, notebook: bool = False) -> t
     request = json.dumps(
         {"output": output, "trace": trace, "command": command, "pid": os.getpid(), "notebook": notebook}
     )
-    recorder = subprocess.Popen(
-        [sys.executable, "-m", __name__, request],
+    recorder = start_python(
+        ["-m", __name__, request],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

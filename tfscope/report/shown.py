@@ -30,10 +30,12 @@ class Shown:
 
     # The renderers depend on the models, so they are found by name, and only when a notebook asks.
     def _repr_html_(self) -> str:
-        return str(import_module("tfscope.render.html").as_html(self))
+        with import_module("tfscope.libraries").only_libraries:
+            return str(import_module("tfscope.render.html").as_html(self))
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(import_module("tfscope.render.plain").as_text(self))
+        with import_module("tfscope.libraries").only_libraries:
+            printer.text(import_module("tfscope.render.plain").as_text(self))
 
 
 def _columns(item: Any, prefix: str = "") -> dict[str, Any]:

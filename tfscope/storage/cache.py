@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import msgspec
 
+from tfscope.interpreter import start_python
 from tfscope.storage.layout import CACHE
 
 # A recorder brings it up to date this often, and a shorter recording gets none.
@@ -50,6 +50,6 @@ def write(directory: Path, header: Header, body: bytes) -> None:
 def start_update(directory: Path) -> subprocess.Popen[bytes]:
     """In a process of its own, so that a recorder stays small, and yields its core to the job."""
     code = "import os, sys; os.nice(19); from tfscope.storage.rereading import update; update(sys.argv[1])"
-    quiet, environment = subprocess.DEVNULL, {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
-    command = [sys.executable, "-P", "-c", code, str(directory)]
-    return subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, env=environment, start_new_session=True)
+    quiet, variables = subprocess.DEVNULL, {"OPENBLAS_NUM_THREADS": "1"}
+    arguments = ["-c", code, str(directory)]
+    return start_python(arguments, variables, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)

@@ -70,8 +70,11 @@ def _on_cores(units: list[Unit], options: Options, pooled: bool) -> list[Reduced
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
+    from tfscope.interpreter import starting_own_pythons
+
     # Forking is unsafe once pyarrow or a BLAS has started threads.
-    with ProcessPoolExecutor(min(cores, len(units)), multiprocessing.get_context("spawn")) as pool:
+    spawning = multiprocessing.get_context("spawn")
+    with starting_own_pythons(), ProcessPoolExecutor(min(cores, len(units)), spawning) as pool:
         try:
             return list(pool.map(partial(reduce_unit, options=options), units))
         except BrokenProcessPool:

@@ -9,18 +9,14 @@ import sys
 if __name__ == "sitecustomize":
     _here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [_entry for _entry in sys.path if os.path.abspath(_entry) != _here]
+    sys.path_importer_cache.pop(_here, None)
     if sys.hexversion >= 0x03070000:
         try:
             _loader = os.path.join(_here, "load.py")
-            with open(_loader) as _source:
-                _code = compile(_source.read(), _loader, "exec")
-            exec(_code, {"__file__": _loader, "launched": True, "on_main_thread": True})
+            with open(_loader, "rb") as _source:
+                _code = compile(_source.read(), "<tfscope/probe/boot/load.py>", "exec")
+            exec(_code, {"loader_path": _loader, "launched": True, "at_start_up": True})
         except Exception as _error:
             sys.stderr.write("tfscope: the probe did not load: " + repr(_error) + "\n")
-    _this = sys.modules.pop("sitecustomize")
-    try:
-        __import__("sitecustomize")
-    except ImportError as _error:
-        sys.modules["sitecustomize"] = _this
-        if "sitecustomize" not in str(_error):
-            raise
+    _this = sys.modules.pop("sitecustomize")  # Python 2 clears a module that nothing refers to
+    __import__("sitecustomize")  # if there is no other, `site` ignores the ImportError, as it does without tfscope

@@ -12,7 +12,7 @@ import pytest
 
 from tfscope.collectors.mailbox import PROBE
 from tfscope.collectors.mailbox.deliveries import RECORDS
-from tfscope.collectors.probe import arguments, memory, records
+from tfscope.collectors.probe import arguments, memory, profiler_logs, records
 from tfscope.collectors.probe.backend_hooks import BackendHooks
 from tfscope.collectors.probe.bytecode import loops_of
 from tfscope.collectors.probe.hooks import HOOKS
@@ -124,10 +124,8 @@ def test_windows_keep_to_their_budget_on_a_job_that_never_settles():
     assert 0 < traced_steps(seconds.tolist())[1] < 0.005 * seconds.sum()
 
 
-def test_only_the_profilers_own_lines_are_kept_from_a_notebook(tmp_path, capfd):
-    from tfscope.collectors.probe.hush import hushed
-
-    with hushed(str(tmp_path)):
+def test_only_the_profilers_own_lines_are_filtered_out_of_stderr(tmp_path, capfd):
+    with profiler_logs._filtered(str(tmp_path)):
         os.write(2, b"I0000 00:00:17.4 56 profiler_session.cc:134] Profiler session collecting data.\nthe job's own\n")
     os.write(2, b"later\n")
     assert capfd.readouterr().err == "the job's own\nlater\n"
