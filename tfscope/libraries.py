@@ -13,7 +13,7 @@ from tfscope.isolation import Isolation, standard_path
 # The import names of tfscope's requirements and extras. They are found even in a directory with no package metadata.
 REQUIRED = (
     *("charset_normalizer", "google", "libcst", "msgspec", "networkx", "numpy", "pynvml", "platformdirs"),
-    *("prometheus_client", "psutil", "pyarrow", "elftools", "rich", "scipy", "textual", "typer", "urllib3"),
+    *("prometheus_client", "psutil", "pyarrow", "elftools", "rich", "scipy", "textual", "typer"),
     *("tensorflow", "xprof", "grpc", "distributed"),
 )
 

@@ -1,9 +1,8 @@
-"""Tell the user's command and webhook of an event. Each delivery has a thread, so none holds anything up."""
+"""Tell the user's command and webhook of an event. Both are done on other threads, so neither holds anything up."""
 
 from __future__ import annotations
 
 import contextlib
-import html
 import json
 import logging
 import os
@@ -11,11 +10,10 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable
 
 from tfscope.daemon.config import Config
 from tfscope.daemon.events import Event
-from tfscope.live.naming import job_name
+from tfscope.daemon.webhook import Webhook
 
 log = logging.getLogger(__name__)
 MOST_UNDER_WAY = 32
@@ -24,22 +22,35 @@ MOST_UNDER_WAY = 32
 class Alerts:
     def __init__(self, config: Config) -> None:
         self._config = config
+        self._webhook = Webhook(config.webhook, config.hook_timeout_s) if config.webhook else None
         self._under_way: list[threading.Thread] = []
 
     def send(self, event: Event) -> None:
-        for name, deliver in (("on_event", self._run), ("webhook", self._post)):
-            self._under_way = [thread for thread in self._under_way if thread.is_alive()]
-            if len(self._under_way) >= MOST_UNDER_WAY:
-                log.warning("%s was left out: too many earlier ones have not ended", name)
-            elif getattr(self._config, name):
-                thread = threading.Thread(target=_logged, args=(name, deliver, event), daemon=True)
-                thread.start()
-                self._under_way.append(thread)
+        if self._webhook:
+            self._webhook.send(event)
+        if not self._config.on_event:
+            return
+        self._under_way = [thread for thread in self._under_way if thread.is_alive()]
+        if len(self._under_way) >= MOST_UNDER_WAY:
+            log.warning("on_event was left out: too many earlier ones have not ended")
+            return
+        thread = threading.Thread(target=self._run_and_log, args=(event,), daemon=True)
+        thread.start()
+        self._under_way.append(thread)
 
     def wait(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         for thread in self._under_way:
             thread.join(max(deadline - time.monotonic(), 0))
+        if self._webhook:
+            self._webhook.wait(max(deadline - time.monotonic(), 0))
+
+    def _run_and_log(self, event: Event) -> None:
+        try:
+            self._run(event)
+        except Exception as error:
+            why = error if isinstance(error, OSError) else type(error).__name__
+            log.warning("on_event failed for job %d's %s event: %s", event["pid"], event["kind"], why)
 
     def _run(self, event: Event) -> None:
         command = [os.path.expanduser(self._config.on_event[0]), *self._config.on_event[1:]]
@@ -55,20 +66,3 @@ class Alerts:
                 raise TimeoutError(f"it was ended after {self._config.hook_timeout_s:g} s") from None
         if hook.returncode:
             raise OSError(f"it exited with status {hook.returncode}")
-
-    def _post(self, event: Event) -> None:
-        import urllib.request  # with ssl, several megabytes
-
-        # Slack reads <...> as a link or a mention, and a job's text must not become either.
-        text = f"{job_name(event['command'])} (pid {event['pid']} on {event['host']}): {event['summary']}"
-        body = json.dumps({"text": html.escape(text, quote=False), "mrkdwn": False, "event": event}).encode()
-        request = urllib.request.Request(str(self._config.webhook), body, {"Content-Type": "application/json"})
-        urllib.request.urlopen(request, timeout=self._config.hook_timeout_s).close()
-
-
-def _logged(name: str, deliver: Callable[[Event], None], event: Event) -> None:
-    try:
-        deliver(event)
-    except Exception as error:  # the webhook's address is a secret, and only an OSError is sure not to quote it
-        why = error if isinstance(error, OSError) else type(error).__name__
-        log.warning("%s failed for job %d's %s event: %s", name, event["pid"], event["kind"], why)
