@@ -1,1 +1,1 @@
-../collectors/probe/isolation.py
+collectors/probe/isolation.py
