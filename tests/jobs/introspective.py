@@ -281,7 +281,7 @@ def interruptions(count):
     step(next(batches))
 
     def handler(number, frame):
-        in_probe = any("/probe/" in each.f_code.co_filename for each, _ in traceback.walk_stack(frame))
+        in_probe = any("<tfscope/" in each.f_code.co_filename for each, _ in traceback.walk_stack(frame))
         names = {frame.f_code.co_name, frame.f_back.f_code.co_name}
         if not (
             in_probe or names & {"interruptions", "__next__", "__float__"} or names == {"__call__", "error_handler"}

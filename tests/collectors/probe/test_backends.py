@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
@@ -23,7 +24,7 @@ def backend(request, tmp_path):
     python, name = os.environ.get(f"TFSCOPE_TEST_{request.param.upper()}"), request.param
     if not (python or importlib.util.find_spec(name) or (name == "jax" and JAX.is_dir())):
         pytest.skip(f"{name} is not installed")
-    environment = {"KERAS_BACKEND": name, "TFSCOPE_SCOPE": tmp_path.name}
+    environment = {"KERAS_BACKEND": name, "TFSCOPE_SCOPE": uuid.uuid4().hex}
     return python or sys.executable, environment | ({} if python else {"PYTHONPATH": str(JAX)})
 
 
