@@ -42,6 +42,8 @@ def _collect(value: Any, found: list[Shape], depth: int) -> None:
     if kind is _ndarray:
         found.append(value.shape)
         return
+    if value is None:
+        return
     items = _items(value, _MAX_LEAVES)
     if items is None:
         _collect_other(value, found)

@@ -21,7 +21,9 @@ class _Ordinary:
 _ORDINARY_DICT_DOC = vars(_Ordinary)["__dict__"].__doc__
 # By a class's identity: the class, and its base that has the getter of `__dict__`. Neither is kept alive.
 _owners: dict[int, tuple[weakref.ref[Any], weakref.ref[Any] | None]] = {}
-_MAX_OWNERS = 2000
+# The framework's classes that have been seen, by identity. Each step asks about a few of them.
+_framework_classes: dict[int, Any] = {}
+_MAX_CLASSES = 2000
 
 
 def fields(value: Any) -> dict[str, Any]:
@@ -31,7 +33,7 @@ def fields(value: Any) -> dict[str, Any]:
         return vars(value)
     known = _owners.get(id(kind))
     if known is None or known[0]() is not kind:
-        if len(_owners) >= _MAX_OWNERS:
+        if len(_owners) >= _MAX_CLASSES:
             _owners.clear()
         known = _owners[id(kind)] = weakref.ref(kind), _owner_of_dict(kind)
     if known[1] is None:
@@ -71,13 +73,21 @@ def is_library_object(value: Any, package: str, name: str) -> bool:
 
 def is_frameworks(value: Any) -> bool:
     """Whether its class is TensorFlow's or Keras's, so that its methods are not the job's code."""
-    return module_of(type(value)).startswith(_PACKAGES)
+    return id(type(value)) in _framework_classes or _is_frameworks_class(type(value))
+
+
+def _is_frameworks_class(kind: Any) -> bool:
+    if not module_of(kind).startswith(_PACKAGES):
+        return False
+    if len(_framework_classes) < _MAX_CLASSES:
+        _framework_classes[id(kind)] = kind
+    return True
 
 
 def is_a(value: Any, name: str) -> bool:
     """Whether it is an instance of one of the framework's classes of that name."""
-    for kind in mro_of(type(value)):  # noqa: SIM110 - a generator would cost each eager step more
-        if name_of_class(kind) == name and module_of(kind).startswith(_PACKAGES):
+    for kind in mro_of(type(value)):
+        if name_of_class(kind) == name and (id(kind) in _framework_classes or _is_frameworks_class(kind)):
             return True
     return False
 

@@ -191,10 +191,12 @@ class TensorFlowHooks:
         return True
 
     def session_run(self, session: Any, fetches: Any, feeds: Any, options: Any, *_: Any) -> Call | None:
-        self._heed(options)
+        if options is not None:
+            self._heed(options)
         if not self._calls.is_outermost(True):
             return None
-        graph, flat = fields(session).get("_graph"), arguments.leaves(fetches)
+        graph: Any = session._graph if is_frameworks(session) else fields(session).get("_graph")
+        flat = arguments.leaves(fetches)
         if is_frameworks(graph):
             self._follow_size(graph)
         key = (id(graph), *(item if type(item) is str else id(item) for item in flat))
@@ -242,7 +244,9 @@ class TensorFlowHooks:
                 self._send(records.GraphSize(now_ns(), size, runs, *(frames[0] if frames else ())))
 
     def keras_function(self, function: Any, inputs: Any, *_: Any) -> Call | None:
-        self._heed(fields(function).get("run_options"))
+        options = fields(function).get("run_options")
+        if options is not None:
+            self._heed(options)
         if not self._calls.is_outermost(True):
             return None
         traits = self._traits.get(function)
