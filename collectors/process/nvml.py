@@ -19,8 +19,8 @@ from tfscope.recording.tables import Counters
 T = TypeVar("T")
 # How often the job's children, whose GPU use counts as its own, are looked for.
 FAMILY_REFRESH_S = 5.0
-# How often every card is asked whether it lists the job: before one has, and afterwards.
-CHECK_UNLISTED_S, CHECK_LISTED_S = 3.0, 60.0
+# Asking every card whether it lists the job takes many calls, so the wait doubles from the first of these to the last.
+FIRST_CHECK_S, LAST_CHECK_S = 2.0, 60.0
 
 _DEVICE_COUNTERS: dict[str, Callable[[Any], float]] = {
     "gpu.utilisation": lambda handle: pynvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100,
@@ -203,7 +203,7 @@ class Gpus:
         self._sampled_us = dict.fromkeys(self._devices, time.time_ns() // 1000 - 10**6)
         self._since_ns = 0
         self._has_polled = self._was_listed = False
-        self._check_due = 0.0
+        self._check_due, self._check_wait_s = 0.0, FIRST_CHECK_S
 
     def follow(self, runtime: Runtime) -> list[GpuChoice]:
         """Go by what the job has chosen for itself, which /proc does not show."""
@@ -222,7 +222,8 @@ class Gpus:
     def _choose(self) -> bool:
         """Work out which devices are the job's, and return whether they have changed."""
         listed = _listing({self._pid}, self._environment)
-        self._check_due = time.monotonic() + (CHECK_LISTED_S if listed else CHECK_UNLISTED_S)
+        self._check_due = time.monotonic() + self._check_wait_s
+        self._check_wait_s = min(2 * self._check_wait_s, LAST_CHECK_S)
         if self._was_listed and not listed:
             return False  # it has closed its cards on its way out
         self._was_listed = bool(listed)

@@ -150,8 +150,7 @@ def test_the_jobs_cards_are_those_that_list_it_under_the_jobs_own_numbers(
 
 
 def test_readings_of_a_neighbours_card_from_before_the_job_was_listed_are_dropped(driver, monkeypatch):
-    monkeypatch.setattr(nvml, "CHECK_UNLISTED_S", 0)
-    monkeypatch.setattr(nvml, "CHECK_LISTED_S", 0)
+    monkeypatch.setattr(nvml, "FIRST_CHECK_S", 0)
     gpus, rank, tables = Gpus(os.getpid(), BUS_ORDER | {"CUDA_VISIBLE_DEVICES": "0"}), Rank(), []
     rank.add(*gpus.notes())
     for listed_on in ("", "1", ""):  # it starts, trains, and closes the card as it ends
