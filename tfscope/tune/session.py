@@ -13,12 +13,12 @@ from pathlib import Path
 from tfscope.live.naming import RUNS, job_name
 from tfscope.live.signals import interruptible
 from tfscope.recording import InputError
-from tfscope.recording.secrets import mask_command, mask_text
-from tfscope.recording.text import decoded
+from tfscope.recording.secrets import masked
 from tfscope.render.as_json import as_json
 from tfscope.report.tuning import Tuning
 from tfscope.storage import tunings
-from tfscope.trials import sandbox
+from tfscope.storage.private import open_private
+from tfscope.trials import choice
 from tfscope.trials.copy import Place
 from tfscope.trials.lockstep import refuse_ranks
 from tfscope.tune.laboratory import Laboratory
@@ -37,7 +37,7 @@ class Request:
     patches: Sequence[Path] = ()
     allow_precision: bool = False
     apply: bool = False
-    sandbox: sandbox.Wanted = "auto"
+    sandbox: choice.Wanted = "auto"
     network: bool = False
 
 
@@ -49,7 +49,7 @@ def tune(request: Request, began: float, on_progress: Callable[[Search], None]) 
         raise InputError(f"{command[0]}: cannot run it: no such program")
     for patch in request.patches:
         project.with_patch({}, patch)
-    chosen = sandbox.choose(request.sandbox, project.directory, request.network)
+    chosen = choice.choose(request.sandbox, project.directory, request.network)
     directory = tunings.claim(request.output, RUNS / f"{job_name(command)}-tune")
     place = Place(chosen, project.directory, began + request.budget_s - CLOSING_S, lambda: on_progress(search))
     search = Search(
@@ -62,16 +62,14 @@ def tune(request: Request, began: float, on_progress: Callable[[Search], None]) 
     except KeyboardInterrupt:
         interrupted = True
         search.warnings.append("It was interrupted, and this is what had been shown by then.")
-    tuning = replace(
-        search.result(), command=mask_command(list(command)), directory=str(directory), sandbox=chosen.kind
-    )
+    tuning = replace(search.result(), command=list(command), directory=str(directory), sandbox=chosen.kind)
     if diff := project.diff(search.files):
-        (directory / tunings.PATCH).write_bytes(diff)
-        shown = "\n".join(map(mask_text, decoded(diff).split("\n")))
-        tuning = replace(tuning, patch=str(directory / tunings.PATCH), diff=shown)
+        with open_private(directory / tunings.PATCH) as file:
+            file.write(diff)
+        tuning = replace(tuning, patch=str(directory / tunings.PATCH), diff=project.shown_diff(search.files))
         tuning = _applied(tuning, project, search) if request.apply else tuning
     seconds = time.monotonic() - began
-    tuning = replace(tuning, seconds=seconds, host=socket.gethostname(), started=time.time() - seconds)
+    tuning = masked(replace(tuning, seconds=seconds, host=socket.gethostname(), started=time.time() - seconds))
     (directory / tunings.RESULT).write_text(as_json(tuning), encoding="utf-8")
     return tuning, interrupted
 
