@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
@@ -23,7 +24,7 @@ def backend(request, tmp_path):
     installed = Path(sys.prefix, name)  # where the Makefile puts it
     if not (installed.is_dir() or importlib.util.find_spec(name)):
         pytest.skip(f"{name} is not installed")
-    environment = {"KERAS_BACKEND": name, "TFSCOPE_SCOPE": tmp_path.name, "PYTHONPATH": str(installed)}
+    environment = {"KERAS_BACKEND": name, "TFSCOPE_SCOPE": uuid.uuid4().hex, "PYTHONPATH": str(installed)}
     # On a busy machine, PyTorch's threads spin while they wait for one another, and that outweighs any planted cause.
     return sys.executable, environment | {"OMP_NUM_THREADS": "1"}
 
