@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -10,9 +11,16 @@ import numpy as np
 
 from tfscope.analyzers.workload.model import Workload
 
-# Raise it when a Workload's fields, or the way in which any is worked out, change. Stored ones are then made again.
-VERSION = 5
+# Raise it when a Workload's fields, or the way in which any is worked out, change. Stored Workloads are then made
+# again where their rows exist, and migrated where the rows have been thinned.
+VERSION = 6
 MAX_BYTES = 2**29
+
+Fields = dict[str, msgspec.Raw]
+"""A Workload's fields by name, each still in MessagePack."""
+# For each version, what turns its fields into the next version's. A new field with a default needs no entry. One that
+# is renamed, or changes its type or meaning, does. Entries are never removed.
+MIGRATIONS: dict[int, Callable[[Fields], Fields]] = {}
 
 
 def encoded(value: Any) -> bytes:
@@ -24,11 +32,27 @@ def decoded(data: bytes, kind: Any = Workload) -> Any:
     unpacker = zlib.decompressobj()
     try:
         packed = unpacker.decompress(data, MAX_BYTES)
-        if not unpacker.eof:
-            raise ValueError("it is cut short, or too large")
-        return msgspec.msgpack.decode(packed, type=kind, dec_hook=_column)
-    except (zlib.error, msgspec.DecodeError, RecursionError) as error:
+    except zlib.error as error:
         raise ValueError(str(error)) from error
+    if not unpacker.eof:
+        raise ValueError("it is cut short, or too large")
+    return unpacked(packed, kind)
+
+
+def unpacked(packed: bytes | msgspec.Raw, kind: Any = Workload) -> Any:
+    """Decode MessagePack that is not compressed. Raises ValueError if it is damaged."""
+    try:
+        return msgspec.msgpack.decode(packed, type=kind, dec_hook=_column)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from error
+
+
+def migrated(fields: Fields, version: int) -> Fields:
+    """Return today's form of a Workload that was stored as `version`."""
+    for step in range(version, VERSION):
+        if step in MIGRATIONS:
+            fields = MIGRATIONS[step](fields)
+    return fields
 
 
 def _plain(value: np.ndarray | np.generic) -> Any:

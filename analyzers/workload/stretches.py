@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast
@@ -79,19 +79,32 @@ class Past:
             whole = replace(whole, epochs=[part], steps=replace(whole.steps, epoch=training.astype(np.int32)))
         return merge([whole, later])
 
-    def advanced(self, read: Reader, first_ns: int, newest_ns: int, options: Options) -> Past:
-        """With all that has settled, of detail that runs from `first_ns` to `newest_ns`."""
+    def first_stretches(self, count: int) -> Past:
+        """Return the past as it stood after this many of its stretches."""
+        if count >= len(self.stretches):
+            return self
+        past = Past()
+        for stretch in self.stretches[:count]:
+            whole = past.followed_by(decoded(stretch.data)).coarsened(WHOLE_ROWS)
+            past = Past(stretch.end_ns, whole, [*past.stretches, stretch])
+        # A plain loop's first epoch is added to the whole when the second begins, so no stretch may have it.
+        known_from_ns = past.whole.epochs[0].start_ns if past.whole.epochs else past.until_ns
+        earlier = [part for part in self.whole.epochs if part.end_ns <= known_from_ns]
+        return replace(past, whole=replace(past.whole, epochs=[*earlier, *past.whole.epochs]))
+
+    def advancing(self, read: Reader, first_ns: int, newest_ns: int, options: Options) -> Iterator[Past]:
+        """Yield the past after each stretch that has settled, of detail that runs from `first_ns` to `newest_ns`."""
         past, length_ns = self, LONGEST_NS
         while (pending_ns := newest_ns - SETTLE_NS - (start_ns := max(past.until_ns, first_ns))) >= SHORTEST_NS:
             latest_ns = start_ns + min(length_ns, pending_ns)
             rank = read(past.until_ns, latest_ns + SETTLE_NS)
             if (cut_ns := _cut(rank, start_ns, latest_ns)) is not None:
                 past, length_ns = past.with_stretch(rank, options, cut_ns), LONGEST_NS
+                yield past
             elif length_ns < pending_ns:
                 length_ns *= 2
             else:
                 break
-        return past
 
     def with_stretch(self, rank: Rank, options: Options, cut_ns: int) -> Past:
         rank.raw_notes.pop(Ended.__name__, None)  # that is for the last stretch to know
@@ -141,6 +154,8 @@ class RankWorkloads:
 
     def __init__(self, rank: Rank, options: Options, before: RankWorkloads | None = None) -> None:
         """`before` is of the same rank as it was last read."""
+        if isinstance(rank, LongRank):  # epochs are marked out from the first step, which only whole rows have
+            options = replace(options, steps_per_epoch=None)
         self.rank, self.options = rank, options
         self.past = rank.past if isinstance(rank, LongRank) else Past()
         self.recent = (

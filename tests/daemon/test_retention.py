@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from tests.daemon.week import HOUR, STEPS_AN_EPOCH, S, record_hours
+from tfscope.daemon import thinning
 from tfscope.daemon.config import Config
-from tfscope.daemon.retention import Cut, Usage, plan
+from tfscope.daemon.retention import Usage, plan
 from tfscope.live.continuation import ContinuingWriter
 from tfscope.recording.live_notes import EpochSummary
 from tfscope.recording.notes import Ended, Site, Window
@@ -62,7 +63,7 @@ def test_an_old_window_goes_with_its_note(tmp_path):
         (tmp_path / f"plugins/profile/{time_ns}").mkdir(parents=True)
         writer.note(Window(time_ns, time_ns, time_ns, time_ns, f"plugins/profile/{time_ns}/host.xplane.pb"))
     writer.close()
-    Cut(tmp_path, "windows", 5).apply()
+    thinning.drop_windows(writer.directory, 5)
     assert [window.open_ns for window in store.read_notes(tmp_path, Window)] == [9]
     assert [run.name for run in tmp_path.glob("plugins/profile/*")] == ["9"]
 

@@ -1,4 +1,4 @@
-"""A long recording's past is stored as Workloads. They must say what its rows say, and never be needed."""
+"""A long recording's past is stored as Workloads. They must say what its rows say, and not be needed."""
 
 import shutil
 
@@ -10,11 +10,10 @@ from tests.long import EPOCH_STEPS, S, long_job, writing, written
 from tfscope.analyzers.drilldown import Drilldown
 from tfscope.analyzers.job.analysis import analyze
 from tfscope.analyzers.workload import codec
-from tfscope.analyzers.workload.stretches import Past
 from tfscope.daemon.retention import Cut
 from tfscope.recording import Recording
 from tfscope.report.options import Options
-from tfscope.storage import cache, layout, store
+from tfscope.storage import cache, layout, store, summaries
 from tfscope.storage.load import load
 from tfscope.storage.rereading import Rereader
 
@@ -63,14 +62,14 @@ def test_a_damaged_cache_is_made_again(path, original, spoil):
     tfscope.analyze(path)
     stored(path).write_bytes(spoil(stored(path).read_bytes()))
     assert_agree(tfscope.analyze(path), original[1])
-    assert codec.decoded(cache.body_of(stored(path).parent), tuple[Past, dict])[0].stretches
+    assert summaries.decode(cache.read(stored(path)))[1].past.stretches
 
 
 def test_a_cache_of_another_version_is_made_again(path, original, monkeypatch):
     tfscope.analyze(path)
     monkeypatch.setattr(codec, "VERSION", codec.VERSION + 1)
     assert_agree(tfscope.analyze(path), original[1])
-    assert cache.header_of(stored(path).parent).version == codec.VERSION
+    assert cache.read(stored(path)).header.version == codec.VERSION
 
 
 def test_a_recording_opens_where_no_cache_can_be_written(path, original):

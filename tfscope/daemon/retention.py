@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import subprocess
+import logging
+import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,14 +12,18 @@ from typing import Literal
 
 from tfscope.daemon import thinning
 from tfscope.daemon.config import Config
-from tfscope.storage import cache, layout, store
+from tfscope.storage import layout, store
+from tfscope.storage.keeping import keep_workloads
 
+log = logging.getLogger(__name__)
 # Thinning interrupts a live recording for a moment, so detail is left until it is this much over its age.
 AGE_SLACK = 1.25
 # Over the disk limit, detail goes until this share of the limit is in use.
 DISK_TARGET = 0.8
-# The longest that thinning waits for a recording's Workloads to be stored.
-UPDATE_S = 60.0
+# Rows stay for this long before the end of the kept Workloads, because the next stretch begins by reading them.
+MARGIN_NS = 20 * 10**9
+# Workloads stop a minute or two short of the newest row, so the last detail cannot be counted on to make room.
+NEVER_THINNED_NS = 150 * 10**9
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class Usage:
     total_bytes: int
     window_bytes: int
     row_bytes: int
+    """With `window_bytes`, what thinning can free."""
     oldest_ns: int | None
     """When its oldest remaining detail was recorded."""
     newest_ns: int
@@ -39,35 +45,43 @@ class Cut:
     before_ns: int = 0
 
     def apply(self) -> None:
-        """The caller holds the recording's pen."""
+        """The caller holds the recording's pen. Detail goes only as far as its Workloads are safely stored."""
         if self.what == "everything":
             layout.remove(self.path)
             return
         for directory in store.process_directories(self.path):
-            if cache.header_of(directory).until_ns < self.before_ns:  # its Workloads outlast the detail
-                with contextlib.suppress(OSError), cache.start_update(directory) as update:
-                    try:
-                        update.wait(UPDATE_S)
-                    except subprocess.TimeoutExpired:
-                        update.kill()
-        (thinning.thin if self.what == "detail" else thinning.drop_windows)(self.path, self.before_ns)
+            stored_ns = keep_workloads(directory, self.before_ns + MARGIN_NS)
+            before_ns = min(self.before_ns, stored_ns - MARGIN_NS)
+            if before_ns <= 0:
+                log.warning("%s was not thinned, because no summary of its rows could be stored", directory)
+            elif self.what == "detail":
+                thinning.thin(directory, before_ns, stored_ns)
+            else:
+                thinning.drop_windows(directory, before_ns)
 
 
 def measure(recording: Path) -> Usage:
-    total = windows = rows = written_ns = 0
+    total = rows = written_ns = 0
+    windows: list[os.stat_result] = []
     for path in layout.own_files(recording):
         with contextlib.suppress(FileNotFoundError):
             status = path.stat()
             total, written_ns = total + status.st_size, max(written_ns, status.st_mtime_ns)
-            windows += status.st_size * path.name.endswith(".xplane.pb")
-            rows += status.st_size * (path.name.partition("-")[0] in thinning.TIME_COLUMNS)
-    # Counters are read throughout, so they date the detail. Files' times do not: thinning changes them.
+            if path.name.endswith(".xplane.pb"):
+                windows.append(status)
+            elif path.name.partition("-")[0] in thinning.TIME_COLUMNS:
+                rows += status.st_size
+    # Counters are read throughout, so they date the detail. Segments' times do not: thinning changes them.
     times_ns = []
     for process in store.process_directories(recording):
         paths = sorted(process.glob("counters-*.arrows"))
         batches = (batch for path in paths[:1] + paths[-2:] for batch in store.read_batches(path))
         times_ns += [time_ns for batch in batches for time_ns in batch["time_ns"].to_pylist()]
-    return Usage(recording, total, windows, rows, min(times_ns, default=None), max(times_ns, default=written_ns))
+    oldest_ns, newest_ns = min(times_ns, default=None), max(times_ns, default=written_ns)
+    span_ns = newest_ns - (oldest_ns or newest_ns)
+    old_rows = rows * (span_ns - NEVER_THINNED_NS) // span_ns if span_ns > NEVER_THINNED_NS else 0
+    old_windows = sum(status.st_size for status in windows if status.st_mtime_ns < newest_ns - NEVER_THINNED_NS)
+    return Usage(recording, total, old_windows, old_rows, oldest_ns, newest_ns)
 
 
 def plan(usages: list[Usage], live: Collection[Path], config: Config, now_ns: int) -> list[Cut]:

@@ -18,7 +18,7 @@ from tfscope.recording import kinds
 from tfscope.recording.notes import Thread
 from tfscope.recording.ownership import library_of
 from tfscope.recording.tables import Frames
-from tfscope.storage import store
+from tfscope.storage import store, thinned
 from tfscope.storage.layout import remove_window
 from tfscope.storage.segments import is_sound
 
@@ -35,24 +35,28 @@ TOP_LINES = 3
 NOTES_A_SEGMENT = 10_000
 
 
-def thin(recording: Path, before_ns: int) -> None:
-    """Drop rows, dated notes and trace windows from before `before_ns`. Epoch summaries stay."""
-    for directory in store.process_directories(recording):
-        lines = _top_lines(directory, before_ns)
-        with contextlib.suppress(OSError):
-            _forget_contents(directory)
-        for name, column in TIME_COLUMNS.items():
-            for path, table in segments(directory, name, damaged_too=True):
-                recent = table[column].to_numpy() >= before_ns
-                if recent.all():
-                    break
-                if not recent.any():
-                    path.unlink()
-                elif is_sound(path):
-                    with contextlib.suppress(OSError):
-                        store.rewrite_segment(path, table.filter(pa.array(recent)))
-        with contextlib.suppress(OSError):
-            _thin_notes(recording, directory, before_ns, lines)
+def thin(directory: Path, before_ns: int, stored_ns: int) -> None:
+    """Drop a process's rows, dated notes and trace windows from before `before_ns`. Epoch summaries stay.
+
+    Its kept Workloads reach to `stored_ns`. A row that lasts beyond that is not wholly in them, and stays too.
+    """
+    lines = _top_lines(directory, before_ns)
+    with contextlib.suppress(OSError):
+        _forget_contents(directory)
+    for name, column in TIME_COLUMNS.items():
+        for path, table in segments(directory, name, damaged_too=True):
+            recent = table[column].to_numpy() >= before_ns
+            if "end_ns" in table.column_names:
+                recent |= table["end_ns"].to_numpy() >= stored_ns
+            if recent.all():
+                break
+            if not recent.any():
+                path.unlink()
+            elif is_sound(path):
+                with contextlib.suppress(OSError):
+                    store.rewrite_segment(path, table.filter(pa.array(recent)))
+    with contextlib.suppress(OSError):
+        _thin_notes(directory.parents[1], directory, before_ns, lines)
 
 
 def _forget_contents(directory: Path) -> None:
@@ -62,15 +66,15 @@ def _forget_contents(directory: Path) -> None:
             rewrite_notes(path, [note for note in notes_in(table) if note[0] != "Contents"])
 
 
-def drop_windows(recording: Path, before_ns: int) -> None:
-    """Drop only trace windows, which are the bulkiest detail."""
-    for directory in store.process_directories(recording):
-        for path, table in segments(directory, "notes"):
-            notes = notes_in(table)
-            kept = [note for note in notes if note[0] != "Window" or not _expire(recording, note, before_ns)]
-            if len(kept) < len(notes):
-                with contextlib.suppress(OSError):
-                    rewrite_notes(path, kept)
+def drop_windows(directory: Path, before_ns: int) -> None:
+    """Drop only a process's trace windows, which are the bulkiest detail."""
+    recording = directory.parents[1]
+    for path, table in segments(directory, "notes"):
+        notes = notes_in(table)
+        kept = [note for note in notes if note[0] != "Window" or not _expire(recording, note, before_ns)]
+        if len(kept) < len(notes):
+            with contextlib.suppress(OSError):
+                rewrite_notes(path, kept)
 
 
 def _expire(recording: Path, note: Note, before_ns: int) -> bool:
@@ -112,8 +116,7 @@ def _thin_notes(recording: Path, directory: Path, before_ns: int, lines: dict[in
 
 def _revised(kind: str, text: str, before_ns: int, lines: dict[int, dict[str, float]]) -> str:
     if kind == "Process":
-        fields = json.loads(text)
-        return json.dumps({**fields, "start_ns": max(fields["start_ns"] or 0, before_ns)})
+        return thinned.marked(text, before_ns)
     if kind == "EpochSummary" and lines and '"lines":{}' in text:
         fields = json.loads(text)
         return json.dumps({**fields, "lines": lines[fields["start_ns"]]}) if fields["start_ns"] in lines else text

@@ -11,9 +11,9 @@ from pathlib import Path
 
 FORMAT, VERSION = "tfscope-recording", 1
 MANIFEST, PROCESSES, PEN, CLAIM = "manifest.json", "processes", ".writer", ".claim-"
-CACHE, STATUS = "workloads.cache", "status.json"
+CACHE, KEPT, STATUS = "workloads.cache", "workloads.kept", "status.json"
 _TABLE = r"(steps|calls|frames|samples|counters|notes)-\d{8}\.(arrows|draft)"
-_CACHE = r"workloads\.cache(\.[0-9a-f]{8}\.draft)?"
+_CACHE = r"workloads\.(cache|kept)(\.[0-9a-f]{8}\.(draft|damaged))?"
 _WINDOW = r"plugins/profile/\d{4}(_\d+){7}/[^/]+\.xplane\.(pb|draft)"
 _OF_PROCESS = rf"processes/[^/]+/({_TABLE}|{_CACHE}|status\.(json|draft))"
 _OWN = re.compile(rf"\.manifest\.json\.[0-9a-f]{{8}}|\.writer|\.claim-[\w-]+|{_OF_PROCESS}|{_WINDOW}")

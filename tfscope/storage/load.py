@@ -54,8 +54,15 @@ def load_recording(
     `traces` holds windows that have been read before, by their paths, and is brought up to date.
     """
     from tfscope.storage import store
+    from tfscope.storage.thinned import moment, thinned_before_ns
 
     recording, traces = store.read(path, processes), {} if traces is None else traces
+    for directory in processes or store.process_directories(path):
+        if before_ns := thinned_before_ns(directory):
+            recording.warnings.append(
+                f"The rows of {directory.name} before {moment(before_ns)} were thinned, and are missing from its "
+                "tables. `tfscope.analyze` adds the stored summary of them."
+            )
     earlier = dict(traces)
     traces.clear()
     for rank in recording.ranks:

@@ -4,51 +4,97 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tfscope.analyzers.workload import codec
-from tfscope.analyzers.workload.stretches import SETTLE_NS, Past, long_rank
+from tfscope.analyzers.workload.stretches import Past, long_rank
 from tfscope.recording import Rank, Recording
 from tfscope.recording.trace import Trace
 from tfscope.report.options import Options
 from tfscope.storage import cache, store
-from tfscope.storage.index import Entry, Index
+from tfscope.storage.layout import CACHE, KEPT
+from tfscope.storage.stored_past import StoredPast
+from tfscope.storage.thinned import moment, thinned_before_ns
 from tfscope.storage.windows import add_windows
 
 # A process with no more segments than these is read whole, which is exact, in about a second.
 WHOLE_SEGMENTS, WHOLE_BYTES = 150, 4 * 2**20
+# An update that has much to catch up on saves this often, so that one which is stopped was not in vain.
+CHECKPOINT_S = 15.0
 
 
 class Follower:
     """One process's directory."""
 
     def __init__(self, directory: Path, own: tuple[str, ...] = ()) -> None:
-        """Workloads depend on whose code is the user's, so with `own` none is read from the cache or kept in it."""
-        self._options, self._past, entries = Options(own), Past(), dict[str, Entry]()
-        if not own and cache.header_of(directory).version == codec.VERSION:
-            with contextlib.suppress(OSError, ValueError):
-                self._past, entries = codec.decoded(cache.body_of(directory), tuple[Past, dict[str, Entry]])
-        self._index, self._saved_ns = Index(directory, entries), self._past.until_ns
+        """Workloads depend on whose code is the user's, so with `own` they are made again wherever rows exist."""
+        self._directory, self._options = directory, Options(own)
+        self._open()
 
-    def advance(self, save_after_s: float = cache.EVERY_S) -> None:
-        index = self._index
-        index.refresh()
-        past = self._past = self._past.advanced(index.read, *index.span, self._options)
-        if not self._options.own and past.until_ns - max(self._saved_ns, past.whole.start_ns) > save_after_s * 1e9:
-            header = cache.Header(codec.VERSION, past.whole.start_ns, past.until_ns)
-            cache.write(index.directory, header, codec.encoded((past, index.entries)))
-            self._saved_ns = past.until_ns
+    def _open(self) -> None:
+        self.stored = StoredPast(self._directory)
+        self._past = self.stored.without_rows() if self._options.own else self.stored.past
+        self._stored_until_ns = self._saved_ns = self._past.until_ns
+
+    @property
+    def has_epochs(self) -> bool:
+        """Whether the job's own epochs are known, in which case `--steps-per-epoch` changes nothing."""
+        return len({part.index for part in self._past.whole.epochs}) > 1
+
+    def advance(self) -> None:
+        """Take in what has been written since the last call, and save the cache if that is worth it."""
+        changes = self.stored.index.refresh()
+        if changes.lost or changes.reach_before(self._past.until_ns):  # it was thinned, or a copy has caught up
+            self._open()
+        index = self.stored.index
+        for past in self._past.advancing(index.read, *index.span, self._options):
+            self._past = past
+        if self._is_worth_saving():
+            with contextlib.suppress(OSError):  # a read-only recording opens all the same
+                if self.stored.reader_may_save:
+                    self.stored.save(self._past)
+            self._saved_ns, self.stored.needs_saving = self._past.until_ns, False
 
     def read(self, damaged: list[Path]) -> Rank:
         self.advance()
-        rank = long_rank(self._past, self._index.read)
-        damaged += [self._index.directory / name for name in self._index.damaged]
+        index = self.stored.index
+        rank = long_rank(self._past, index.read)
+        damaged += [self._directory / name for name in index.damaged]
         return rank
+
+    def warnings(self) -> Iterator[str]:
+        yield from self.stored.warnings()
+        if self._options.own and self._stored_until_ns:
+            yield (
+                f"--own applies only from {moment(self._stored_until_ns)}. The earlier detail of "
+                f"{self._directory.name} was thinned, so its steps and time are counted, but cannot be attributed anew."
+            )
+
+    def _is_worth_saving(self) -> bool:
+        past, every_ns = self._past, cache.EVERY_S * 1e9
+        if self._options.own or not past.stretches:
+            return False
+        if self.stored.needs_saving:
+            return self.stored.is_thinned or past.until_ns - past.whole.start_ns > every_ns
+        return past.until_ns - self._saved_ns > every_ns
 
 
 def update(directory: str) -> None:
-    Follower(Path(directory)).advance(save_after_s=0)
+    """Bring the cache up to date, for the process's recorder or for thinning. Raises OSError if it cannot be saved."""
+    stored = StoredPast(Path(directory))
+    if stored.is_from_newer_release:
+        return
+    stored.keep_only_copy()
+    latest: Past = stored.past
+    saved_at = time.monotonic()
+    for latest in stored.past.advancing(stored.index.read, *stored.index.span, Options()):
+        stored.needs_saving = True
+        if time.monotonic() - saved_at > CHECKPOINT_S:
+            stored.save(latest)
+            saved_at = time.monotonic()
+    if stored.needs_saving:
+        stored.save(latest)
 
 
 class Rereader:
@@ -61,31 +107,52 @@ class Rereader:
         self._path, self._options, self._processes, self._live = path, options or Options(), processes, live
         self._followers: dict[Path, Follower] = {}
         self._traces: dict[Path, dict[str, Trace]] = {}
+        self._warnings: list[str] = []
 
     def __call__(self) -> Recording:
-        return store.read(self._path, self._processes, self.read_rank)
+        self._warnings = []
+        recording = store.read(self._path, self._processes, self.read_rank)
+        recording.warnings[:0] = self._warnings
+        return recording
 
     def read_rank(self, directory: Path, damaged: list[Path]) -> Rank:
-        # Epochs that the user marks out are counted from the first step.
-        if not self._options.steps_per_epoch and (self._live or not _best_whole(directory)):
-            if directory not in self._followers:
-                self._followers[directory] = Follower(directory, self._options.own)
-            return self._followers[directory].read(damaged)
+        is_quick = not self._live and _is_short(directory)
+        if is_quick and not _may_be_thinned(directory):
+            return self._read_whole(directory, damaged)
+        if directory not in self._followers:
+            self._followers[directory] = Follower(directory, self._options.own)
+        follower = self._followers[directory]
+        if not follower.stored.is_thinned and (is_quick or self._marks_out_epochs(follower)):
+            return self._read_whole(directory, damaged)
+        rank = follower.read(damaged)
+        self._warnings += follower.warnings()
+        if self._options.steps_per_epoch and not follower.has_epochs:
+            self._warnings.append(
+                f"--steps-per-epoch was not applied to {directory.name}: epochs are marked out from the first step, "
+                "and its early steps were thinned. They are still counted."
+            )
+        return rank
+
+    def _read_whole(self, directory: Path, damaged: list[Path]) -> Rank:
         rank = store.read_rank(directory, damaged)
         self._traces[directory] = add_windows(rank, self._path, self._traces.get(directory, {}))
         return rank
 
+    def _marks_out_epochs(self, follower: Follower) -> bool:
+        """Whether `--steps-per-epoch` takes effect. It counts from the first step, so it needs every row."""
+        if not self._options.steps_per_epoch:
+            return False
+        follower.advance()
+        return not follower.has_epochs
 
-def _best_whole(directory: Path) -> bool:
-    """Whether it is short, and has not been thinned since its Workloads were stored."""
+
+def _may_be_thinned(directory: Path) -> bool:
+    return (directory / CACHE).exists() or (directory / KEPT).exists() or thinned_before_ns(directory) > 0
+
+
+def _is_short(directory: Path) -> bool:
     names = store.segment_names(directory)
     try:
-        if len(names) > WHOLE_SEGMENTS or sum(os.path.getsize(directory / name) for name in names) > WHOLE_BYTES:
-            return False
+        return len(names) <= WHOLE_SEGMENTS and sum(os.path.getsize(directory / name) for name in names) <= WHOLE_BYTES
     except FileNotFoundError:  # it is being thinned now
         return False
-    if (header := cache.header_of(directory)).version != codec.VERSION:
-        return True
-    index = Index(directory, {})
-    index.refresh()
-    return index.span[0] <= header.start_ns + SETTLE_NS // 4
