@@ -15,6 +15,7 @@ NAMES = (
     "scale",
     "tui",
     "day",
+    "memory",
 )
 
 failed = []

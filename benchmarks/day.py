@@ -15,7 +15,6 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.overhead import JOB
 from tests.recorded import tfscope
 from tfscope.live.continuation import notes_in, rewrite_notes, segments
 from tfscope.recording.notes import Ended, Mark
@@ -26,6 +25,7 @@ from tfscope.tui.choices import Choices
 from tfscope.tui.study import Researcher
 from tfscope.tui.subject import Subject
 
+JOB = Path(__file__).with_name("timed_job.py")
 DAY_S, REAL_S, FIRST_EPOCH = 86_400, 60, 2
 
 
@@ -43,14 +43,14 @@ def moved(table, by_ns, by_epochs):
     return replace(table, epoch=table.epoch + by_epochs) if isinstance(table, Steps) else table
 
 
-def extend_to_a_day(path):
+def extend_to_days(path, days=1):
     """Repeats the recording's later whole epochs, in segments as long as a recorder's."""
     [rank], [process] = store.read(path).ranks, store.process_directories(path)
     steps, last_epoch = rank.steps, int(rank.steps.epoch.max())
     start_ns, end_ns = (int(steps.start_ns[steps.epoch == epoch][0]) for epoch in (FIRST_EPOCH, last_epoch))
     tables = [between(table, start_ns, end_ns) for table in (steps, rank.calls, rank.samples, rank.counters)]
     length_ns, epochs, gap_ns = end_ns - start_ns, last_epoch - FIRST_EPOCH, rank.latest(Ended).time_ns - start_ns
-    turns, together = DAY_S * 10**9 // length_ns, max(round(store.SEGMENT_S * 1e9 / length_ns), 1)
+    turns, together = days * DAY_S * 10**9 // length_ns, max(round(store.SEGMENT_S * 1e9 / length_ns), 1)
     marks = [
         mark for mark in rank.notes(Mark) if mark.kind.startswith("epoch") and FIRST_EPOCH <= mark.epoch < last_epoch
     ]
@@ -105,7 +105,7 @@ def main():
             path = Path(directory, "run")
             tfscope("run", "-q", "-o", path, "--", sys.executable, JOB, step_ms, REAL_S, check=True)
             minute_ms = refresh_ms(as_live(path, Path(directory, "minute")))
-            extend_to_a_day(path)
+            extend_to_days(path)
             megabytes = sum(file.stat().st_size for file in path.rglob("*")) / 1e6
             first_s = seconds(1, "analyze", path)  # which stores the Workloads, as a recorder does as it goes
             report = json.loads(tfscope("analyze", "--json", path, check=True).stdout)

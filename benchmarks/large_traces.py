@@ -26,10 +26,19 @@ def _gpu_steps() -> Any:
     return job.space
 
 
+def _ops_without_steps() -> Any:
+    """As a profiler server sees a job whose one long call began before the capture: ops, and no call or marker."""
+    job = xplanes.Job()
+    for index in range(4000):
+        job.op(-1 << 40, f"model/dense_{index % 50}/MatMul:MatMul", 100 + index * 40, 30)
+    return job.space
+
+
 KINDS: dict[str, Callable[[], Any]] = {
     "cpu": lambda: xplanes.parse(xplanes.SAMPLES / "keras_mlp.xplane.pb"),
     "gpu": _gpu_steps,
     "dense": lambda: xplanes.gpu_job(steps=4, kernels=1000, kernel_us=30, between_us=500).space,
+    "stepless": _ops_without_steps,
 }
 SERIAL_MAP = Path(__file__).parents[2] / "shared/jobs/serial_map.py"
 _EPOCHS_A_MEGABYTE = 0.7
