@@ -9,13 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfscope.analyzers.ledger import phases as ph
 from tfscope.analyzers.ledger.rank import RankAnalysis
 from tfscope.analyzers.timeline import FOREVER, Blame, Intervals, Seconds, clip, covered
 from tfscope.recording.notes import Thread
 from tfscope.recording.ownership import PROBE, library_of
 from tfscope.recording.tables import Column, Samples
-from tfscope.report import PHASES
 from tfscope.report.findings import Category
 
 # Deeper stacks (runaway recursion) keep their two ends.
@@ -39,6 +37,10 @@ class Weighted(NamedTuple):
     seconds: float
 
 
+SampledStacks = dict[Blame, dict[tuple[Entry, ...], float]]
+"""For each line of a drill-down, the seconds for which each stack was seen."""
+
+
 @dataclass
 class FlameNode:
     name: str
@@ -60,15 +62,9 @@ class LedgerStacks:
         self._analysis, self._fold = analysis, fold
         self._stacks: dict[int, tuple[Entry, ...]] = {}
         stacks, during = analysis.stacks, analysis.phases.ledger() if during is None else during
-        self._frames: dict[Blame, dict[tuple[Entry, ...], float]] = defaultdict(lambda: defaultdict(float))
+        self.sampled: SampledStacks = defaultdict(lambda: defaultdict(float))
         for frame, seconds in _by_frame(stacks.training, during):
-            self._frames[stacks.readings[frame].blame][self.stack(frame)] += seconds
-
-    def spread(self, seconds: Seconds) -> Iterator[Weighted]:
-        for blame, value in seconds.items():
-            sampled = self._frames.get(blame) or {tuple(_described(blame)): 1.0}
-            scale = value / sum(sampled.values())
-            yield from (Weighted(stack, blame.category, part * scale) for stack, part in sampled.items() if value > 0)
+            self.sampled[stacks.readings[frame].blame][self.stack(frame)] += seconds
 
     def stack(self, frame: int) -> tuple[Entry, ...]:
         if frame not in self._stacks:
@@ -87,6 +83,14 @@ class LedgerStacks:
         return self._stacks[frame]
 
 
+def spread(sampled: SampledStacks, seconds: Seconds) -> Iterator[Weighted]:
+    """Share each line's seconds out among the stacks that were seen behind it."""
+    for blame, value in seconds.items():
+        stacks = sampled.get(blame) or {tuple(_described(blame)): 1.0}
+        scale = value / sum(stacks.values())
+        yield from (Weighted(stack, blame.category, part * scale) for stack, part in stacks.items() if value > 0)
+
+
 def _by_frame(samples: Samples, during: Intervals) -> list[tuple[int, float]]:
     seconds: Column = np.bincount(samples.frame, covered(*during, samples.start_ns, samples.end_ns)) / 1e9
     return [(frame, float(seconds[frame])) for frame in np.flatnonzero(seconds).tolist()]
@@ -98,19 +102,6 @@ def _described(blame: Blame) -> Iterator[Entry]:
     yield from [Entry(where.stage)] if where.stage else []
     yield from [Entry(where.function or "", where.file, where.line)] if where.file else []
     yield from (Entry(scope) for scope in (where.op or "").split("/")[-MAX_DEPTH:] if scope)
-
-
-def labelled(analysis: RankAnalysis) -> Iterator[tuple[str, int, Seconds]]:
-    """The ledger's drill-down for each phase and epoch; epoch 0 is whatever lies in none."""
-    spans, edge_ns = [], 0
-    for epoch in analysis.epochs:
-        spans += [(0, edge_ns, epoch.start_ns), (epoch.index, epoch.start_ns, epoch.end_ns)]
-        edge_ns = epoch.end_ns
-    for phase in (ph.TRAIN, ph.EVAL, ph.BETWEEN):
-        intervals = analysis.phases.of(phase)
-        for index, start_ns, end_ns in [*spans, (0, edge_ns, 2**62)]:
-            if end_ns > start_ns and (seconds := analysis.timeline.over(*clip(intervals, start_ns, end_ns))):
-                yield PHASES[phase], index, seconds
 
 
 def flame_of(
@@ -128,7 +119,7 @@ def flame_of(
     during = clip(analysis.phases.ledger(), start_ns, end_ns)
     stacks = LedgerStacks(analysis, fold, during)
     if not all_threads:
-        return tree_of(stacks.spread(seconds or analysis.timeline.over(*during)))
+        return tree_of(spread(stacks.sampled, seconds or analysis.timeline.over(*during)))
     samples, readings, found = analysis.rank.samples, analysis.stacks.readings, []
     names = {(note.pid, note.id): note.name for note in analysis.rank.notes(Thread)}
     for pid, thread in set(zip(samples.pid.tolist(), samples.thread.tolist(), strict=True)):

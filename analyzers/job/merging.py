@@ -12,8 +12,8 @@ from tfscope.analyzers.job.health import of_ranks
 from tfscope.analyzers.job.rank_report import Reported, mean_rank
 from tfscope.analyzers.job.saved_files import name_of
 from tfscope.analyzers.job.straggler import clock_offsets_s, straggler_of
+from tfscope.analyzers.job.sums import summed
 from tfscope.analyzers.job.verdict import verdict_of
-from tfscope.analyzers.workload import merge
 from tfscope.analyzers.workload.speed import job_steps, job_throughput
 from tfscope.recording import unique
 from tfscope.report import Fluctuation, Report
@@ -31,11 +31,11 @@ def job_report(parts: Sequence[Reported], stated_ranks: int | None) -> Report:
     warnings = unique(warning for report in reports for warning in report.warnings)
     if len(warnings) > MAX_WARNINGS and len(parts) > 1:
         warnings[MAX_WARNINGS:] = [f"{len(warnings) - MAX_WARNINGS:,} more warnings: analyze one rank to see its own."]
-    report = replace(reports[0], throughput=speed, ranks=summaries, warnings=[*notes, *warnings])
+    report = replace(parts[0].in_full().report, throughput=speed, ranks=summaries, warnings=[*notes, *warnings])
     if len(parts) == 1:
         return report
-    job = merge([replace(part.work, ranks=frozenset({at})) for at, part in enumerate(parts)])
-    report = replace(report, **mean_rank(job), warnings=[*_numbering(parts), *report.warnings])
+    job, epochs = summed(parts)
+    report = replace(report, **mean_rank(job), epochs=epochs, warnings=[*_numbering(parts), *report.warnings])
     report = of_ranks(report, [(own.rank, each) for own, each in zip(summaries, reports, strict=True)])
     ledger, findings = report.ledger, ranked(_findings(reports, summaries))
     explained = any(seconds for category, seconds in ledger.items() if category != "unattributed")

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from tfscope.analyzers.diagnoses import diagnose
 from tfscope.analyzers.diagnoses.findings import Context
@@ -14,7 +17,7 @@ from tfscope.analyzers.job.ranks import Identity
 from tfscope.analyzers.job.verdict import verdict_of
 from tfscope.analyzers.ledger.extrapolation import DEVICE
 from tfscope.analyzers.remedies.what_if import speed_ups
-from tfscope.analyzers.timeline import Seconds, added
+from tfscope.analyzers.timeline import Seconds
 from tfscope.analyzers.workload import Workload
 from tfscope.analyzers.workload.fits import fits_of, longest, settings_of, step_parts
 from tfscope.analyzers.workload.roofline import arithmetic_of, peaks_of, rated
@@ -28,6 +31,8 @@ from tfscope.report.speed import RankSummary
 from tfscope.report.text import is_dated
 
 MAX_OPS, MAX_CAUSES = 100, 300
+# Ranks are set against each other by this many of their last steps.
+RECENT_STEPS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +44,20 @@ class Reported:
     report: Report
     gpu_log: Rank | None = None
     """Kept whole, to be cut to the time of another file's training."""
+    fetch: Callable[[], Reported] | None = None
+    """If given, this is only an outline, and `fetch` returns all of it."""
+
+    def in_full(self) -> Reported:
+        return self.fetch() if self.fetch else self
+
+
+def outline_of(part: Reported) -> Reported:
+    """Return what is needed of every rank at once: to choose the ranks, set their clocks and list them."""
+    work = part.work
+    last_rows = np.arange(max(len(work.steps) - RECENT_STEPS, 0), len(work.steps))  # a slice would keep all the rows
+    outline = Workload(start_ns=work.start_ns, logged=work.logged, steps=work.steps[last_rows])
+    report = replace(part.report, causes=[], ops=[], layers=[], pipeline=[], critical_path=[], epochs=[], fits=[])
+    return replace(part, work=outline, report=report)
 
 
 def report_of(work: Workload) -> Report:
@@ -51,6 +70,7 @@ def report_of(work: Workload) -> Report:
     return Report(
         schema=SCHEMA,
         **mean_rank(work),
+        epochs=_epochs(work),
         verdict=verdict_of(work.ledger, findings, work.framework, work.bounds),
         steps=steps,
         throughput=speed,
@@ -85,7 +105,6 @@ def mean_rank(work: Workload) -> dict[str, Any]:
         "ledger": _divided(work.ledger, ranks),
         "host_libraries": _host_libraries(seconds),
         "phases": _phases(work),
-        "epochs": _epochs(work),
         "causes": causes_of(seconds)[:MAX_CAUSES],
         "ops": [_shared_out(rated(op, peaks.get(op.device)), ranks) for op in work.ops[:MAX_OPS]],
     }
@@ -143,22 +162,6 @@ def _phases(work: Workload) -> dict[str, Phase]:
 
 
 def _epochs(work: Workload) -> list[Epoch]:
-    epochs = (
-        [part.epoch if counts_steps(work) else replace(part.epoch, steps=0) for part in work.epochs]
-        if work.logged
-        else [part.epoch for part in work.epochs]
-    )
-    if len(work.ranks) == 1:
-        return epochs
-    by_index: dict[int, list[Epoch]] = defaultdict(list)
-    for epoch in epochs:
-        by_index[epoch.index].append(epoch)
-    return [
-        Epoch(
-            index,
-            (total := added(same)).wall_s / len(same),
-            max(each.steps for each in same),
-            _divided(total.ledger, len(same)),
-        )
-        for index, same in sorted(by_index.items())
-    ]
+    if counts_steps(work):
+        return [part.epoch for part in work.epochs]
+    return [replace(part.epoch, steps=0) for part in work.epochs]

@@ -9,17 +9,16 @@ from statistics import median
 
 import numpy as np
 
-from tfscope.analyzers.job.rank_report import Reported
+from tfscope.analyzers.job.rank_report import RECENT_STEPS, Reported
 from tfscope.analyzers.workload import Workload
 from tfscope.recording.tables import Column, StepKind, Steps
-from tfscope.report import Report
 from tfscope.report.findings import CATEGORIES, Category, Finding, Saving, Where
 from tfscope.report.speed import RankSummary
 from tfscope.report.text import duration
 
 # Ranks on busy hosts differ by a few percent. One is a straggler when it costs the typical other this much of its time.
 STRAGGLER_SHARE = 0.10
-MIN_COMMON_STEPS, RECENT_STEPS = 3, 500
+MIN_COMMON_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ def straggler_of(parts: Sequence[Reported], ranks: Sequence[RankSummary]) -> Str
     if share < STRAGGLER_SHARE:
         return _slowest(ranks) if not any(waits.values()) else None
     rank, report = ranks[late], parts[late].report
-    category, where = _excess(report, [parts[at].report for at in others])
+    category, where = _excess(parts[late], [parts[at] for at in others])
     where = replace(where, rank=rank.rank)
     seconds = share * median(ranks[at].wall_s for at in others)
     cause = (
@@ -94,14 +93,19 @@ def _slowest(ranks: Sequence[RankSummary]) -> Straggler | None:
     return Straggler(finding, f"Rank {slow} is {share:.0%} slower than the others")
 
 
-def _excess(late: Report, others: Sequence[Report]) -> tuple[Category, Where]:
+def _excess(late: Reported, others: Sequence[Reported]) -> tuple[Category, Where]:
     """The category, then the place, in which the late rank spends most beyond what the others do."""
+
+    def share(part: Reported, category: Category) -> float:
+        return part.report.ledger[category] / part.report.wall_s
+
     category = max(
         (each for each in CATEGORIES if each != "communication"),
-        key=lambda each: late.ledger[each] / late.wall_s - median(o.ledger[each] / o.wall_s for o in others),
+        key=lambda each: share(late, each) - median(share(other, each) for other in others),
     )
     extra: dict[Where, float] = defaultdict(float)
-    for report, weight in [(late, 1.0), *((other, -1 / len(others)) for other in others)]:
+    for part, weight in [(late, 1.0), *((other, -1 / len(others)) for other in others)]:
+        report = part.in_full().report
         for cause in report.causes:
             if cause.category == category:
                 extra[cause.where] += weight * cause.seconds / report.wall_s

@@ -137,7 +137,7 @@ class RankAnalysis:
         if not self._steps_from_traces:
             steps = Steps.concat([self.earlier.training, self.rank.steps]) if self.earlier else self.rank.steps
             return ph.time_steps(self.rank, steps, per_epoch, self._saw_start)
-        parts = [_trace_times(summary, not self.earlier) for summary in sorted(self.summaries, key=lambda s: s.span)]
+        parts = [_trace_times(summary) for summary in sorted(self.summaries, key=lambda s: s.span)]
         columns: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts]) for name in _STEP_COLUMNS
         }
@@ -259,8 +259,8 @@ def _run_of(path: str) -> str:
     return PurePath(path).parent.name
 
 
-def _trace_times(summary: TraceSummary, may_warm_up: bool) -> StepTimes:
-    steps = summary.steps
+def _trace_times(summary: TraceSummary) -> StepTimes:
+    steps, may_warm_up = summary.steps, not summary.activity.trace.is_later_slice
     until_ns: Column = np.append(steps.start_ns[1:], max(summary.span[1], steps.end_ns.max(initial=0)))[: len(steps)]
     warm_up, cut_short = np.zeros(len(steps), bool), np.zeros(len(steps), bool)
     if len(steps) > 1:

@@ -29,6 +29,8 @@ MINUTE_NS = 60 * 10**9
 SETTLE_NS = MINUTE_NS
 # A stretch is at least a minute. Time that has piled up goes in longer ones, each of which is held in memory whole.
 SHORTEST_NS, LONGEST_NS = MINUTE_NS, 20 * MINUTE_NS
+# A process's first row comes within this long of the start of its Workloads.
+FIRST_ROW_NS = SETTLE_NS // 4
 # A cut has this many steps on each side, so that neither takes the other's for its warm-up or its last.
 MARGIN_STEPS = 4
 MAX_STRETCHES, STRETCH_ROWS, WHOLE_ROWS = 64, 256, 8192
@@ -98,7 +100,7 @@ class Past:
         while (pending_ns := newest_ns - SETTLE_NS - (start_ns := max(past.until_ns, first_ns))) >= SHORTEST_NS:
             latest_ns = start_ns + min(length_ns, pending_ns)
             rank = read(past.until_ns, latest_ns + SETTLE_NS)
-            if (cut_ns := _cut(rank, start_ns, latest_ns)) is not None:
+            if (cut_ns := cut_between(rank, start_ns, latest_ns)) is not None:
                 past, length_ns = past.with_stretch(rank, options, cut_ns), LONGEST_NS
                 yield past
             elif length_ns < pending_ns:
@@ -124,12 +126,21 @@ def _stretch(work: Workload) -> Stretch:
     return Stretch(work.start_ns, work.end_ns, encoded(work.coarsened(STRETCH_ROWS)))
 
 
-def _cut(rank: Rank, start_ns: int, latest_ns: int) -> int | None:
+def cut_between(rank: Rank, start_ns: int, latest_ns: int) -> int | None:
     """Where a step begins, since a call that is under way has no row yet. With stacks alone, anywhere."""
     starts = rank.steps.start_ns[MARGIN_STEPS:-MARGIN_STEPS]
     if len(starts := starts[(starts > start_ns) & (starts <= latest_ns)]):
         return int(starts[-1])
     return None if len(rank.steps) or len(rank.calls) or rank.process.mode == "run" else latest_ns
+
+
+@dataclass(frozen=True)
+class StoredSlice:
+    """A part of a large trace, which can be read again only as a whole."""
+
+    start_ns: int
+    end_ns: int
+    read: Callable[[], Rank]
 
 
 @dataclass
@@ -139,14 +150,23 @@ class LongRank(Rank):
     recent: Rank = field(default_factory=Rank)
     past: Past = field(default_factory=Past)
     read: Reader = lambda start_ns, end_ns: Rank()
+    slices: list[StoredSlice] = field(default_factory=list)
+    """For saved traces, in place of `read`."""
+    detail_from_ns: int = 0
+    """The time of the earliest row or event that can still be read."""
+
+    @property
+    def is_thinned(self) -> bool:
+        return self.detail_from_ns > self.past.whole.start_ns + FIRST_ROW_NS
 
 
-def long_rank(past: Past, read: Reader) -> Rank:
+def long_rank(past: Past, read: Reader, first_row_ns: int) -> Rank:
     recent = read(past.until_ns, FOREVER)
     if not past.stretches:
         return recent
     steps = Steps.concat([past.whole.steps.plain, recent.steps[recent.steps.start_ns >= past.until_ns]])
-    return LongRank(**vars(replace(recent, steps=steps)), recent=recent, past=past, read=read)
+    whole = replace(recent, steps=steps)
+    return LongRank(**vars(whole), recent=recent, past=past, read=read, detail_from_ns=first_row_ns)
 
 
 class RankWorkloads:
@@ -158,6 +178,8 @@ class RankWorkloads:
             options = replace(options, steps_per_epoch=None)
         self.rank, self.options = rank, options
         self.past = rank.past if isinstance(rank, LongRank) else Past()
+        self._slices = rank.slices if isinstance(rank, LongRank) else []
+        self._slice: tuple[StoredSlice, RankAnalysis] | None = None
         self.recent = (
             self.past.analysis_of(rank.recent, options, self.past.until_ns)
             if isinstance(rank, LongRank)
@@ -176,13 +198,25 @@ class RankWorkloads:
         return self.past.followed_by(self.latest)
 
     def detail(self, start_ns: int, end_ns: int) -> RankAnalysis:
-        """Around a range, as far as it has not been thinned."""
+        """Around a range, as far as it has not been thinned. Of a large trace, the slice in which the range ends."""
         if not isinstance(self.rank, LongRank) or start_ns >= self.past.until_ns:
             return self.recent
+        if self.rank.slices:
+            return self.slice_at(max(start_ns, end_ns - 1))
         rank = self.rank.read(start_ns - SETTLE_NS // 4, end_ns + SETTLE_NS // 4)
         if end_ns < self.past.until_ns:
             rank.raw_notes.pop(Ended.__name__, None)
         return self.past.analysis_of(rank, self.options, start_ns - SETTLE_NS // 4)
+
+    def slice_at(self, time_ns: int) -> RankAnalysis:
+        """Return the slice of a large trace that holds this time. The last one that was asked for is remembered."""
+        found = next((each for each in self._slices if time_ns < each.end_ns), None)
+        if found is None:
+            return self.recent
+        if self._slice is None or self._slice[0] is not found:
+            self._slice = None  # so that two are never held
+            self._slice = found, self.past.analysis_of(found.read(), self.options, found.start_ns)
+        return self._slice[1]
 
     def around_trace(self, time_ns: int) -> RankAnalysis:
         if self.past.memo.get("trace_ns") != time_ns:
@@ -196,6 +230,11 @@ class RankWorkloads:
             first_ns, last_ns = max(stretch.start_ns, start_ns), min(stretch.end_ns, end_ns)
             if last_ns - first_ns == stretch.end_ns - stretch.start_ns:
                 parts.append(decoded(stretch.data))
+            elif last_ns > first_ns and self._slices:
+                for each in self._slices:
+                    from_ns, to_ns = max(each.start_ns, first_ns), min(each.end_ns, last_ns)
+                    if to_ns > from_ns:
+                        parts.append(workload_of(self.slice_at(from_ns), from_ns, to_ns, edges=True))
             elif last_ns > first_ns:
                 part = workload_of(self.detail(first_ns, last_ns), first_ns, last_ns)
                 parts.append(part if part.end_ns - part.start_ns > (last_ns - first_ns) / 2 else decoded(stretch.data))

@@ -16,8 +16,16 @@ class Index:
         """What each line's offsets count from, by where the line lies."""
         self._batches: list[tuple[int, tuple[int, int], int, int]] = []
         self._samples: list[tuple[int, Column]] = []
+        self._last_ends_ns: dict[int, int] = {}
 
-    def add(self, line: int, extent: tuple[int, int], starts_ns: Column) -> None:
+    @property
+    def span(self) -> tuple[int, int]:
+        """When the first event begins and the last ends."""
+        first_ns = min(first_ns + self.origins_ns[line] for line, _, first_ns, _ in self._batches)
+        return first_ns, max(end_ns + self.origins_ns[line] for line, end_ns in self._last_ends_ns.items())
+
+    def add(self, line: int, extent: tuple[int, int], starts_ns: Column, ends_ns: Column) -> None:
+        self._last_ends_ns[line] = int(ends_ns.max(initial=self._last_ends_ns.get(line, -(2**62))))
         self.events += len(starts_ns)
         first_ns, last_ns = (int(starts_ns.min()), int(starts_ns.max())) if len(starts_ns) else (2**62, -(2**62))
         self._batches.append((line, extent, first_ns, last_ns))

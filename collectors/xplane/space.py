@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import mmap
+import os
 import re
+import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from io import BufferedIOBase, BytesIO
 from pathlib import Path
 
@@ -24,6 +27,7 @@ from tfscope.recording.trace import HOST, Events, Label, Lane, Processor, Trace
 
 UNIX_TIME_FROM_NS = 10**18  # 2001: a line that starts later than this has an absolute timestamp
 DENSE_EVENT_BYTES, ROOM_EVENTS = 16, 1 << 23
+OUTLINE_PARTS = 8  # an outline names the ops in this fraction of the events that can be held
 THREAD_FROM_BYTES = 1 << 22
 MAX_LANE_NS = 2**61  # the trace's length times its lanes, which analysis lays end to end: 26 days of 1,000 threads
 # A plane (after any errors or warnings): tag and length, an optional id, then a name.
@@ -47,15 +51,29 @@ def read_xplane(path: Path, opened_ns: int | None = None) -> Trace:
 
 
 class Slices:
-    """A trace that may hold more than `most_events`, and so be too large to hold whole."""
+    """A trace that may hold more than `most_events`, and so be too large to hold whole.
+
+    It keeps the file open, so slices can still be read after a temporary copy has been deleted.
+    """
 
     def __init__(self, path: Path, most_events: int) -> None:
-        self._path, self._index = path, Index()
+        self._path, self._index, self._most_events = path, Index(), most_events
+        self._descriptor: int | None = None
         with _opened(path) as (file, data):
             space = _Space(file, data, self._index, most_events)
             first = space.trace(path, None)
+            self.events = self._index.events
+            if self.events > most_events and isinstance(data, mmap.mmap):
+                self._descriptor = os.dup(file.fileno())
+                weakref.finalize(self, os.close, self._descriptor)
         self._origin_ns = space.origin_ns
-        self.whole = first if self._index.events <= most_events else None
+        self.whole = first if self.events <= most_events else None
+
+    def outline(self) -> Trace:
+        """Return the trace with no events, and with the labels of its beginning."""
+        start_ns, end_ns = (time_ns + self._origin_ns for time_ns in self._index.span)
+        beginning = self.between(start_ns, self.after(start_ns, self._most_events // OUTLINE_PARTS) or end_ns)
+        return replace(beginning, start_ns=start_ns, end_ns=end_ns, events=Events.empty())
 
     def after(self, start_ns: int, events: int) -> int | None:
         """When about this many events will have begun. None if fewer are left."""
@@ -64,15 +82,15 @@ class Slices:
 
     def between(self, start_ns: int, end_ns: int) -> Trace:
         """The events that begin in that time, each of them whole."""
-        with _opened(self._path) as (file, data):
+        with _opened(self._path, self._descriptor) as (file, data):
             during = start_ns - self._origin_ns, end_ns - self._origin_ns
             return _Space(file, data, self._index, during=during).trace(self._path, None)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[BufferedIOBase, Buffer]]:
+def _opened(path: Path, descriptor: int | None = None) -> Iterator[tuple[BufferedIOBase, Buffer]]:
     try:
-        with _mapped(path) as opened:
+        with _mapped(path, descriptor) as opened:
             yield opened
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from error
@@ -83,9 +101,11 @@ def _opened(path: Path) -> Iterator[tuple[BufferedIOBase, Buffer]]:
 
 
 @contextmanager
-def _mapped(path: Path) -> Iterator[tuple[BufferedIOBase, Buffer]]:
+def _mapped(path: Path, descriptor: int | None) -> Iterator[tuple[BufferedIOBase, Buffer]]:
     """The file, for reading events in bulk, and a map of it, for picking out the rest."""
-    with open(path, "rb") as file:
+    if descriptor is not None:
+        os.lseek(descriptor, 0, os.SEEK_SET)
+    with open(path if descriptor is None else descriptor, "rb", closefd=descriptor is None) as file:
         if not (head := file.peek(64)):
             raise InputError(f"{path}: the file is empty; the profiler was probably stopped before it wrote the trace")
         if not looks_like_xplane(head):
@@ -206,13 +226,14 @@ class _Space:
     def _take(self, plane: Plane, batch: Batch, line: int) -> None:
         index = self._index
         if index and not self._during and index.events > self._most_events:
-            return index.add(line, batch.extent, plane.times(batch)[0] // 1000)
+            offsets_ps, durations_ps = plane.times(batch)
+            return index.add(line, batch.extent, offsets_ps // 1000, (offsets_ps + durations_ps) // 1000)
         events = plane.events(batch)
         if index and self._during:
             starts_ns = events.start_ns + index.origins_ns[line]
             events = events[np.flatnonzero((starts_ns >= self._during[0]) & (starts_ns < self._during[1]))]
         elif index:
-            index.add(line, batch.extent, events.start_ns)
+            index.add(line, batch.extent, events.start_ns, events.end_ns)
         self._events.append(events)
 
     def _add_lane(self, lane: Lane, first: int) -> None:

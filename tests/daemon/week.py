@@ -39,6 +39,7 @@ def record_hours(recording, start_ns, hours, steps_per_s, config):
         now_ns = start_ns + (hour + 1) * HOUR
         writer.note(Ended(now_ns, False))
         writer.close()
-        for cut in retention.plan([retention.measure(recording)], [recording], config, now_ns):
-            cut.apply()
+        for _ in range(2):  # the daemon looks again within a minute, and finds the summaries that thinning stored
+            for cut in retention.plan([retention.measure(recording)], [recording], config, now_ns):
+                cut.apply()
         yield retention.measure(recording)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from tfscope.commands._options import BatchSize, Own, Paths, Pattern, StepsPerEpoch
+
+if TYPE_CHECKING:
+    from tfscope.export import Subject
 
 Format = Literal["pprof", "speedscope", "perfetto", "parquet", "dot", "html", "markdown"]
 
@@ -32,6 +36,7 @@ def export(
     from tfscope.recording import InputError
     from tfscope.render.tuning import tuning_blocks
     from tfscope.report.options import Options
+    from tfscope.report.text import printable
     from tfscope.storage import tunings
     from tfscope.storage.load import load
 
@@ -44,9 +49,24 @@ def export(
         tuning = tunings.read(paths[0])
         write = partial(module.write_blocks, f"tune {shlex.join(tuning.command)}", list(tuning_blocks(tuning)))
         write = partial(module.write_result, tuning) if format_ == "html" else write
-    else:
-        write = partial(module.write, Subject(load(paths, pattern=pattern), options, table))
-    replacing.replace(output, write)
+        replacing.replace(output, write)
+        return
+    recording = load(paths, options)
+    subject = Subject(recording, options, table)
+    replacing.replace(output, partial(module.write, subject))
+    if format_ not in ("html", "markdown"):  # those hold the report, with its warnings
+        for warning in [*recording.warnings, *_thinning_warnings(subject, format_)]:
+            print(f"tfscope: {printable(warning)}", file=sys.stderr)
+
+
+def _thinning_warnings(subject: Subject, format_: Format) -> list[str]:
+    if not subject.is_thinned:
+        return []
+    if format_ == "perfetto" or (format_ == "parquet" and subject.table in ("steps", "counters")):
+        return ["The recording's early rows were thinned, and are missing from this export."]
+    if format_ == "pprof" or (format_ == "parquet" and subject.table == "ledger"):
+        return ["The recording's early rows were thinned. Their time is in this export, but has no epoch."]
+    return []
 
 
 def register(app: typer.Typer) -> None:

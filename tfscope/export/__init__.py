@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from tfscope.analyzers.drilldown.flame import LedgerStacks, Weighted, labelled
-from tfscope.analyzers.job.analysis import analyses_of, analyze
-from tfscope.analyzers.ledger.rank import RankAnalysis
+from tfscope.analyzers.drilldown.flame import Weighted, spread
+from tfscope.analyzers.drilldown.sections import labelled, sampled_stacks
+from tfscope.analyzers.job.analysis import merged, reported
+from tfscope.analyzers.job.ranks import training_ranks
+from tfscope.analyzers.timeline import Seconds
+from tfscope.analyzers.workload.stretches import LongRank, RankWorkloads
 from tfscope.recording import Recording
 from tfscope.report import Report
 from tfscope.report.options import Options
@@ -22,29 +26,36 @@ class Labelled:
 
 
 class Subject:
-    """What is being exported."""
+    """What is being exported. A long recording or a large trace is gone through a section at a time."""
 
     def __init__(self, recording: Recording, options: Options, table: str = "ledger") -> None:
         self._recording, self._options = recording, options
         self.name = recording.path or "tfscope"
         self.table = table
         """Which table a Parquet file gets."""
+        self.ranks = [RankWorkloads(rank, options) for rank in training_ranks(recording, options.ranks)]
 
     @cached_property
     def report(self) -> Report:
-        return analyze(self._recording, self._options)
+        known = {id(each.rank): each for each in self.ranks}
+        everything = [known.get(id(rank)) or RankWorkloads(rank, self._options) for rank in self._recording.ranks]
+        return merged([reported(each) for each in everything], self._options, self._recording.warnings)
 
-    @cached_property
-    def analyses(self) -> list[RankAnalysis]:
-        return analyses_of(self._recording, self._options)
+    @property
+    def is_thinned(self) -> bool:
+        return any(isinstance(each.rank, LongRank) and each.rank.is_thinned for each in self.ranks)
 
-    @cached_property
-    def stacks(self) -> list[Labelled]:
-        """The ledger as stacks. Like the report's, it is the mean rank's, so each rank weighs its share."""
-        found, share = [], 1 / len(self.analyses)
-        for rank, analysis in enumerate(self.analyses):
-            stacks = LedgerStacks(analysis, fold=False)
-            for phase, epoch, seconds in labelled(analysis):
-                weighted = stacks.spread({blame: value * share for blame, value in seconds.items()})
-                found.append(Labelled(rank, phase, epoch, list(weighted)))
-        return found
+    def stacks(self) -> Iterator[Weighted]:
+        """Yield the ledger as stacks. Like the report's, it is the mean rank's, so each rank weighs its share."""
+        for rank in self.ranks:
+            yield from spread(sampled_stacks(rank), self._share_of(rank.whole.seconds))
+
+    def labelled_stacks(self) -> Iterator[Labelled]:
+        """Yield the same stacks, by rank, phase and epoch."""
+        for number, rank in enumerate(self.ranks):
+            sampled = sampled_stacks(rank)
+            for phase, epoch, seconds in labelled(rank):
+                yield Labelled(number, phase, epoch, list(spread(sampled, self._share_of(seconds))))
+
+    def _share_of(self, seconds: Seconds) -> Seconds:
+        return {blame: value / len(self.ranks) for blame, value in seconds.items()}

@@ -16,7 +16,10 @@ MAX_NODES, MAX_EDGES_IN = 300, 6
 
 
 def write(subject: Subject, path: Path) -> None:
-    step = subject.analyses[0].structure.graph
+    rank = subject.ranks[0]
+    step = rank.recent.structure.graph
+    if step is None and rank.past.stretches:  # the last trace window is in a long recording's past
+        step = rank.whole.step_graph or rank.around_trace(rank.whole.last_trace_ns).structure.graph
     if step is None:
         raise InputError(f"{subject.name}: it has no traced step to draw; record one with `tfscope run`")
     critical, nodes = set(step.critical), step.nodes

@@ -14,8 +14,8 @@ import msgspec
 import numpy as np
 
 from tfscope.analyzers.drilldown.flame import FlameNode, tree_of
-from tfscope.analyzers.ledger.rank import RankAnalysis
 from tfscope.analyzers.memory.evidence import resident
+from tfscope.analyzers.workload import Workload
 from tfscope.export import Subject
 from tfscope.recording.tables import StepKind
 from tfscope.render.blocks import Block
@@ -39,12 +39,11 @@ LEAST_FRAME = 2e-4
 
 
 def write(subject: Subject, path: Path) -> None:
-    report, first = subject.report, subject.analyses[0]
-    flame = tree_of(stack for group in subject.stacks for stack in group.stacks)
+    report, flame = subject.report, tree_of(subject.stacks())
     data = {
         "colours": COLOURS,
         "epochs": report.epochs[:MAX_POINTS],
-        "series": _series(first),
+        "series": _series(subject.ranks[0].whole),
         "flame": _frame(flame, LEAST_FRAME * flame.seconds) if report.wall_s > report.ledger["unattributed"] else None,
     }
     script = _resource("page.js")
@@ -96,7 +95,7 @@ def _settings(report: Report) -> Html:
 
 def _sources(subject: Subject) -> Sources:
     """The files of the findings, where they are still as they were recorded."""
-    notes = [note for analysis in subject.analyses for note in analysis.stacks.lines.values()]
+    notes = [note for rank in subject.ranks for note in rank.whole.lines.values()]
     found = {}
     for file in {finding.where.file for finding in subject.report.findings}:
         if file and (whole := source_of(file, {note.line: note.text for note in notes if note.file == file})):
@@ -136,20 +135,20 @@ def _frame(node: FlameNode, least_s: float) -> dict[str, Any]:
     }
 
 
-def _series(analysis: RankAnalysis) -> list[dict[str, Any]]:
-    if not len(analysis.spans[0]):
+def _series(work: Workload) -> list[dict[str, Any]]:
+    if work.end_ns <= work.start_ns:
         return []
-    origin_ns, times, counters = int(analysis.spans[0][0]), analysis.times, analysis.rank.counters
+    origin_ns, times = work.start_ns, work.steps.times
     rows = (times.rows.kind == StepKind.TRAIN) & ~times.warm_up
     found = {("Step time", "ms"): (times.rows.start_ns[rows], times.seconds[rows] * 1e3)}
     rows = (times.rows.kind == StepKind.EVAL) & ~times.warm_up
     found["Evaluation step time", "ms"] = times.rows.start_ns[rows], times.seconds[rows] * 1e3
-    time_ns, values = resident(counters.series)
+    time_ns, values = resident(work.series)
     found["Resident memory", "MB"] = time_ns, values / 1e6
-    for device in np.unique(counters.device[counters.device >= 0]).tolist():
-        time_ns, values = counters.series("gpu.utilisation", device)
-        found[f"GPU {device} utilisation", "%"] = time_ns, values * 100
-    marks = [((epoch.start_ns - origin_ns) / 1e9, epoch.index) for epoch in analysis.epochs[:MAX_POINTS]]
+    for device in sorted({device for _, device in work.counters if device >= 0}):
+        use = work.readings("gpu.utilisation", device)
+        found[f"GPU {device} utilisation", "%"] = use.time_ns, use.value * 100
+    marks = [((epoch.start_ns - origin_ns) / 1e9, epoch.index) for epoch in work.epochs[:MAX_POINTS]]
     series = []
     for (title, unit), (time_ns, values) in found.items():
         if len(values) > 1:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,55 +12,82 @@ import msgspec
 import numpy as np
 
 from tfscope.analyzers.drilldown.flame import Entry, LedgerStacks
-from tfscope.analyzers.ledger.rank import RankAnalysis
+from tfscope.analyzers.drilldown.sections import Section, sections_of
 from tfscope.analyzers.timeline import ledger_of
+from tfscope.analyzers.workload.stretches import LongRank, RankWorkloads
 from tfscope.export import Subject
 from tfscope.recording.notes import Thread
-from tfscope.recording.tables import Samples, StepKind
+from tfscope.recording.tables import Column, Samples, StepKind
 from tfscope.recording.trace import Role, Trace
 from tfscope.report import PHASES
 from tfscope.report.findings import Where
 
+ROWS_AT_ONCE = 50_000
 Event = dict[str, Any]
 Slice = tuple[str, int, int, Event]
 """Name, start_ns, end_ns and arguments."""
 
 
 def write(subject: Subject, path: Path) -> None:
-    starts = [int(each.spans[0][0]) for each in subject.analyses if len(each.spans[0])]
-    starts += [trace.start_ns for each in subject.analyses for trace in each.rank.traces if len(trace.events)]
+    origin_ns = min((start_ns for rank in subject.ranks for start_ns in _starts_ns(rank)), default=0)
     with open(path, "wb") as out:
         out.write(b'{"displayTimeUnit":"ms","traceEvents":[')
-        events = (_Rank(each, pid, min(starts, default=0)).events() for pid, each in enumerate(subject.analyses, 1))
+        events = (_Rank(rank, pid, origin_ns).events() for pid, rank in enumerate(subject.ranks, 1))
         for number, event in enumerate(itertools.chain.from_iterable(events)):
             out.write((b",\n" if number else b"\n") + msgspec.json.encode(event))
         out.write(b"\n]}\n")
 
 
+def _starts_ns(rank: RankWorkloads) -> Iterator[int]:
+    if rank.whole.end_ns > rank.whole.start_ns:
+        yield rank.whole.start_ns
+    if isinstance(rank.rank, LongRank) and rank.rank.slices:
+        yield rank.rank.detail_from_ns
+    yield from (trace.start_ns for trace in rank.rank.traces if len(trace.events))
+
+
+def _rows(*columns: Column) -> Iterator[tuple[Any, ...]]:
+    """Yield plain values. They take far more memory than the columns, so only some are made at a time."""
+    for first in range(0, len(columns[0]), ROWS_AT_ONCE):
+        yield from zip(*(column[first : first + ROWS_AT_ONCE].tolist() for column in columns), strict=True)
+
+
 class _Rank:
-    def __init__(self, analysis: RankAnalysis, pid: int, origin_ns: int) -> None:
-        self._analysis, self._pid, self._origin_ns = analysis, pid, origin_ns
+    def __init__(self, rank: RankWorkloads, pid: int, origin_ns: int) -> None:
+        self._rank, self._pid, self._origin_ns = rank, pid, origin_ns
         self._tracks: dict[str, int] = {}
 
     def events(self) -> Iterator[Event]:
-        analysis, rank = self._analysis, self._analysis.rank
-        name = f"rank {self._pid - 1} {analysis.process.host}".strip()
+        whole = self._rank.whole
+        name = f"rank {self._pid - 1} {whole.process.host}".strip()
         yield {"ph": "M", "pid": self._pid, "name": "process_name", "args": {"name": name}}
-        yield from self._track("phases", self._phases())
-        yield from self._track("epochs", ((f"epoch {e.index}", e.start_ns, e.end_ns, {}) for e in analysis.epochs))
-        yield from self._track("steps", self._steps())
-        names = {site.id: site.name for site in analysis.sites.values()}
-        calls = zip(rank.calls.site.tolist(), rank.calls.start_ns.tolist(), rank.calls.end_ns.tolist(), strict=True)
-        yield from self._track("TensorFlow calls", ((names.get(site, "call"), *span, {}) for site, *span in calls))  # type: ignore[misc]
-        samples, threads = rank.samples, {(note.pid, note.id): note.name for note in rank.notes(Thread)}
-        stacks = LedgerStacks(analysis)
-        for pid, thread in sorted(set(zip(samples.pid.tolist(), samples.thread.tolist(), strict=True))):
+        epochs: list[Slice] = [(f"epoch {each.index}", each.start_ns, each.end_ns, {}) for each in whole.epochs]
+        for section in sections_of(self._rank):
+            yield from self._track("phases", _phases(section))
+            yield from self._track("epochs", epochs)
+            epochs = []
+            yield from self._track("steps", _steps(section))
+            yield from self._track("TensorFlow calls", _calls(section))
+            yield from self._stacks(section)
+            for trace in section.analysis.rank.traces:
+                if section.start_ns <= trace.start_ns < section.end_ns:
+                    yield from self._trace(trace)
+            yield from self._counters(section)
+
+    def _stacks(self, section: Section) -> Iterator[Event]:
+        """A frame that lasts across the edge of a section is cut there."""
+        rank, stacks = section.analysis.rank, LedgerStacks(section.analysis)
+        threads = {(note.pid, note.id): note.name for note in rank.notes(Thread)}
+        samples = rank.samples[(rank.samples.end_ns > section.start_ns) & (rank.samples.start_ns < section.end_ns)]
+        starts, ends = np.maximum(samples.start_ns, section.start_ns), np.minimum(samples.end_ns, section.end_ns)
+        samples = replace(samples, start_ns=starts, end_ns=ends)
+        for pid, thread in sorted(set(_rows(samples.pid, samples.thread))):
             own = samples[(samples.pid == pid) & (samples.thread == thread)]
             yield from self._track(f"Python {threads.get((pid, thread), '')} {pid}/{thread}", _frames(own, stacks))
-        for trace in rank.traces:
-            yield from self._trace(trace)
-        counters = rank.counters
-        for time_ns, counter, device, value in zip(*(c.tolist() for c in counters.columns().values()), strict=True):
+
+    def _counters(self, section: Section) -> Iterator[Event]:
+        counters = section.analysis.rank.counters
+        for time_ns, counter, device, value in _rows(*counters[section.holds(counters.time_ns)].columns().values()):
             if np.isfinite(value) and time_ns >= self._origin_ns:
                 label = counter if device < 0 else f"{counter} {device}"
                 yield {"ph": "C", "pid": self._pid, "name": label, "ts": self._us(time_ns), "args": {"value": value}}
@@ -80,35 +108,42 @@ class _Rank:
             }
             yield {"ph": "X", "name": name, **place, **({"args": arguments} if arguments else {})}
 
-    def _phases(self) -> Iterator[Slice]:
-        """Each carries its ledger, in seconds."""
-        phases = self._analysis.phases
-        for phase, start_ns, end_ns in zip(
-            phases.phase.tolist(), phases.start_ns.tolist(), phases.end_ns.tolist(), strict=True
-        ):
-            ledger = ledger_of(self._analysis.timeline.over(start_ns, end_ns))
-            yield (
-                PHASES[phase],
-                start_ns,
-                end_ns,
-                {category: seconds for category, seconds in ledger.items() if seconds},
-            )
-
-    def _steps(self) -> Iterator[Slice]:
-        times = self._analysis.times
-        columns = (times.rows.kind, times.rows.start_ns, times.until_ns, times.rows.index, times.rows.count)
-        for kind, start_ns, end_ns, index, count in zip(*(each.tolist() for each in columns), strict=True):
-            yield f"{StepKind(kind).name.lower()} step", start_ns, end_ns, {"index": index, "count": count}
-
     def _trace(self, trace: Trace) -> Iterator[Event]:
         # Ops that are on no thread overlap, which slices on one track may not.
         events = trace.events[trace.rows(*(role for role in Role if role not in (Role.ASYNC_OP, Role.MEMORY)))]
         names = [label.kernel or label.op for label in trace.labels]
         for lane in np.unique(events.lane).tolist():
             own, where = events[events.lane == lane], trace.lanes[lane]
-            rows = zip(own.label.tolist(), own.start_ns.tolist(), own.end_ns.tolist(), strict=True)
+            rows = _rows(own.label, own.start_ns, own.end_ns)
             track = f"{trace.processors[where.processor].name} {where.name} #{lane}"
             yield from self._track(track, ((names[label], start, end, {}) for label, start, end in rows))
+
+
+def _phases(section: Section) -> Iterator[Slice]:
+    """Each carries its ledger, in seconds."""
+    phases = section.analysis.phases
+    starts, ends = np.maximum(phases.start_ns, section.start_ns), np.minimum(phases.end_ns, section.end_ns)
+    for phase, start_ns, end_ns in _rows(phases.phase, starts, ends):
+        if end_ns > start_ns:
+            ledger = ledger_of(section.analysis.timeline.over(start_ns, end_ns))
+            spent: Event = {category: seconds for category, seconds in ledger.items() if seconds}
+            yield PHASES[phase], start_ns, end_ns, spent
+
+
+def _steps(section: Section) -> Iterator[Slice]:
+    times = section.analysis.times
+    own = section.holds(times.rows.start_ns)
+    steps, ends = times.rows[own], times.until_ns[own]
+    for kind, start_ns, end_ns, index, count in _rows(steps.kind, steps.start_ns, ends, steps.index, steps.count):
+        yield f"{StepKind(kind).name.lower()} step", start_ns, end_ns, {"index": index, "count": count}
+
+
+def _calls(section: Section) -> Iterator[Slice]:
+    names = {site.id: site.name for site in section.analysis.sites.values()}
+    calls = section.analysis.rank.calls
+    calls = calls[section.holds(calls.start_ns)]
+    for site, start_ns, end_ns in _rows(calls.site, calls.start_ns, calls.end_ns):
+        yield names.get(site, "call"), start_ns, end_ns, {}
 
 
 def _frames(samples: Samples, stacks: LedgerStacks) -> list[Slice]:

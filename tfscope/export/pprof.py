@@ -10,6 +10,7 @@ from tfscope.analyzers.drilldown.flame import Entry
 from tfscope.export import Subject
 from tfscope.recording.protos import messages
 
+COMPRESSION = 6
 # Only the fields that are written.
 _MESSAGES = """
 message_type { name: 'ValueType'
@@ -47,12 +48,17 @@ def profile_class() -> Any:
 
 
 def write(subject: Subject, path: Path) -> None:
-    profile, strings = profile_class()(), {"": 0}
+    """A protobuf may be written in parts, whose repeated fields add up. Each epoch's samples are one part."""
+    profile = profile_class()()
+    strings: dict[str, int] = {}
     functions: dict[tuple[str, str | None], int] = {}
     locations: dict[Entry, int] = {}
 
     def text(value: object) -> int:
-        return strings.setdefault(str(value), len(strings))
+        if str(value) not in strings:
+            strings[str(value)] = len(strings)
+            profile.string_table.append(str(value))
+        return strings[str(value)]
 
     def location(entry: Entry) -> int:
         if entry not in locations:
@@ -65,18 +71,24 @@ def write(subject: Subject, path: Path) -> None:
             profile.location.add(id=locations[entry]).line.add(function_id=functions[key], line=entry.line or 0)
         return locations[entry]
 
+    text("")
     profile.sample_type.add(type=text("wall"), unit=text("nanoseconds"))
-    for group in subject.stacks:
-        labels = {
-            "phase": group.phase,
-            "epoch": group.epoch or None,
-            "rank": group.rank if len(subject.analyses) > 1 else None,
-        }
-        for stack, category, seconds in group.stacks:
-            sample = profile.sample.add(location_id=map(location, reversed(stack)), value=[round(seconds * 1e9)])
-            for key, value in {"category": category, **labels}.items():
-                if value is not None:
-                    sample.label.add(key=text(key), str=text(value))
-            profile.duration_nanos += sample.value[0]
-    profile.string_table.extend(strings)
-    path.write_bytes(gzip.compress(profile.SerializeToString()))
+    text("category")
+    duration_ns = 0
+    with open(path, "wb") as file, gzip.GzipFile("", "wb", COMPRESSION, file) as out:
+        for group in subject.labelled_stacks():
+            labels = {
+                "phase": group.phase,
+                "epoch": group.epoch or None,
+                "rank": group.rank if len(subject.ranks) > 1 else None,
+            }
+            for stack, category, seconds in group.stacks:
+                sample = profile.sample.add(location_id=map(location, reversed(stack)), value=[round(seconds * 1e9)])
+                for key, value in {"category": category, **labels}.items():
+                    if value is not None:
+                        sample.label.add(key=text(key), str=text(value))
+                duration_ns += sample.value[0]
+            out.write(profile.SerializeToString())
+            profile = type(profile)()
+        profile.duration_nanos = duration_ns
+        out.write(profile.SerializeToString())

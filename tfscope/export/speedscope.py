@@ -15,10 +15,9 @@ from tfscope.version import __version__
 def write(subject: Subject, path: Path) -> None:
     frames: dict[Entry, int] = {}
     weights: dict[tuple[int, ...], float] = defaultdict(float)
-    for group in subject.stacks:
-        for stack, category, seconds in group.stacks:
-            rooted = stack if stack[0] == Entry(category) else (Entry(category), *stack)
-            weights[tuple(frames.setdefault(entry, len(frames)) for entry in rooted)] += seconds
+    for stack, category, seconds in subject.stacks():
+        rooted = stack if stack[0] == Entry(category) else (Entry(category), *stack)
+        weights[tuple(frames.setdefault(entry, len(frames)) for entry in rooted)] += seconds
     profile = {
         "type": "sampled",
         "name": "ledger",

@@ -160,6 +160,8 @@ class Trace:
     """False for a format that has no place for them."""
     next_step_ns: int | None = None
     """For a slice of a longer trace: when the next slice's first step begins."""
+    is_later_slice: bool = False
+    """Whether it is a slice of a longer trace, and not the first."""
 
     @cached_property
     def model(self) -> frozenset[int]:
@@ -170,7 +172,8 @@ class Trace:
     def shifted(self, offset_ns: int) -> Trace:
         """The same trace on a clock that reads `offset_ns` more."""
         events = replace(self.events, start_ns=self.events.start_ns + offset_ns, end_ns=self.events.end_ns + offset_ns)
-        return replace(self, start_ns=self.start_ns + offset_ns, end_ns=self.end_ns + offset_ns, events=events)
+        moved = replace(self, start_ns=self.start_ns + offset_ns, end_ns=self.end_ns + offset_ns, events=events)
+        return replace(moved, next_step_ns=self.next_step_ns and self.next_step_ns + offset_ns)
 
     def rows(self, *roles: Role) -> Column:
         """Indices of the events that have one of these roles, in order."""

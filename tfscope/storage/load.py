@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 from tfscope.collectors.formats.source import Source
@@ -15,7 +14,7 @@ from tfscope.recording.notes import Notice
 from tfscope.recording.trace import Trace, same_model
 from tfscope.report.options import Options
 from tfscope.storage.inventory import File, Unit, inventory, refusal, warnings_about
-from tfscope.storage.slicing import sliced
+from tfscope.storage.slicing import TraceFile, release_if_too_many, sliced
 from tfscope.storage.windows import add_windows
 
 RUN_GAP_NS = 10**9  # left between traces that have no clock
@@ -30,7 +29,7 @@ class Loaded:
 def load(paths: Sequence[Path], for_report: Options | None = None, pattern: str | None = None) -> Recording:
     """A file that cannot be used is a warning, unless nothing else can be.
 
-    With `for_report`, a long recording's past comes as Workloads for those options, and not as rows.
+    With `for_report`, the past of a long recording or a large trace comes as Workloads for those options.
     """
     with inventory(paths) as found:
         parts = [load_unit(replace(unit, for_report=for_report), pattern) for unit in found.units]
@@ -70,8 +69,8 @@ def load_recording(
     return recording
 
 
-def load_unit(unit: Unit, pattern: str | None = None, in_slices: bool = False) -> Loaded:
-    """With `in_slices`, a large XPlane comes as Workloads, and only its end as events."""
+def load_unit(unit: Unit, pattern: str | None = None) -> Loaded:
+    """For a report, large XPlanes come as Workloads, and only their end as events."""
     loaded = Loaded()
     if unit.recording:
         try:
@@ -82,11 +81,17 @@ def load_unit(unit: Unit, pattern: str | None = None, in_slices: bool = False) -
         except InputError as error:
             loaded.problems.append(error)
     ranks = []
+    xplanes: list[TraceFile] = []
+    in_slices = unit.for_report is not None and all(file.format.module == "xspace" for file in unit.files)
     for file in unit.files:
         try:
             source = Source(file.path, file.name, unit.for_report.pattern if unit.for_report else pattern)
-            if in_slices and unit.for_report and len(unit.files) == 1 and file.format.module == "xspace":
-                ranks.append(sliced(source, unit.for_report, partial(_described, file, unit.rank)))
+            if in_slices:
+                xplanes.append(TraceFile(source))
+                ranks.append(_described(file, unit.rank, Rank(traces=[xplanes[-1].trace])))
+                release_if_too_many(xplanes)
+                for rank, xplane in zip(ranks, xplanes, strict=True):
+                    rank.traces = [xplane.trace]
             else:
                 found = file.format.reader.read(source)
                 ranks += [_described(file, unit.rank if len(found) == 1 else None, rank) for rank in found]
@@ -94,7 +99,15 @@ def load_unit(unit: Unit, pattern: str | None = None, in_slices: bool = False) -
             loaded.problems.append(error)
         except OSError as error:
             loaded.problems.append(InputError(f"{file.name}: {error.strerror or error}"))
-    loaded.recording.ranks += _windows_joined(ranks) if len(unit.files) > 1 else ranks
+    if len(unit.files) > 1:
+        ranks = _windows_joined(ranks)
+    for rank in ranks:
+        try:
+            if unit.for_report and not all(xplane.is_held for xplane in xplanes):
+                rank = sliced(rank, xplanes, unit.for_report)
+            loaded.recording.ranks.append(rank)
+        except InputError as error:
+            loaded.problems.append(error)
     return loaded
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,9 +18,12 @@ from tfscope.report import Report
 from tfscope.report.options import Options
 from tfscope.storage.inventory import Unit, inventory, refusal, warnings_about
 from tfscope.storage.load import load_unit
+from tfscope.storage.shelf import Shelf
 
 # Starting a worker process takes about as long as reducing this many small units, or this many bytes.
 POOL_FROM_UNITS, POOL_FROM_BYTES = 24, 40_000_000
+# A rank's Workload and report take up to a few megabytes, so fewer ranks than this all stay in memory.
+SHELF_FROM_UNITS = 24
 CONNECT_S, WORKERS_S = 15, 60
 
 
@@ -37,18 +42,23 @@ def report_on(paths: Sequence[Path], options: Options, scheduler: str | None = N
     """
     if not paths:
         raise InputError("there is nothing to analyze: give at least one path")
-    with inventory(paths) as found:
-        units = [each for unit in found.units for each in _by_process(unit)]
-        results = _on_cluster(units, options, scheduler) if scheduler else _on_cores(units, options, pool)
-    problems = [*found.problems, *(problem for each in results for problem in each.problems)]
-    if not any(each.opened for each in results):
-        raise refusal(paths, problems)
-    warnings = [*warnings_about(problems), *(warning for each in results for warning in each.warnings)]
-    return merged([part for each in results for part in each.parts], options, warnings)
+    results = []
+    with contextlib.closing(Shelf()) as shelf:
+        with inventory(paths) as found:
+            units = [each for unit in found.units for each in _by_process(unit)]
+            for result in _on_cluster(units, options, scheduler) if scheduler else _on_cores(units, options, pool):
+                if len(units) >= SHELF_FROM_UNITS:
+                    result = replace(result, parts=[shelf.put(part) for part in result.parts])
+                results.append(result)
+        problems = [*found.problems, *(problem for each in results for problem in each.problems)]
+        if not any(each.opened for each in results):
+            raise refusal(paths, problems)
+        warnings = [*warnings_about(problems), *(warning for each in results for warning in each.warnings)]
+        return merged([part for each in results for part in each.parts], options, warnings)
 
 
 def reduce_unit(unit: Unit, options: Options) -> Reduced:
-    loaded = load_unit(replace(unit, for_report=options), in_slices=True)
+    loaded = load_unit(replace(unit, for_report=options))
     recording = loaded.recording
     parts = [reported(RankWorkloads(rank, options)) for rank in recording.ranks]
     return Reduced(parts, recording.warnings, loaded.problems, bool(parts or recording.path))
@@ -62,23 +72,24 @@ def _by_process(unit: Unit) -> list[Unit]:
     return [replace(unit, processes=(each,)) for each in store.process_directories(unit.recording)] or [unit]
 
 
-def _on_cores(units: list[Unit], options: Options, pooled: bool) -> list[Reduced]:
+def _on_cores(units: list[Unit], options: Options, pooled: bool) -> Iterator[Reduced]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     sizes = sorted(unit.size_bytes for unit in units)
     if not pooled or cores < 2 or (len(units) < POOL_FROM_UNITS and sum(sizes[:-1]) < POOL_FROM_BYTES):
-        return [reduce_unit(unit, options) for unit in units]
+        yield from (reduce_unit(unit, options) for unit in units)
+        return
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
     # Forking is unsafe once pyarrow or a BLAS has started threads.
     with ProcessPoolExecutor(min(cores, len(units)), multiprocessing.get_context("spawn")) as pool:
         try:
-            return list(pool.map(partial(reduce_unit, options=options), units))
+            yield from pool.map(partial(reduce_unit, options=options), units)
         except BrokenProcessPool:
             raise InputError("a worker process was killed, probably for lack of memory; try --scheduler") from None
 
 
-def _on_cluster(units: list[Unit], options: Options, address: str) -> list[Reduced]:
+def _on_cluster(units: list[Unit], options: Options, address: str) -> Iterator[Reduced]:
     try:
         import distributed
     except ImportError:
@@ -96,10 +107,11 @@ def _on_cluster(units: list[Unit], options: Options, address: str) -> list[Reduc
         local = {at for at, unit in enumerate(units) if any(not Path(file.name).is_file() for file in unit.files)}
         remote = [_absolute(unit) for at, unit in enumerate(units) if at not in local]
         try:
-            done = iter(client.gather(client.map(_reduce_on_worker, remote, options=options, pure=False)))
+            futures = deque(client.map(_reduce_on_worker, remote, options=options, pure=False))
+            for at, unit in enumerate(units):
+                yield reduce_unit(unit, options) if at in local else futures.popleft().result()
         except (distributed.KilledWorker, ImportError) as error:
             raise InputError(f"--scheduler {address}: its workers lack tfscope, or died ({error})") from None
-    return [reduce_unit(unit, options) if at in local else next(done) for at, unit in enumerate(units)]
 
 
 def _absolute(unit: Unit) -> Unit:

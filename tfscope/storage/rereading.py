@@ -59,7 +59,7 @@ class Follower:
     def read(self, damaged: list[Path]) -> Rank:
         self.advance()
         index = self.stored.index
-        rank = long_rank(self._past, index.read)
+        rank = long_rank(self._past, index.read, index.span[0])
         damaged += [self._directory / name for name in index.damaged]
         return rank
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfscope.analyzers.workload import codec
-from tfscope.analyzers.workload.stretches import SETTLE_NS, Past
+from tfscope.analyzers.workload.stretches import FIRST_ROW_NS, Past
 from tfscope.storage import cache, store, summaries
 from tfscope.storage.cache import Header, State
 from tfscope.storage.index import Changes, Index
@@ -22,8 +22,6 @@ from tfscope.storage.presence import is_present
 from tfscope.storage.summaries import Summary
 from tfscope.storage.thinned import has_first_notes, moment, thinned_before_ns
 
-# A process's first row comes within this long of the start of its Workloads.
-FIRST_ROW_NS = SETTLE_NS // 4
 # After a copy has changed this many files' times, the cache is written again so that the next look need not read them.
 MANY_REREAD = 100
 _STATE_WORDS = {State.MISSING: "missing", State.DAMAGED: "damaged", State.NEWER: "from a newer release of tfscope"}
