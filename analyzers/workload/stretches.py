@@ -29,8 +29,8 @@ MINUTE_NS = 60 * 10**9
 SETTLE_NS = MINUTE_NS
 # A stretch is at least a minute. Time that has piled up goes in longer ones, each of which is held in memory whole.
 SHORTEST_NS, LONGEST_NS = MINUTE_NS, 20 * MINUTE_NS
-# A process's first row comes within this long of the start of its Workloads.
-FIRST_ROW_NS = SETTLE_NS // 4
+# The daemon thins only what is in a stretch, so a job that it watches gets one after this long, even with no steps.
+STEPLESS_NS = 8 * LONGEST_NS
 # A cut has this many steps on each side, so that neither takes the other's for its warm-up or its last.
 MARGIN_STEPS = 4
 MAX_STRETCHES, STRETCH_ROWS, WHOLE_ROWS = 64, 256, 8192
@@ -56,6 +56,15 @@ class Past:
     def memo(self) -> dict[str, Any]:
         """For what is worked out from the past alone, and so lasts until it next grows."""
         return {}
+
+    @property
+    def first_row_ns(self) -> int:
+        """A time by which the rows that it was made from had begun."""
+        whole = self.whole
+        times_ns = [*whole.steps.start_ns[:1], *(time for each in whole.counters.values() for time in each.time_ns[:1])]
+        if whole.process.mode != "run":  # a launched job's Workloads begin with its process, before any row
+            times_ns.append(whole.start_ns)
+        return int(min(times_ns, default=FOREVER))
 
     def analysis_of(self, rank: Rank, options: Options, start_ns: int) -> RankAnalysis:
         """Of detail that was read from `start_ns` on."""
@@ -131,7 +140,11 @@ def cut_between(rank: Rank, start_ns: int, latest_ns: int) -> int | None:
     starts = rank.steps.start_ns[MARGIN_STEPS:-MARGIN_STEPS]
     if len(starts := starts[(starts > start_ns) & (starts <= latest_ns)]):
         return int(starts[-1])
-    return None if len(rank.steps) or len(rank.calls) or rank.process.mode == "run" else latest_ns
+    if rank.process.mode == "run":
+        return None
+    if (len(rank.steps) or len(rank.calls)) and latest_ns - start_ns < STEPLESS_NS:
+        return None
+    return latest_ns
 
 
 @dataclass(frozen=True)
@@ -157,7 +170,7 @@ class LongRank(Rank):
 
     @property
     def is_thinned(self) -> bool:
-        return self.detail_from_ns > self.past.whole.start_ns + FIRST_ROW_NS
+        return self.detail_from_ns > self.past.first_row_ns
 
 
 def long_rank(past: Past, read: Reader, first_row_ns: int) -> Rank:

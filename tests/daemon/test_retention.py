@@ -1,17 +1,20 @@
 """Old detail goes first, and every epoch's summary stays."""
 
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import tfscope
 from tests.daemon.week import HOUR, STEPS_AN_EPOCH, S, record_hours
 from tfscope.daemon import thinning
 from tfscope.daemon.config import Config
-from tfscope.daemon.retention import Usage, plan
+from tfscope.daemon.retention import RETRY_NS, Cut, Retries, Usage, measure, plan
 from tfscope.live.continuation import ContinuingWriter
 from tfscope.recording.live_notes import EpochSummary
-from tfscope.recording.notes import Ended, Site, Window
-from tfscope.recording.tables import Calls, FrameInterner, Samples
+from tfscope.recording.notes import Ended, Process, Site, Thread, Window
+from tfscope.recording.tables import Calls, Counters, FrameInterner, Samples, Steps
 from tfscope.storage import store
 
 START, MB, DAY = 1_700_000_000 * S, 2**20, 24 * HOUR
@@ -54,6 +57,41 @@ def test_windows_go_before_rows_and_rows_before_recordings(limit_mb, expected):
     usages = [usage("live", 0, 10, 10), usage("old", 5, 10, 10), usage("expired", 31, 0, 0)]
     cuts = plan(usages, [Path("live")], Config(max_disk_mb=limit_mb), START)
     assert [(cut.path.name, cut.what) for cut in cuts] == [("expired", "everything"), *expected]
+
+
+def test_a_cut_that_achieved_nothing_waits_before_it_is_tried_again():
+    retries, before, cuts = Retries(), usage("live", 0, 0, 10), [Cut(Path("live"), "detail", START)]
+    assert retries.due(cuts, [before], START) == cuts
+    assert retries.due(cuts, [before], START + S) == []
+    assert retries.due(cuts, [before], START + RETRY_NS) == cuts
+    assert retries.due(cuts, [replace(before, oldest_ns=START)], START + RETRY_NS + S) == cuts
+
+
+def test_a_recording_too_short_to_sum_up_is_not_counted_on_to_make_room(tmp_path):
+    store.create(tmp_path, [])
+    writer = ContinuingWriter(tmp_path, "host-7")
+    writer.append(Counters.of(time_ns=range(START, START + 60 * S, S), name="cpu.process_s"))
+    writer.close()
+    assert plan([measure(tmp_path)], [], Config(max_disk_mb=1e-6), START) == [Cut(tmp_path, "everything")]
+
+
+def test_a_job_that_stopped_taking_steps_is_still_thinned(tmp_path):
+    store.create(tmp_path, [])
+    writer, starts_ns = ContinuingWriter(tmp_path, "host-7"), START + np.arange(100) * S
+    times_ns = np.arange(START, START + 4 * HOUR, 5 * S)
+    interner = FrameInterner()
+    frame = interner.intern([("/job/train.py", 1, "<module>")])
+    writer.note(Process(pid=7, mode="attach", start_ns=START), Thread(7, 1, "MainThread"), Site(0, "train", "step"))
+    writer.append(interner.take())
+    writer.append(Steps.of(start_ns=starts_ns, end_ns=starts_ns + S // 2, index=range(100)))
+    writer.append(Calls.of(start_ns=starts_ns, end_ns=starts_ns + S // 2))
+    writer.append(Samples.of(start_ns=times_ns, end_ns=times_ns + 5 * S, pid=7, thread=1, frame=frame))
+    writer.append(Counters.of(time_ns=times_ns, name="cpu.process_s"))
+    writer.close()
+    Cut(tmp_path, "detail", START + 3 * HOUR).apply()
+    report = tfscope.analyze(tmp_path)
+    assert measure(tmp_path).oldest_ns >= START + 3 * HOUR
+    assert (report.steps.count, report.wall_s) == (100, pytest.approx(4 * 3600))
 
 
 def test_an_old_window_goes_with_its_note(tmp_path):

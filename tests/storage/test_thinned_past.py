@@ -192,6 +192,19 @@ def test_own_applies_throughout_where_nothing_was_thinned(whole):
     assert not said(tfscope.analyze(whole, own="numpy"), "--own")
 
 
+def test_a_process_that_began_long_before_its_first_row_is_not_taken_for_thinned(tmp_path):
+    rank = long_job(20)
+    rank.steps, rank.calls = rank.steps[rank.steps.start_ns > 99 * S], rank.calls[rank.calls.start_ns > 99 * S]
+    rank.samples = rank.samples[rank.samples.start_ns > 99 * S]
+    rank.counters = rank.counters[rank.counters.time_ns > 99 * S]
+    recording = written(rank, tmp_path / "run")
+    update(str(file_of(recording, "")))
+    update(str(file_of(recording, "")))
+    assert not file_of(recording, layout.KEPT).exists()
+    assert not Rereader(recording)().ranks[0].is_thinned
+    assert not said(tfscope.analyze(recording, own="numpy"), "--own")
+
+
 def test_steps_per_epoch_changes_nothing_where_the_job_has_its_own_epochs(thinned):
     assert tfscope.analyze(thinned, steps_per_epoch=100) == tfscope.analyze(thinned)
 

@@ -24,6 +24,8 @@ DISK_TARGET = 0.8
 MARGIN_NS = 20 * 10**9
 # Workloads stop a minute or two short of the newest row, so the last detail cannot be counted on to make room.
 NEVER_THINNED_NS = 150 * 10**9
+# A cut that achieved nothing, because its Workloads could not be stored, is tried again after this long.
+RETRY_NS = 300 * 10**9
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,26 @@ class Cut:
                 thinning.thin(directory, before_ns, stored_ns)
             else:
                 thinning.drop_windows(directory, before_ns)
+
+
+class Retries:
+    """Holds back a cut that achieved nothing the last time, since each attempt interrupts a live recording."""
+
+    def __init__(self) -> None:
+        self._attempts: dict[tuple[Path, str], tuple[int | None, int]] = {}
+        """For each recording and kind of cut: what the cut should have changed, and when it was ordered."""
+
+    def due(self, cuts: list[Cut], usages: list[Usage], now_ns: int) -> list[Cut]:
+        by_path = {usage.path: usage for usage in usages}
+        self._attempts = {key: each for key, each in self._attempts.items() if now_ns - each[1] < RETRY_NS}
+        due = []
+        for cut in cuts:
+            usage, key = by_path[cut.path], (cut.path, cut.what)
+            state = usage.oldest_ns if cut.what == "detail" else usage.window_bytes
+            if key not in self._attempts or self._attempts[key][0] != state:
+                self._attempts[key] = state, now_ns
+                due.append(cut)
+        return due
 
 
 def measure(recording: Path) -> Usage:

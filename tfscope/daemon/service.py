@@ -45,6 +45,7 @@ class Daemon:
         self._finder = Finder()
         self._trackers: dict[Job, Tracker] = {}
         self._settled: dict[Path, retention.Usage] = {}
+        self._retries = retention.Retries()
         self._disk_bytes = 0
         self._alerts, self._raised = Alerts(config), Counter[str]()
         self._stopping = threading.Event()
@@ -156,6 +157,7 @@ class Daemon:
         self._settled = {usage.path: usage for usage in usages if usage.path not in trackers}
         self._disk_bytes = sum(usage.total_bytes for usage in usages)
         cuts = retention.plan(usages, trackers.keys(), self._config, time.time_ns())
+        cuts = self._retries.due(cuts, usages, time.time_ns())
         for path, group in groupby(sorted(cuts, key=lambda cut: cut.path), key=lambda cut: cut.path):
             self._settled.pop(path, None)
             if path in trackers:

@@ -171,7 +171,7 @@ class Index:
             changes.add(-_NEVER)
         elif len(contents) > known.rows:
             # A recorder only appends. Anything in an older segment has arrived late, and may bear on any time.
-            changes.add(_earliest_end_ns(contents[known.rows :]) if name >= newest else -_NEVER)
+            changes.add(_earliest_effect_ns(contents[known.rows :]) if name >= newest else -_NEVER)
 
 
 def _table_of(name: str) -> str:
@@ -198,10 +198,12 @@ def _time_columns(table: Any) -> list[Column]:
     return [values for key, values in table.columns().items() if key.endswith("_ns") and len(values)]
 
 
-def _earliest_end_ns(contents: Any) -> int:
-    """Frames, and notes with no date, bear only on rows that come with them or later."""
+def _earliest_effect_ns(contents: Any) -> int:
+    """Return how far back new rows bear. Frames, and notes with no date, bear only on later rows."""
     if isinstance(contents, list):
         return min((span[1] for _, span in contents if span), default=_NEVER)
+    if isinstance(contents, Steps):  # a step is counted where it starts
+        return int(contents.start_ns.min())
     columns = _time_columns(contents)
     return int(columns[-1].min()) if columns else _NEVER
 

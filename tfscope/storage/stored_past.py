@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfscope.analyzers.workload import codec
-from tfscope.analyzers.workload.stretches import FIRST_ROW_NS, Past
+from tfscope.analyzers.workload.stretches import Past
 from tfscope.storage import cache, store, summaries
 from tfscope.storage.cache import Header, State
 from tfscope.storage.index import Changes, Index
@@ -22,6 +22,8 @@ from tfscope.storage.presence import is_present
 from tfscope.storage.summaries import Summary
 from tfscope.storage.thinned import has_first_notes, moment, thinned_before_ns
 
+# A recorder writes some row at least this often.
+NEXT_ROW_NS = 15 * 10**9
 # After a copy has changed this many files' times, the cache is written again so that the next look need not read them.
 MANY_REREAD = 100
 _STATE_WORDS = {State.MISSING: "missing", State.DAMAGED: "damaged", State.NEWER: "from a newer release of tfscope"}
@@ -97,7 +99,7 @@ class StoredPast:
             return Past()
         first_row_ns = self.index.span[0]
         whole_from_ns = self._thinned_ns
-        if first_row_ns > max(self._thinned_ns, self.past.whole.start_ns) + FIRST_ROW_NS:
+        if first_row_ns > max(self._thinned_ns + NEXT_ROW_NS, self.past.first_row_ns):
             # Thinning on a full disk leaves no mark, and each table then begins at one of its own segments.
             whole_from_ns = first_row_ns + int(store.SEGMENT_S * 1e9)
         windows_gone = self._windows_gone()
@@ -140,10 +142,9 @@ class StoredPast:
         return changes.added_from_ns is not None
 
     def _outlasts_rows(self) -> bool:
-        whole = self.past.whole
         if not self.past.stretches:
             return False
-        if whole.start_ns < self._thinned_ns or whole.start_ns + FIRST_ROW_NS < self.index.span[0]:
+        if self.past.whole.start_ns < self._thinned_ns or self.past.first_row_ns < self.index.span[0]:
             return True
         return self._windows_gone() > 0
 
