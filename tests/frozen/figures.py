@@ -27,7 +27,8 @@ def copy_of(frozen_set, directory):
 
 def names_in(frozen_set):
     recordings = [path.parent.relative_to(frozen_set).as_posix() for path in frozen_set.rglob("manifest.json")]
-    return sorted(["bench", "tune", *(name for name in recordings if not name.startswith("bench/"))])
+    results = [name for name in ("bench", "tune") if (frozen_set / name).is_dir()]
+    return sorted([*results, *(name for name in recordings if not name.startswith("bench/"))])
 
 
 def figures_of(path):
