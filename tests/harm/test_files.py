@@ -10,8 +10,8 @@ from tests.screens import FROZEN
 from tfscope.bench.journal import Journal, Result
 from tfscope.bench.plan import from_options
 from tfscope.daemon.config import Config
-from tfscope.daemon.retention import Cut
 from tfscope.daemon.service import Daemon
+from tfscope.daemon.thinning import drop_windows
 from tfscope.export.earlier import is_export
 from tfscope.live import naming
 from tfscope.live.naming import claim, claimed
@@ -99,7 +99,7 @@ def test_thinning_follows_no_note_out_of_the_recording(tmp_path, named):
     writer = store.Writer(tmp_path / "r", "host-1")
     writer.note(Window(1, 1, 1, 1, named))
     writer.close()
-    Cut(tmp_path / "r", "windows", 5).apply()
+    drop_windows(writer.directory, 5)
     assert all(path.exists() for path in kept)
 
 
