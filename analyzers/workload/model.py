@@ -36,14 +36,20 @@ LEDGER_PHASES = ("train", "eval", "between_epochs")
 MAX_RETRACES, MAX_CENSUSES = 1000, 64
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class EpochPart:
-    """An epoch, or as much of it as lies in the stretch."""
+    """An epoch, or as much of it as lies in the stretch. A long run has many, so each is kept small."""
 
     start_ns: int
     end_ns: int
     epoch: Epoch
     goes_on: bool = False
+
+    def __post_init__(self) -> None:
+        ledger = self.epoch.ledger
+        for category, seconds in ledger.items():
+            if seconds == 0:
+                ledger[category] = 0.0  # one object for all, where decoding makes one for each
 
     @property
     def index(self) -> int:
