@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast
@@ -29,6 +29,8 @@ MINUTE_NS = 60 * 10**9
 SETTLE_NS = MINUTE_NS
 # A stretch is at least a minute. Time that has piled up goes in longer ones, each of which is held in memory whole.
 SHORTEST_NS, LONGEST_NS = MINUTE_NS, 20 * MINUTE_NS
+# The daemon thins only what is in a stretch, so a job that it watches gets one after this long, even with no steps.
+STEPLESS_NS = 8 * LONGEST_NS
 # A cut has this many steps on each side, so that neither takes the other's for its warm-up or its last.
 MARGIN_STEPS = 4
 MAX_STRETCHES, STRETCH_ROWS, WHOLE_ROWS = 64, 256, 8192
@@ -55,6 +57,15 @@ class Past:
         """For what is worked out from the past alone, and so lasts until it next grows."""
         return {}
 
+    @property
+    def first_row_ns(self) -> int:
+        """A time by which the rows that it was made from had begun."""
+        whole = self.whole
+        times_ns = [*whole.steps.start_ns[:1], *(time for each in whole.counters.values() for time in each.time_ns[:1])]
+        if whole.process.mode != "run":  # a launched job's Workloads begin with its process, before any row
+            times_ns.append(whole.start_ns)
+        return int(min(times_ns, default=FOREVER))
+
     def analysis_of(self, rank: Rank, options: Options, start_ns: int) -> RankAnalysis:
         """Of detail that was read from `start_ns` on."""
         whole = self.whole
@@ -79,19 +90,32 @@ class Past:
             whole = replace(whole, epochs=[part], steps=replace(whole.steps, epoch=training.astype(np.int32)))
         return merge([whole, later])
 
-    def advanced(self, read: Reader, first_ns: int, newest_ns: int, options: Options) -> Past:
-        """With all that has settled, of detail that runs from `first_ns` to `newest_ns`."""
+    def first_stretches(self, count: int) -> Past:
+        """Return the past as it stood after this many of its stretches."""
+        if count >= len(self.stretches):
+            return self
+        past = Past()
+        for stretch in self.stretches[:count]:
+            whole = past.followed_by(decoded(stretch.data)).coarsened(WHOLE_ROWS)
+            past = Past(stretch.end_ns, whole, [*past.stretches, stretch])
+        # A plain loop's first epoch is added to the whole when the second begins, so no stretch may have it.
+        known_from_ns = past.whole.epochs[0].start_ns if past.whole.epochs else past.until_ns
+        earlier = [part for part in self.whole.epochs if part.end_ns <= known_from_ns]
+        return replace(past, whole=replace(past.whole, epochs=[*earlier, *past.whole.epochs]))
+
+    def advancing(self, read: Reader, first_ns: int, newest_ns: int, options: Options) -> Iterator[Past]:
+        """Yield the past after each stretch that has settled, of detail that runs from `first_ns` to `newest_ns`."""
         past, length_ns = self, LONGEST_NS
         while (pending_ns := newest_ns - SETTLE_NS - (start_ns := max(past.until_ns, first_ns))) >= SHORTEST_NS:
             latest_ns = start_ns + min(length_ns, pending_ns)
             rank = read(past.until_ns, latest_ns + SETTLE_NS)
-            if (cut_ns := _cut(rank, start_ns, latest_ns)) is not None:
+            if (cut_ns := cut_between(rank, start_ns, latest_ns)) is not None:
                 past, length_ns = past.with_stretch(rank, options, cut_ns), LONGEST_NS
+                yield past
             elif length_ns < pending_ns:
                 length_ns *= 2
             else:
                 break
-        return past
 
     def with_stretch(self, rank: Rank, options: Options, cut_ns: int) -> Past:
         rank.raw_notes.pop(Ended.__name__, None)  # that is for the last stretch to know
@@ -111,12 +135,25 @@ def _stretch(work: Workload) -> Stretch:
     return Stretch(work.start_ns, work.end_ns, encoded(work.coarsened(STRETCH_ROWS)))
 
 
-def _cut(rank: Rank, start_ns: int, latest_ns: int) -> int | None:
+def cut_between(rank: Rank, start_ns: int, latest_ns: int) -> int | None:
     """Where a step begins, since a call that is under way has no row yet. With stacks alone, anywhere."""
     starts = rank.steps.start_ns[MARGIN_STEPS:-MARGIN_STEPS]
     if len(starts := starts[(starts > start_ns) & (starts <= latest_ns)]):
         return int(starts[-1])
-    return None if len(rank.steps) or len(rank.calls) or rank.process.mode == "run" else latest_ns
+    if rank.process.mode == "run":
+        return None
+    if (len(rank.steps) or len(rank.calls)) and latest_ns - start_ns < STEPLESS_NS:
+        return None
+    return latest_ns
+
+
+@dataclass(frozen=True)
+class StoredSlice:
+    """A part of a large trace, which can be read again only as a whole."""
+
+    start_ns: int
+    end_ns: int
+    read: Callable[[], Rank]
 
 
 @dataclass
@@ -126,14 +163,23 @@ class LongRank(Rank):
     recent: Rank = field(default_factory=Rank)
     past: Past = field(default_factory=Past)
     read: Reader = lambda start_ns, end_ns: Rank()
+    slices: list[StoredSlice] = field(default_factory=list)
+    """For saved traces, in place of `read`."""
+    detail_from_ns: int = 0
+    """The time of the earliest row or event that can still be read."""
+
+    @property
+    def is_thinned(self) -> bool:
+        return self.detail_from_ns > self.past.first_row_ns
 
 
-def long_rank(past: Past, read: Reader) -> Rank:
+def long_rank(past: Past, read: Reader, first_row_ns: int) -> Rank:
     recent = read(past.until_ns, FOREVER)
     if not past.stretches:
         return recent
     steps = Steps.concat([past.whole.steps.plain, recent.steps[recent.steps.start_ns >= past.until_ns]])
-    return LongRank(**vars(replace(recent, steps=steps)), recent=recent, past=past, read=read)
+    whole = replace(recent, steps=steps)
+    return LongRank(**vars(whole), recent=recent, past=past, read=read, detail_from_ns=first_row_ns)
 
 
 class RankWorkloads:
@@ -141,8 +187,12 @@ class RankWorkloads:
 
     def __init__(self, rank: Rank, options: Options, before: RankWorkloads | None = None) -> None:
         """`before` is of the same rank as it was last read."""
+        if isinstance(rank, LongRank):  # epochs are marked out from the first step, which only whole rows have
+            options = replace(options, steps_per_epoch=None)
         self.rank, self.options = rank, options
         self.past = rank.past if isinstance(rank, LongRank) else Past()
+        self._slices = rank.slices if isinstance(rank, LongRank) else []
+        self._slice: tuple[StoredSlice, RankAnalysis] | None = None
         self.recent = (
             self.past.analysis_of(rank.recent, options, self.past.until_ns)
             if isinstance(rank, LongRank)
@@ -161,13 +211,25 @@ class RankWorkloads:
         return self.past.followed_by(self.latest)
 
     def detail(self, start_ns: int, end_ns: int) -> RankAnalysis:
-        """Around a range, as far as it has not been thinned."""
+        """Around a range, as far as it has not been thinned. Of a large trace, the slice in which the range ends."""
         if not isinstance(self.rank, LongRank) or start_ns >= self.past.until_ns:
             return self.recent
+        if self.rank.slices:
+            return self.slice_at(max(start_ns, end_ns - 1))
         rank = self.rank.read(start_ns - SETTLE_NS // 4, end_ns + SETTLE_NS // 4)
         if end_ns < self.past.until_ns:
             rank.raw_notes.pop(Ended.__name__, None)
         return self.past.analysis_of(rank, self.options, start_ns - SETTLE_NS // 4)
+
+    def slice_at(self, time_ns: int) -> RankAnalysis:
+        """Return the slice of a large trace that holds this time. The last one that was asked for is remembered."""
+        found = next((each for each in self._slices if time_ns < each.end_ns), None)
+        if found is None:
+            return self.recent
+        if self._slice is None or self._slice[0] is not found:
+            self._slice = None  # so that two are never held
+            self._slice = found, self.past.analysis_of(found.read(), self.options, found.start_ns)
+        return self._slice[1]
 
     def around_trace(self, time_ns: int) -> RankAnalysis:
         if self.past.memo.get("trace_ns") != time_ns:
@@ -181,6 +243,11 @@ class RankWorkloads:
             first_ns, last_ns = max(stretch.start_ns, start_ns), min(stretch.end_ns, end_ns)
             if last_ns - first_ns == stretch.end_ns - stretch.start_ns:
                 parts.append(decoded(stretch.data))
+            elif last_ns > first_ns and self._slices:
+                for each in self._slices:
+                    from_ns, to_ns = max(each.start_ns, first_ns), min(each.end_ns, last_ns)
+                    if to_ns > from_ns:
+                        parts.append(workload_of(self.slice_at(from_ns), from_ns, to_ns, edges=True))
             elif last_ns > first_ns:
                 part = workload_of(self.detail(first_ns, last_ns), first_ns, last_ns)
                 parts.append(part if part.end_ns - part.start_ns > (last_ns - first_ns) / 2 else decoded(stretch.data))
