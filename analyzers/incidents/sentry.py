@@ -21,7 +21,6 @@ from tfscope.recording.health_notes import Incident, IncidentKind, Status
 from tfscope.recording.live_notes import Position, Probed
 from tfscope.recording.model_notes import Fit
 from tfscope.recording.notes import Plan, Runtime
-from tfscope.recording.secrets import mask_text
 from tfscope.recording.tables import Calls, Counters, Frames, Samples, StepKind, Steps
 from tfscope.report.findings import Where
 from tfscope.report.health import Memory
@@ -317,4 +316,4 @@ class Sentry:
 
 
 def _incident(time_ns: int, kind: IncidentKind, summary: str, where: Where | None = None) -> Incident:
-    return Incident(time_ns, kind, mask_text(summary), *((where.file, where.line, where.function) if where else ()))
+    return Incident(time_ns, kind, summary, *((where.file, where.line, where.function) if where else ()))

@@ -6,13 +6,15 @@ import contextlib
 import os
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import psutil
 
 from tfscope.collectors.probe.cgroup import read_text
 from tfscope.collectors.process.permission import owner_of
 from tfscope.collectors.process.system import environment_of, start_ticks, started_ns, valid_text
+from tfscope.recording.secrets import mask_command
 
 SCOPE_VARIABLE = "TFSCOPE_SCOPE"
 """When it is set, only jobs that were started with the same value are found. It separates the users of one account."""
@@ -32,8 +34,13 @@ class Job:
     """Tells it from a later process with the same pid."""
     started_ns: int
     uid: int
-    command: tuple[str, ...]
+    exact_command: tuple[str, ...] = field(repr=False)
+    """Secrets included. It is only for matching against the user's rules."""
     parent: int
+
+    @cached_property
+    def command(self) -> tuple[str, ...]:
+        return tuple(mask_command(self.exact_command))
 
     @property
     def running(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import TypeVar
 
 import msgspec
@@ -10,6 +11,7 @@ import msgspec
 N = TypeVar("N")
 # What IPython makes of a cell that begins with `%%`. It is none of the user's lines.
 _MAGIC, _MAGIC_FILE = "get_ipython().run_cell_magic(", "IPython/cell_magic.py"
+_CELL_FILE = re.compile(r"ipykernel_\d+/\d+\.py$|^<ipython-input-")
 _STRING = re.compile(rb'"((?:[^"\\]++|\\.)*+)"')
 
 
@@ -22,7 +24,12 @@ class CellNames:
             self._names[file] = _MAGIC_FILE
         elif number and f"<cell {number}>" not in self._names.values():
             self._names[file] = f"<cell {number}>"
+        self._names.setdefault(file, file)
         return self.of(file)
+
+    def unnamed(self, files: Iterable[str]) -> set[str]:
+        """Return those of the files that are cells of which the probe has not yet told."""
+        return {file for file in set(files) if file not in self._names and _CELL_FILE.search(file)}
 
     def of(self, file: str) -> str:
         return self._names.get(file, file)

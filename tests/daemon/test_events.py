@@ -13,7 +13,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from tests.daemon.test_daemon import TRAINING, daemon, home, pytestmark, watched  # noqa: F401
-from tests.processes import eventually, lookalike, tfscope
+from tests.harm.test_secrets import leaks
+from tests.processes import eventually, lookalike, started, tfscope
 from tests.screens import SMALL, piloted, text_of
 from tfscope.daemon.alerts import Alerts
 from tfscope.daemon.config import Config
@@ -66,6 +67,42 @@ def test_a_job_is_listed_with_its_rate_and_its_death_is_told_once_to_everyone(ho
     assert (json.loads((tmp_path / "heard").read_text()), [post["event"] for post in posts]) == (event, [event])
     assert "Died of SIGSEGV in training" in posts[0]["text"]
     assert json.loads(tfscope("analyze", "--json", event["recording"]).stdout)["ending"]["signal"] == "SIGSEGV"
+
+
+def test_secrets_in_a_jobs_command_and_exception_reach_no_alert_listing_or_file(home, tmp_path):  # noqa: F811
+    message = "x" * 150 + " curl -u bob:hunter2 files.example; wandb login hunter2 https://me:" + "hunter2" * 30 + "@h"
+    (tmp_path / "message").write_text(message)
+    body = f"""import tfscope
+while not os.path.exists({str(tmp_path / "go")!r}):
+    with tfscope.step(): time.sleep(0.01)
+raise RuntimeError(open({str(tmp_path / "message")!r}).read())"""
+    (tmp_path / "libtensorflow_framework.so.2").write_bytes(b"\0")
+    mapping = "import mmap, os, time\nheld = mmap.mmap(os.open('libtensorflow_framework.so.2', 0), 1, prot=1)\n"
+    (tmp_path / "job.py").write_text(mapping + body)
+    command = [
+        sys.executable,
+        "-m",
+        "tfscope",
+        "run",
+        "-q",
+        "-o",
+        "r",
+        "--",
+        sys.executable,
+        "job.py",
+        "--token=hunter2",
+    ]
+    with webhook() as (address, posts), started(*command, cwd=tmp_path):
+        hook = json.dumps(["tee", "-a", str(tmp_path / "heard")])
+        (home / "daemon.toml").write_text(f"scan_s = 0.2\non_event = {hook}\nwebhook = '{address}'\n")
+        with daemon():
+            eventually(lambda: any(job.get("steps_per_s") for job in watched().values()))
+            shown = [tfscope(*words.split()).stdout for words in ("ps", "top --json", "daemon status --json")]
+            (tmp_path / "go").touch()
+            eventually(lambda: posts and (tmp_path / "heard").exists() and (tmp_path / "heard").read_text())
+    shown += [json.dumps(posts), (tmp_path / "heard").read_text(), tfscope("daemon", "events").stdout]
+    assert "bob:***" in shown[-1] and "hunter2" not in "".join(shown)
+    assert leaks(home) + leaks(tmp_path / "r") == []
 
 
 def test_top_watches_a_job_that_nothing_records(tmp_path):

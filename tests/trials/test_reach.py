@@ -6,6 +6,7 @@ import select
 import socket
 import subprocess
 import sys
+import tempfile
 import uuid
 from dataclasses import replace
 
@@ -75,8 +76,9 @@ def test_a_local_server_hears_from_a_copy_only_when_that_is_allowed(sandbox, net
 
 
 @pytest.mark.parametrize("sandbox", SUPERVISED)
-def test_a_copys_processes_reach_one_another_over_loopback_as_nccl_does(run, tmp_path):
-    assert run("-c", CALLS_ITSELF, tmp_path / "new.sock").split() == ["hi"] * 4
+def test_a_copys_processes_reach_one_another_over_loopback_as_nccl_does(run):
+    with tempfile.TemporaryDirectory() as short:  # a socket's path can be only 107 bytes long
+        assert run("-c", CALLS_ITSELF, f"{short}/new.sock").split() == ["hi"] * 4
 
 
 @pytest.mark.parametrize("sandbox", SUPERVISED)

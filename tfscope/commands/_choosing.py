@@ -33,12 +33,11 @@ def candidates() -> list[Candidate]:
 
 def running() -> Iterator[Candidate]:
     from tfscope.collectors.process.discovery import Finder
-    from tfscope.recording.secrets import mask_command
     from tfscope.tui.picker import Candidate
 
     for job in Finder().jobs():
         age_s = (time.time_ns() - job.started_ns) / 1e9
-        yield Candidate("running", f"pid {job.pid}", age_s, shlex.join(mask_command(job.command)), pid=job.pid)
+        yield Candidate("running", f"pid {job.pid}", age_s, shlex.join(job.command), pid=job.pid)
 
 
 def _recordings(directory: Path, kind: str) -> Iterator[Candidate]:

@@ -98,7 +98,6 @@ def _watch(job: Job, output: Path | None, settings: Settings, own: tuple[str, ..
     from tfscope.live.controls import AttachControls
     from tfscope.live.follow import until_interrupted
     from tfscope.live.session import Session
-    from tfscope.recording.secrets import mask_command
     from tfscope.report.options import Options
     from tfscope.storage.rereading import Rereader
     from tfscope.storage.sources import source_of
@@ -110,7 +109,7 @@ def _watch(job: Job, output: Path | None, settings: Settings, own: tuple[str, ..
         contextlib.closing(Session(job, output, settings)) as session,
         contextlib.closing(AttachControls(session, interrupted, settings.trace)) as controls,
     ):
-        title, options = f"{job.pid} {shlex.join(mask_command(job.command))}", Options(own=own, total_steps=total_steps)
+        title, options = f"{job.pid} {shlex.join(job.command)}", Options(own=own, total_steps=total_steps)
         explore(Subject(title, Rereader(session.source, options), options, source_of, controls))
     return session.output
 

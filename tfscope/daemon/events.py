@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from tfscope.recording.health_notes import Incident
+from tfscope.recording.secrets import masked
 from tfscope.report.findings import Where
 from tfscope.storage.home import state_directory
 
@@ -44,10 +45,10 @@ def append(event: Event) -> None:
 
 
 def read() -> list[Event]:
-    """Oldest first."""
+    """Oldest first. An earlier release may have stored secrets that it did not recognise."""
     events = []
     for path in (state_directory() / name for name in (OLDER, LOG)):
         for line in path.read_bytes().splitlines() if path.exists() else ():
             with contextlib.suppress(ValueError):
-                events.append(json.loads(line))
+                events.append(masked(json.loads(line)))
     return sorted(events, key=lambda event: event["time"])

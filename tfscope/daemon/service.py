@@ -28,7 +28,6 @@ from tfscope.live.continuation import take_pen
 from tfscope.live.naming import job_name
 from tfscope.live.session import was_launched
 from tfscope.recording.health_notes import Incident
-from tfscope.recording.secrets import mask_command
 from tfscope.report.text import printable
 from tfscope.storage.home import recordings_directory, state_directory
 from tfscope.storage.layout import is_own_recording
@@ -114,9 +113,7 @@ class Daemon:
 
     def _raise(self, tracker: Tracker, incident: Incident) -> None:
         """Once, though an earlier daemon may have heard of it too."""
-        event = events.event_of(
-            incident, tracker.job.pid, tracker.source, mask_command(tracker.job.command), socket.gethostname()
-        )
+        event = events.event_of(incident, tracker.job.pid, tracker.source, tracker.job.command, socket.gethostname())
         if incident.kind == "stuck" and tracker.health.rank is not None:
             event["summary"] += self._among_ranks(tracker)
         try:
@@ -146,7 +143,7 @@ class Daemon:
         if "TFSCOPE_TRIAL" in environment_of(job.pid):  # `tune` stops and kills its copies on purpose
             return "ignore"
         default = self._config.default
-        return self._config.rule_for(job.command) or (
+        return self._config.rule_for(job.exact_command) or (
             "inject" if default == "passive" and was_launched(job) else default
         )
 

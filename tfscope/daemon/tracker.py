@@ -22,7 +22,6 @@ from tfscope.live.session import launchers_recording
 from tfscope.live.watch import RecordingDeleted
 from tfscope.recording.health_notes import Incident, Status
 from tfscope.recording.losses import Gap
-from tfscope.recording.secrets import mask_command
 from tfscope.storage import status, store
 from tfscope.storage.status import glance
 
@@ -93,7 +92,7 @@ class Tracker(threading.Thread):
         return {
             "pid": self.job.pid,
             "recording": str(self.source),
-            "command": mask_command(self.job.command),
+            "command": list(self.job.command),
             "mode": self.mode,
             **glance(self.health),
             "problem": self.problem,

@@ -13,7 +13,6 @@ from typing import TextIO
 from tfscope.analyzers.progress import progress_of
 from tfscope.live.session import Session
 from tfscope.live.watch import POLL_S
-from tfscope.recording.secrets import mask_command
 from tfscope.render.progress import lines
 from tfscope.report.text import printable
 
@@ -51,7 +50,7 @@ def follow(
     history = f", with its history from {session.history}" if session.history else ""
     until = f"for {duration_s:g} s" if duration_s else "until Ctrl-C"
     with contextlib.closing(_Status(session, total_steps, out)) as status:
-        command = shlex.join(mask_command(session.job.command))
+        command = shlex.join(session.job.command)
         status.say(f"Recording {session.job.pid} ({command[:80]}) {until}{history}.")
         while session.poll() and not interrupted():
             if session.fallback and session.fallback != told:

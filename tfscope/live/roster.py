@@ -12,7 +12,6 @@ from tfscope.collectors.process.permission import user_name
 from tfscope.live import daemon_socket
 from tfscope.live.session import launchers_recording
 from tfscope.recording.health_notes import Status
-from tfscope.recording.secrets import mask_command
 from tfscope.storage import status
 
 
@@ -30,7 +29,7 @@ def described(jobs: Sequence[Job]) -> list[dict[str, Any]]:
                 "user": user_name(job.uid),
                 "age_s": round((time.time_ns() - job.started_ns) / 1e9, 1),
                 "gpus": gpus.get(job.pid, []),
-                "command": mask_command(job.command),
+                "command": list(job.command),
                 "recording": str(launchers) if launchers else known.get("recording"),
                 **(glance if launchers else {name: known.get(name, value) for name, value in glance.items()}),
             }

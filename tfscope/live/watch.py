@@ -21,6 +21,7 @@ from tfscope.collectors.process.nvml import Gpus
 from tfscope.collectors.process.pyspy import PySpy
 from tfscope.collectors.source.lines import Sources
 from tfscope.live import cpu_peak
+from tfscope.live.held_samples import HeldSamples
 from tfscope.live.lookout import Lookout, Rationed
 from tfscope.live.step_pace import StepPace
 from tfscope.recording import InputError
@@ -72,6 +73,7 @@ class Watch:
         self._rejected: set[str] = set()
         self._own_pid, self._started = system.own_pid(pid), system.start_ticks(pid)
         self._interner, self._sources = FrameInterner(), Sources(pid)
+        self._held = HeldSamples()
         self._counters, self._gpus = system.SystemCounters(pid), Gpus(pid, system.environment_of(pid))
         self._counters_every_s, self._counted_at = counters_every_s, -counters_every_s
         self._began = self._system_counted_at = time.monotonic()
@@ -105,7 +107,7 @@ class Watch:
 
     def stop_stacks(self) -> None:
         """For a launcher, whose children are watched in their own right."""
-        self._write_samples(*self.pyspy.close())
+        self._write_samples(*self.pyspy.close(), is_last=True)
 
     def close(self, exit_status: int | None = None, job_ended: bool = False) -> None:
         """Write what is left. A probe in a process that lives on is told to leave."""
@@ -267,9 +269,12 @@ class Watch:
                 return [replace(window, path=path.as_posix(), crc32=checksum)]
         return [replace(window, path=None), Notice("A trace window was lost: it could not be written.")]
 
-    def _write_samples(self, samples: Samples, threads: list[Thread]) -> None:
-        frames = self._sources.original(self._interner.take())
+    def _write_samples(self, samples: Samples, threads: list[Thread], is_last: bool = False) -> None:
+        self._has_samples = self._has_samples or len(samples) > 0
+        self._held.add(self._interner.take(), samples)
+        awaited = bool(self.mailbox and not is_last and self._sources.cells.unnamed(self._held.frames.file))
+        frames, samples = self._held.take(awaited, time.monotonic())
+        frames = self._sources.original(frames)
         self.writer.note(*threads, *self._sources.cite_frames(frames))
         self.lookout.append(frames)
         self.lookout.append(samples)
-        self._has_samples = self._has_samples or len(samples) > 0

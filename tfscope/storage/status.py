@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from tfscope.recording.health_notes import Status
+from tfscope.recording.secrets import masked
 from tfscope.storage.layout import PROCESSES, STATUS
 
 
@@ -20,7 +21,7 @@ def write(directory: Path, status: Status) -> None:
 
 def read(directory: Path) -> Status | None:
     with contextlib.suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode((directory / STATUS).read_bytes(), type=Status)
+        return masked(msgspec.json.decode((directory / STATUS).read_bytes(), type=Status))
     return None
 
 

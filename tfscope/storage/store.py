@@ -108,9 +108,13 @@ class Writer:
 
     def note(self, *notes: Any) -> None:
         """Append notes, which are dataclass instances."""
+        documents = []
         for note in notes:
-            self.on_note(note)
-        self.raw_notes([(name_of(type(note)), msgspec.json.encode(note).decode()) for note in notes])
+            kind, exact = name_of(type(note)), msgspec.json.encode(note).decode()
+            document = masked_note(kind, exact)
+            self.on_note(note if document == exact else msgspec.json.decode(document, type=type(note)))
+            documents.append((kind, document))
+        self.raw_notes(documents)
 
     def raw_notes(self, notes: list[tuple[str, str]]) -> None:
         """Append notes given as (the name of their kind, JSON). Secrets in them are masked."""

@@ -81,6 +81,8 @@ def sandbox_fault(ending: Ending, sandbox: Sandbox) -> str | None:
             f"{name} is the cause: the job made {path}, but code other than Python's looked for it among "
             "the real files. Give that path relative to the working directory, or use --sandbox overlay"
         )
+    if not sandbox.has_overlays and "AF_UNIX path too long" in error:
+        return f"{name} is the likely cause: it makes the job's paths longer. Set TMPDIR to a short path, such as /tmp"
     if sandbox.has_overlays and _names_overlay_error(error):
         return f"{name} is the likely cause: it has no overlay that can take this write. {_OVERLAY_ADVICE}"
     if not sandbox.network and not sandbox.supervised and _NETWORK_ERROR.search(error):
