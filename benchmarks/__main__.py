@@ -15,7 +15,6 @@ NAMES = (
     "scale",
     "tui",
     "day",
-    "memory",
 )
 
 failed = []

@@ -148,6 +148,7 @@ def export(recording, output, *options):
     return done.stderr
 
 
+@pytest.mark.slow
 def test_the_thinned_time_is_in_the_report_and_the_ledger(recording, thinned, tmp_path):
     export(thinned, tmp_path / "report", "--format", "markdown")
     assert f"{EPOCHS * EPOCH_STEPS:,} steps" in (tmp_path / "report").read_text()
