@@ -28,7 +28,9 @@ def is_export(path: Path) -> bool:
     try:
         if head.startswith(b"\x1f\x8b"):
             with gzip.open(path) as unpacked:
-                data = unpacked.read(2**26)
+                data = unpacked.read(2**18)
+                if _PPROF_STRINGS not in data:  # earlier releases wrote the strings last
+                    data += unpacked.read(2**28)
             return _PPROF_STRINGS in data and b"2\x08category" in data
         if head.startswith(b"PAR1"):
             import pyarrow.parquet as pq
