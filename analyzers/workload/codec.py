@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from tfscope.analyzers.workload.model import Workload
+from tfscope.recording.secrets import mask_source, masked
 
 # Raise it when a Workload's fields, or the way in which any is worked out, change. Stored Workloads are then made
 # again where their rows exist, and migrated where the rows have been thinned.
@@ -18,9 +19,19 @@ MAX_BYTES = 2**29
 
 Fields = dict[str, msgspec.Raw]
 """A Workload's fields by name, each still in MessagePack."""
+
+
+def _with_secrets_masked(fields: Fields) -> Fields:
+    """Version 5 was written when fewer kinds of secret were recognised."""
+    lines = unpacked(fields["lines"], dict[tuple[str, int], dict[str, Any]])
+    values = {name: masked(msgspec.msgpack.decode(fields[name])) for name in ("process", "warnings")}
+    values["lines"] = {place: line | {"text": mask_source(line["text"])} for place, line in lines.items()}
+    return fields | {name: msgspec.Raw(msgspec.msgpack.encode(value)) for name, value in values.items()}
+
+
 # For each version, what turns its fields into the next version's. A new field with a default needs no entry. One that
 # is renamed, or changes its type or meaning, does. Entries are never removed.
-MIGRATIONS: dict[int, Callable[[Fields], Fields]] = {}
+MIGRATIONS: dict[int, Callable[[Fields], Fields]] = {5: _with_secrets_masked}
 
 
 def encoded(value: Any) -> bytes:

@@ -15,8 +15,10 @@ import pytest
 from tests.processes import tfscope
 from tests.sandboxes import any_sandbox
 from tests.screens import FROZEN
+from tfscope.analyzers.workload import Workload, codec
 from tfscope.recording import Rank
 from tfscope.recording.kinds import KINDS
+from tfscope.recording.notes import Process, SourceLine
 from tfscope.storage import store
 from tfscope.storage.load import load
 from tfscope.tune.patches import Project
@@ -161,3 +163,11 @@ def test_those_of_an_older_recording_are_masked_when_it_is_read(tmp_path):
     writer.close()
     [rank] = load([tmp_path / "r"]).ranks
     assert (rank.process.command, "hunter2" in repr(rank.raw_notes)) == (("--token=***",), False)
+
+
+def test_those_of_an_older_thinned_past_are_masked_when_it_is_migrated():
+    line = SourceLine("a.py", 1, f"os.system('curl -u bob:{SECRET} h')")
+    work = Workload(process=Process(command=("wandb", "login", SECRET)), lines={("a.py", 1): line}, warnings=[IN_TEXT])
+    fields = codec.migrated(codec.decoded(codec.encoded(work), codec.Fields), version=5)
+    work = codec.decoded(codec.encoded(fields))
+    assert work.lines["a.py", 1].text == "os.system('curl -u bob:*** h')" and SECRET not in repr(work)
