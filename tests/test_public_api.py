@@ -1,52 +1,33 @@
-"""What a program may rely on: today's functions, and all that was released."""
+"""What a program may rely on: the names that the manual shows."""
 
 import importlib
+import re
 from importlib.resources import files
+from pathlib import Path
 
 import msgspec
 import pytest
 
 import tfscope
-from tests.built import steady
 from tests.recorded import analyzed
 from tests.screens import FROZEN
 from tfscope.recording import InputError
 
-RELEASED = [line.split() for line in (FROZEN.parent / "released-0.1.0.txt").read_text().splitlines()[1:]]
+ROOT = Path(__file__).parents[1]
 
 
-def test_every_released_module_imports_and_has_its_names():
-    assert len(RELEASED) > 200
-    assert [
-        (module, name)
-        for module, *names in RELEASED
-        for name in names
-        if not hasattr(importlib.import_module(module), name)
-    ] == []
-    assert all(importlib.import_module(module) for module, *_ in RELEASED)
+@pytest.mark.parametrize("page", ["api.md", "traces.md"])
+def test_the_imports_that_the_manual_shows_work(page):
+    imports = re.findall(r"^from (tfscope[\w.]*) import (\w+)$", (ROOT / "docs" / page).read_text(), re.MULTILINE)
+    assert imports and all(hasattr(importlib.import_module(module), name) for module, name in imports)
 
 
-def test_a_moved_module_is_the_same_module():
-    from tfscope import store
-    from tfscope.storage import store as moved
-
-    assert store is moved
-
-
-def test_a_program_that_diagnoses_a_rank_as_the_release_did_gets_the_same_findings():
-    from tfscope.analyzers.analysis import analyses_of, analyze
-    from tfscope.analyzers.comparison import run_of
-    from tfscope.analyzers.diagnoses import diagnose
-    from tfscope.analyzers.diagnoses.context import Context
-    from tfscope.analyzers.fluctuation import fluctuation_of
-    from tfscope.analyzers.what_if import workload_of
-    from tfscope.load import load
-
-    [analysis], report = analyses_of(load([FROZEN])), analyze(load([FROZEN]))
-    context = Context(analysis, workload_of(analysis))
-    assert (diagnose(context), context.analysis.ledger) == (report.findings, report.ledger)
-    assert fluctuation_of(context, report.findings) == report.fluctuation
-    assert run_of(analyses_of(steady(steps=51).recording())[0], "job").side.units == 50
+def test_the_manuals_example_of_the_op_graph_runs(monkeypatch):
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/traces.md").read_text(), re.DOTALL)
+    monkeypatch.chdir(ROOT)
+    names = {}
+    exec(example, names)
+    assert len(names["step"].graph) > 10
 
 
 @pytest.mark.parametrize("paths", [FROZEN, str(FROZEN), [FROZEN]])

@@ -9,13 +9,10 @@ from tfscope.libraries import only_libraries
 with only_libraries:
     from typing import Any
 
-    from tfscope import compat
     from tfscope.api import Profile, analyze, compare, epoch, phase, profile, step, tuning
     from tfscope.version import __version__
 
 __all__ = ["Profile", "__version__", "analyze", "compare", "epoch", "phase", "profile", "step", "tuning"]
-
-compat.install()
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from tfscope.commands._options import NoTrace, Output, Own, TraceDevices
-from tfscope.commands._running import record as record
-from tfscope.commands._running import summarise as summarise
+from tfscope.commands._running import record
 
 
 def run(

@@ -9,7 +9,6 @@ import typer
 
 from tfscope.commands._options import BatchSize, Own, Pattern, Ranks, StepsPerEpoch, TotalSteps
 from tfscope.commands._viewing import explore_paths
-from tfscope.commands._viewing import subject_of as subject_of
 
 
 def view(

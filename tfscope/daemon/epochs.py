@@ -31,7 +31,6 @@ class EpochLog:
     def __init__(self) -> None:
         self.epoch: int | None = None
         self.step: int | None = None
-        self.steps_per_s: float | None = None
         self.advanced_ns: int | None = None
         """When the job was last seen to have got further."""
         self._open: _Epoch | None = None
@@ -80,8 +79,6 @@ class EpochLog:
         if epoch.first is None or (epoch.last and last[1] < epoch.last[1]):  # the counter can lag behind the epoch's
             epoch.first = first
         epoch.last = last
-        if step_s := epoch.step_s():
-            self.steps_per_s = 1 / step_s
 
 
 def _summary(epoch: _Epoch | None, end_ns: int, count: int, whole: bool) -> list[EpochSummary]:
