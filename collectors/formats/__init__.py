@@ -40,6 +40,7 @@ FORMATS = (
     Format("run_metadata", "trace"),
     Format("cprofile_dump", "stacks"),
     Format("notebook", "log"),
+    Format("kaggle_log", "log"),
     Format("horovod", "log"),
     Format("chrometrace", "stacks"),
     Format("speedscope", "stacks"),

@@ -93,7 +93,7 @@ class Shape(NamedTuple):
     def time(self, at: int) -> tuple[str, float | None] | None:
         """`step_s` or `time`, and the seconds in its unit, if it has one."""
         before = self.texts[at]
-        after = re.match(r" ?\(?([a-z]+)\b(?!/| ?[:=])", self.texts[at + 1])
+        after = re.match(r" ?[(\[]?([a-z]+)\b(?!/| ?[:=])", self.texts[at + 1])
         words = [after[1] if after else "", *re.findall(r"[a-z]+", before)[-1:]]
         scales = [next((scale for form, scale in _TIME_UNITS if form.fullmatch(word)), None) for word in words]
         if _OTHER_TIME.search(before) or (at and re.fullmatch(r" ?(m|mins?|h|:|minutes?)[ ,]*", before)):

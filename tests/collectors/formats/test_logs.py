@@ -1,5 +1,6 @@
 """Training logs and event files give the speed that they were written from."""
 
+import json
 import random
 
 import pytest
@@ -147,3 +148,11 @@ def test_a_level_that_changes_at_epoch_boundaries_is_found_from_the_log_alone(lo
 def test_a_steady_log_has_no_fluctuation(log, seed):
     text = saved.estimator_log(rates_by_epoch([1] * 10, seed))
     assert log(text, steps_per_epoch=4000).fluctuation.kind == log(text).fluctuation.kind == "none"
+
+
+def test_a_kaggle_log_gives_what_its_text_gives(tmp_path):
+    text = saved.keras2_log([2250] * 3, 600)
+    pieces = [{"stream_name": "stdout", "time": 1.0, "data": text[at : at + 50]} for at in range(0, len(text), 50)]
+    pieces.insert(3, {"stream_name": "stderr", "time": 1.0, "data": "a warning\n"})
+    plain, kaggle = saved.write(tmp_path / "a.log", text), saved.write(tmp_path / "b.log", json.dumps(pieces))
+    assert report(kaggle).steps == report(plain).steps and report(plain).steps.count
