@@ -23,7 +23,7 @@ def _offered(kind):
 _OFFERED = {kind: _offered(kind) for kind in BEST_FIRST}
 
 
-def _variant(kind, name=None, **changes):
+def _variant(kind, name=None, slow=False, **changes):
     """A sandbox as an older or more restricted kernel would give it."""
     sandbox, reason = _OFFERED[kind]
     if sandbox and changes.get("landlock_abi", 0) > sandbox.landlock_abi:
@@ -31,6 +31,7 @@ def _variant(kind, name=None, **changes):
     if sandbox and changes.get("supervised", True) and not sandbox.supervised:
         reason = "seccomp cannot hand calls to a supervisor here"
     marks = [pytest.mark.skip(reason)] if reason else []
+    marks += [pytest.mark.slow] if slow else []
     return pytest.param(sandbox and replace(sandbox, **changes), id=name or kind, marks=marks)
 
 
@@ -39,12 +40,12 @@ OVERLAYS = [_variant("overlay"), _variant("bubblewrap")]
 LAYERS = [_variant("landlock"), _variant("seccomp")]
 FIRST_ABI = _variant("landlock", "landlock-abi-1", landlock_abi=1)
 # The ABIs after the sixth add nothing that is used.
-OLDER_ABIS = [FIRST_ABI, *(_variant("landlock", f"landlock-abi-{abi}", landlock_abi=abi) for abi in range(2, 7))]
-SUPERVISED = [*OVERLAYS, *LAYERS, *OLDER_ABIS]
+_LATER_ABIS = [_variant("landlock", f"landlock-abi-{abi}", slow=True, landlock_abi=abi) for abi in range(2, 7)]
+SUPERVISED = [*OVERLAYS, *LAYERS, FIRST_ABI, *_LATER_ABIS]
 UNSUPERVISED = [
-    _variant("overlay", "overlay-unsupervised", supervised=False),
-    _variant("landlock", "landlock-unsupervised", supervised=False),
-    _variant("landlock", "landlock-abi-2-unsupervised", supervised=False, landlock_abi=2),
+    _variant("overlay", "overlay-unsupervised", slow=True, supervised=False),
+    _variant("landlock", "landlock-unsupervised", slow=True, supervised=False),
+    _variant("landlock", "landlock-abi-2-unsupervised", slow=True, supervised=False, landlock_abi=2),
 ]
 EVERY_SANDBOX = [*SUPERVISED, *UNSUPERVISED]
 any_sandbox = pytest.mark.skipif(all(each.marks for each in KINDS), reason="there is no sandbox here")

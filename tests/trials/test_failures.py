@@ -1,6 +1,7 @@
 """When a copy fails, the message says whether the sandbox was the cause."""
 
 import functools
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -48,4 +49,18 @@ def test_a_file_that_native_code_could_not_find_again_is_the_sandboxs_doing(sand
 @pytest.mark.parametrize("sandbox", LAYERS)
 def test_a_refusal_that_the_error_does_not_mention_is_only_suspected(run):
     job = "import socket, sys\ntry: socket.socket().bind(('127.0.0.1', 16010))\nexcept OSError: sys.exit('no server')"
-    assert "may be the cause: just before, it did not let the job listen on port 16010" in failure_of(run, job)
+    assert "but just before, that did not let the job listen on port 16010" in failure_of(run, job)
+
+
+@pytest.mark.parametrize("sandbox", [*OVERLAYS, *LAYERS])
+def test_a_refusal_that_the_job_survived_is_not_called_the_cause(run):
+    job = "import socket, sys\ntry: socket.create_connection(('127.0.0.1', sys.argv[1]))\n"
+    with listening() as ((_, port), _):
+        said = failure_of(run, job + "except OSError as error: print(error)\n{}['rate']", port)
+    assert "KeyError" in said and "does not point to" in said and "is the cause" not in said
+
+
+@pytest.mark.parametrize("sandbox", [*OVERLAYS, *LAYERS])
+def test_a_process_that_the_job_could_not_see_is_named(run):
+    said = failure_of(run, f"import os; os.kill({os.getppid()}, 0)")
+    assert f"is the cause: it did not let the job see or signal process {os.getppid()}" in said

@@ -1,5 +1,6 @@
 """A copy sees its own writes, and nobody else does."""
 
+import fcntl
 import os
 import stat
 import sys
@@ -197,3 +198,19 @@ def test_later_copies_have_their_reads_held_up_only_if_the_first_needed_it(sandb
     place = Place(sandbox, tmp_path / "job", time.monotonic() + 200)
     _, later = run_first(Variant([sys.executable, "-c", job]), place, tmp_path / "log", "timing", Copy.arrive)
     assert ("newer" in (tmp_path / "log").read_text(), later.sandbox.diverts_reads) == (True, diverts)
+
+
+@pytest.mark.parametrize("sandbox", [*OVERLAYS, *LAYERS])
+def test_a_copy_locks_its_own_files_and_no_real_one(run, tmp_path):
+    (tmp_path / "data.h5").touch()
+    job = """import fcntl, sys
+real, own = open(sys.argv[1]), open("own.lock", "w")
+fcntl.flock(real, fcntl.LOCK_EX | fcntl.LOCK_NB), fcntl.lockf(real, fcntl.LOCK_SH | fcntl.LOCK_NB)
+fcntl.flock(own, fcntl.LOCK_EX)
+try:
+    fcntl.flock(open("own.lock", "a"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+except BlockingIOError:
+    print("held")"""
+    with open(tmp_path / "data.h5", "w") as real:  # the copy's locks would fail if they met these
+        fcntl.flock(real, fcntl.LOCK_EX), fcntl.lockf(real, fcntl.LOCK_EX)
+        assert run("-c", job, tmp_path / "data.h5") == "held\n"

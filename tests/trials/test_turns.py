@@ -144,7 +144,8 @@ def test_the_budget_ends_it_in_the_middle_of_a_step(job):
 
 def test_ctrl_c_saves_and_prints_what_there_is(job):
     command = ["tune", "--json", "-o", "out", "--", sys.executable, "job.py", 0.01, 99999]
-    with started(sys.executable, "-m", "tfscope", *command, cwd=job, stderr=subprocess.PIPE) as tune:
+    as_in_a_terminal = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), "stderr": subprocess.PIPE}
+    with started(sys.executable, "-m", "tfscope", *command, cwd=job, **as_in_a_terminal) as tune:
         tune.stderr.readline()
         tune.send_signal(signal.SIGINT)
         printed = json.loads(tune.communicate()[0])

@@ -22,10 +22,11 @@ _NETWORK_ERROR = re.compile(
     r"Network is unreachable|name resolution|resolve host|Name or service not known|Connection refused|URL fetch"
     r"|ConnectionError|ConnectError|[Cc](ouldn't|ould not|annot|an't) (connect|reach)|Failed to connect"
 )
+_EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b")
 _OVERLAY_ERRORS = (errno.EROFS, errno.EOVERFLOW, errno.EXDEV)
 _NETWORK_ADVICE = "Run the job once so that it downloads what it needs, or pass --allow-network"
 _OVERLAY_ADVICE = "Try --sandbox landlock"
-_LIMITS_ADVICE = "docs/tune.md#the-sandbox lists what each sandbox allows"
+_LIMITS_ADVICE = "See docs/tune.md#the-sandbox"
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,15 @@ class Ending:
 
     @property
     def error_line(self) -> str:
-        errors = [line for line in self.lines if re.match(r"[\w.]*(Error|Exception)\b", line)]
+        errors = [line for line in self.lines if _EXCEPTION.match(line)]
         return "" if self.was_killed else "".join((errors or self.lines)[-1:])
 
     @property
     def error(self) -> str:
-        return "\n".join([self.error_line, *self.lines[-LAST_LINES:]])
+        """Return the exception and what follows it, or else the last lines. The job may have survived earlier ones."""
+        lines = self.lines
+        starts = [at for at, line in enumerate(lines) if _EXCEPTION.match(line)]
+        return "\n".join(lines[starts[-1] :] if starts else lines[-LAST_LINES:])
 
 
 def sandbox_fault(ending: Ending, sandbox: Sandbox) -> str | None:
@@ -88,9 +92,12 @@ def sandbox_fault(ending: Ending, sandbox: Sandbox) -> str | None:
     if not sandbox.network and not sandbox.supervised and _NETWORK_ERROR.search(error):
         return f"{name} is the likely cause: trials have no network. {_NETWORK_ADVICE}"
     if not sandbox.has_overlays and not sandbox.supervised and re.search("Permission ?[dD]enied|cross-device", error):
-        return f"{name} is the likely cause: {_LIMITS_ADVICE}"
+        return f"{name} is the likely cause: it may have denied a write. {_LIMITS_ADVICE}"
     if ending.refusals and ending.time_s - (last := ending.refusals[-1]).time_s < SUSPECT_S:
-        return f"{name} may be the cause: just before, it did not let the job {last.action}. {_advice(last)}"
+        return (
+            f"The error does not point to the {sandbox.kind} sandbox, but just before, that did not let the job "
+            f"{last.action}. If the job runs by itself, that is why. {_advice(last)}"
+        )
     return None
 
 
@@ -116,6 +123,8 @@ def _is_mentioned(refusal: Refusal, error: str) -> bool:
 def _advice(refusal: Refusal) -> str:
     if refusal.errno == errno.EADDRINUSE:
         return "Turn that server off for tuning, or pass --allow-network"
+    if refusal.errno == errno.ECONNREFUSED:
+        return "With --allow-network the copies can reach that server, and change what it holds"
     if refusal.is_network:
         return _NETWORK_ADVICE
     if refusal.errno == errno.EFBIG:

@@ -18,10 +18,12 @@ from tfscope.trials.warden.layer_reads import LayerReads
 from tfscope.trials.warden.linux import libc
 from tfscope.trials.warden.plan import Plan, is_within
 from tfscope.trials.warden.refusals import Refused
-from tfscope.trials.warden.seccomp import Call
+from tfscope.trials.warden.seccomp import NOTIFY, Call, Rule
 
 _BETWEEN_DIRECTORIES = (Action.RENAME, Action.LINK)
 _ON_SHARED_FILES = (Action.OPEN, Action.REMOVE, Action.TRUNCATE, Action.SET_MODE, *_BETWEEN_DIRECTORIES)
+_LOCKING_COMMANDS = (6, 7, 37, 38)  # F_SETLK and F_SETLKW, for a process and for an open file
+LOCK_RULES = [Rule("flock", NOTIFY), Rule("fcntl", NOTIFY, argument=1, if_one_of=_LOCKING_COMMANDS)]
 
 
 class LayerFiles:
@@ -51,6 +53,12 @@ class LayerFiles:
         # Landlock's first ABI denies every rename and link between directories.
         needs_help = change.action in _BETWEEN_DIRECTORIES and not paths[0].endswith(" (deleted)")
         return None if arrives and not needs_help else _perform(call, change, inner)
+
+    def decide_lock(self, call: Call) -> int | None:
+        """A lock on a real file would hold up the real job, even one that is only for reading. It seems to succeed."""
+        path = os.readlink(f"/proc/{call.thread}/fd/{call.integer(0)}")
+        is_own = is_within(path, self._plan.scratch) or shared_memory.may_use(self._plan.scratch, path)
+        return None if is_own else 0
 
     def before_binding(self, call: Call, path: str) -> None:
         name = Name(call.thread, AT_FDCWD, path, follow=False)

@@ -39,6 +39,7 @@ class Rule:
     if_any_bit: int | None = None
     and_no_bit: int = 0
     unless_equal: int | None = None
+    if_one_of: tuple[int, ...] = ()
 
     def instructions(self) -> list[Instruction]:
         low_half = _ARGUMENTS_AT + 8 * self.argument
@@ -48,6 +49,9 @@ class Rule:
             return [(_LOAD, 0, 0, low_half), *tests, act, allow]
         if self.unless_equal is not None:
             return [(_LOAD, 0, 0, low_half), (_IF_EQUAL, 1, 0, self.unless_equal), act, allow]
+        if self.if_one_of:
+            tests = [(_IF_EQUAL, len(self.if_one_of) - at, 0, value) for at, value in enumerate(self.if_one_of)]
+            return [(_LOAD, 0, 0, low_half), *tests, allow, act]
         return [act]
 
 

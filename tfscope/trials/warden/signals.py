@@ -46,8 +46,23 @@ def decide(call: Call) -> int | None:
     else:
         reached = processes.all_pids() if target == -1 else _members(-target)
     if not all(processes.is_descendant(pid) for pid in reached if processes.parent_of(pid) or pid == 1):
-        raise Refused(errno.ESRCH, f"signal or change process {abs(target)}, which is not its own")
+        raise _foreign(abs(target))
     return None
+
+
+def note_if_foreign(first_pid: int, call: Call) -> None:
+    """In a pid namespace the kernel hides other processes by itself. This only tells why a job could not find one."""
+    pid = call.integer(0)
+    if pid <= 0 or os.path.exists(f"/proc/{pid}"):
+        return
+    with open("/proc/loadavg", encoding="ascii") as load:
+        last_pid = int(load.read().split()[-1])
+    if not first_pid <= pid <= last_pid:
+        raise _foreign(pid)
+
+
+def _foreign(pid: int) -> Refused:
+    return Refused(errno.ESRCH, f"see or signal process {pid}, which is not its own")
 
 
 def _target(call: Call) -> int:

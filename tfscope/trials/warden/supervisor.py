@@ -11,9 +11,10 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from functools import partial
 
 from tfscope.trials.warden import file_calls, landlock, layer_reads, processes, refusals, seccomp, signals, sockets
-from tfscope.trials.warden.layer_files import LayerFiles
+from tfscope.trials.warden.layer_files import LOCK_RULES, LayerFiles
 from tfscope.trials.warden.linux import PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS, exit_status, prctl
 from tfscope.trials.warden.overlay_files import OverlayFiles
 from tfscope.trials.warden.plan import NO_PROGRAM, NO_SANDBOX, Plan
@@ -79,12 +80,13 @@ def _confine(plan: Plan, channel: socket.socket) -> None:
 def _supervised_rules(plan: Plan) -> list[Rule]:
     rules = list(layer_reads.RULES) if plan.layer and plan.diverts_reads else []
     rules += file_calls.RULES
+    if plan.layer:
+        rules += LOCK_RULES
     if not plan.network:
         rules += sockets.RULES
     elif plan.layer:
         rules.append(Rule("bind", NOTIFY))
-    if not plan.has_namespaces:
-        rules += signals.RULES
+    rules += [Rule("kill", NOTIFY)] if plan.has_namespaces else signals.RULES
     return rules
 
 
@@ -105,9 +107,12 @@ def _serve(plan: Plan, listener: int) -> None:
     files = LayerFiles(plan) if plan.layer else OverlayFiles(plan)
     network = sockets.Sockets(plan, files.before_binding)
     deciders: dict[str, Decide] = {rule.call: signals.decide for rule in signals.RULES}
+    if plan.has_namespaces:
+        deciders["kill"] = partial(signals.note_if_foreign, plan.parent if plan.namespaces else 1)
     deciders |= {rule.call: network.decide for rule in sockets.RULES}
     if isinstance(files, LayerFiles):
         deciders |= {rule.call: files.reads.decide for rule in layer_reads.RULES}
+        deciders |= {rule.call: files.decide_lock for rule in LOCK_RULES}
     deciders |= {rule.call: files.decide for rule in file_calls.RULES}
     while True:
         try:

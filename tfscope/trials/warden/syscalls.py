@@ -57,6 +57,8 @@ TABLE: dict[str, tuple[int, int | None]] = {
     "statfs": (137, 43),
     "readlink": (89, None),
     "readlinkat": (267, 78),
+    "flock": (73, 32),
+    "fcntl": (72, 25),
     "socket": (41, 198),
     "connect": (42, 203),
     "bind": (49, 200),
