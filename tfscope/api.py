@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from tfscope.libraries import only_libraries
 
 if TYPE_CHECKING:
-    import subprocess
-
+    from tfscope.live.inside import Recorder
     from tfscope.notebook import Display
     from tfscope.report import Report
     from tfscope.report.comparison import Comparison
@@ -75,7 +74,7 @@ class Profile:
         self.change: Comparison | None = None
         """In a notebook: against the last run of the same cell."""
         self._trace, self._quiet = trace, quiet
-        self._recorder: subprocess.Popen[str] | None = None
+        self._recorder: Recorder | None = None
         self._display: Display | None = None
 
     def __enter__(self) -> Self:
@@ -87,8 +86,8 @@ class Profile:
 
             shell = kernel_shell()
             self._recorder, self.path = start_recorder(self.path, self._trace, notebook=shell is not None)
-            if shell and self._recorder.stdout and not self._quiet:
-                self._display = Display(shell, self._recorder.stdout)
+            if shell and not self._quiet:
+                self._display = Display(shell, self._recorder.lines)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -103,8 +102,8 @@ class Profile:
         stop_recorder(self._recorder, cut_short_by)
         if self._display:
             self._display.clear()
-        elif self._recorder.stdout:
-            self._recorder.stdout.close()
+        else:
+            self._recorder.lines.close()
         try:
             self.report = analyze(self.path)
             self._show(self.report, self.path)

@@ -10,6 +10,10 @@ from _frozen_importlib_external import PathFinder
 
 from tfscope.isolation import Isolation, standard_path
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 # The import names of tfscope's requirements and extras. They are found even in a directory with no package metadata.
 REQUIRED = (
     *("charset_normalizer", "google", "libcst", "msgspec", "networkx", "numpy", "pynvml", "platformdirs"),
@@ -70,5 +74,24 @@ def _holds_installed_packages(directory: str) -> bool:
         return False
 
 
-only_libraries = Isolation(library_path)
+class _Guest(Isolation):
+    """Also puts the state of `random` back, because some libraries draw from it as they are imported."""
+
+    def __init__(self) -> None:
+        super().__init__(library_path)
+        self._generator_and_state: list[tuple[Any, object]] = []
+
+    def _begin(self) -> None:
+        module = sys.modules.get("random")
+        generator = vars(module).get("_inst") if type(module) is type(sys) else None
+        self._generator_and_state = [(generator, generator.getstate())] if generator is not None else []
+        super()._begin()
+
+    def _end(self) -> None:
+        super()._end()
+        for generator, state in self._generator_and_state:
+            generator.setstate(state)
+
+
+only_libraries = _Guest()
 """Wrap `with only_libraries:` around tfscope's code wherever it runs in the user's process and may import something."""

@@ -116,3 +116,18 @@ def test_a_profile_of_the_jobs_own_names_no_file_that_has_been_deleted(tmp_path)
     files = {file for file, _, _ in pstats.Stats(str(tmp_path / "out")).stats}
     assert "<tfscope/probe/steps.py>" in files
     assert [file for file in files if file.startswith("/") and not os.path.exists(file)] == []
+
+
+def test_a_profiled_block_leaves_the_random_stream_and_the_jobs_children_as_they_were(tmp_path):
+    (tmp_path / "job.py").write_text(
+        """import os, random, time, psutil, tfscope
+random.seed(1)
+with tfscope.profile():
+    for _ in range(20):
+        with tfscope.step():
+            time.sleep(0.005)
+    print(psutil.Process().children(recursive=True))
+print(random.random() == random.Random(1).random())"""
+    )
+    done = subprocess.run([sys.executable, "job.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, "20 steps" in done.stderr) == ("[]\nTrue\n", True)

@@ -1,4 +1,8 @@
-"""Record the current process, for `tfscope.profile()`. The recorder is a child, so it shares no GIL with the job."""
+"""Record the current process, for `tfscope.profile()`.
+
+The recorder is another process, so it shares no GIL with the job. It is not the job's child either, since a job may
+wait for all of its children, or count or end them.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +15,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import IO
 
 from tfscope.interpreter import start_python
 from tfscope.recording import InputError
@@ -18,7 +23,15 @@ from tfscope.recording import InputError
 _PROBE = "_tfscope_probe"
 
 
-def start_recorder(output: str | None, trace: bool, notebook: bool = False) -> tuple[subprocess.Popen[str], str]:
+@dataclasses.dataclass(frozen=True)
+class Recorder:
+    orders: IO[str]
+    lines: IO[str]
+    lifeline: int
+    """A pipe that reaches its end when the recorder does."""
+
+
+def start_recorder(output: str | None, trace: bool, notebook: bool = False) -> tuple[Recorder, str]:
     """Start the recorder and load its probe. Returns the recorder and the recording's path.
 
     For a `notebook`, the recorder goes on to write a line on the job to its stdout whenever that changes.
@@ -29,31 +42,42 @@ def start_recorder(output: str | None, trace: bool, notebook: bool = False) -> t
     request = json.dumps(
         {"output": output, "trace": trace, "command": command, "pid": os.getpid(), "notebook": notebook}
     )
-    recorder = start_python(
-        ["-m", __name__, request],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-        start_new_session=True,  # interrupting a cell must not end the recording
-    )
-    assert recorder.stdout
-    answer = json.loads(recorder.stdout.readline() or '{"error": "the recorder did not start"}')
+    lifeline, recorders_end = os.pipe()
+    try:
+        starter = start_python(
+            ["-m", __name__, request],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            pass_fds=[recorders_end],
+            start_new_session=True,  # interrupting a cell must not end the recording
+        )
+    finally:
+        os.close(recorders_end)
+    starter.wait()
+    assert starter.stdin and starter.stdout
+    recorder = Recorder(starter.stdin, starter.stdout, lifeline)
+    answer = json.loads(recorder.lines.readline() or '{"error": "the recorder did not start"}')
     if "error" in answer:
-        recorder.communicate()
+        recorder.orders.close()
+        recorder.lines.close()
+        os.close(lifeline)
         raise InputError(answer["error"])
     exec(answer["loader"], {})
     return recorder, answer["path"]
 
 
-def stop_recorder(recorder: subprocess.Popen[str], cut_short_by: str = "") -> None:
+def stop_recorder(recorder: Recorder, cut_short_by: str = "") -> None:
     """`cut_short_by` names the exception that ended the block."""
     probe = getattr(sys.modules.get(_PROBE), "current", None)
     if probe is not None:
         probe.finish()
-    assert recorder.stdin
-    with contextlib.suppress(BrokenPipeError), recorder.stdin:
-        recorder.stdin.write(f"{cut_short_by}\n")  # a line, since forked children may hold the pipe open
-    recorder.wait()
+    with contextlib.suppress(BrokenPipeError), recorder.orders:
+        recorder.orders.write(f"{cut_short_by}\n")  # a line, since forked children may hold the pipe open
+    try:
+        os.read(recorder.lifeline, 1)
+    finally:
+        os.close(recorder.lifeline)
 
 
 def _record(output: str | None, trace: bool, command: list[str], pid: int, notebook: bool = False) -> None:
@@ -97,4 +121,6 @@ def _record(output: str | None, trace: bool, command: list[str], pid: int, noteb
 
 
 if __name__ == "__main__":
+    if os.fork():
+        os._exit(0)
     _record(**json.loads(sys.argv[1]))

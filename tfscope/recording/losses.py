@@ -12,7 +12,7 @@ _NO_MORE = " No more windows were taken."
 _TROUBLES = {
     "fault": "The probe met a fault and switched itself off ({}).",
     "not_hooked": "The probe could not hook {}. Its calls were not timed, and steps that rest on them were not seen.",
-    "no_profiler": "This TensorFlow has no profiler that can be started from Python (2.3 and later do)." + _NO_MORE,
+    "no_profiler": "There are no trace windows: the job has not loaded TensorFlow 2.3 or later, or JAX.",
     "old_jax": "This JAX has no profiler options, so a window would trace every Python call." + _NO_MORE,
     "jax_gpus": "JAX's profiler cannot leave GPUs out, and tracing several can hang a job. --trace-devices allows it.",
     "no_stderr": "The job has no stderr, so TensorFlow would log each trace window into one of its files." + _NO_MORE,
