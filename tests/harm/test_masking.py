@@ -91,6 +91,7 @@ COMMANDS = [
     "ngrok config add-authtoken ¤",
     "env PGPASSWORD=¤ psql",
     "git clone https://oauth2:¤@git.example/data.git",
+    "python train.py --proxy bob:¤@proxy.example:8080",
     "python train.py db.password=¤ lr=0.1",
 ]
 
@@ -142,6 +143,7 @@ def test_a_secret_in_a_message_is_masked_and_the_rest_stays(text):
         "KeyError in key: labels",
         "python -u train.py --device gpu:0 -p 4",
         "python -u C:/runs/train.py",
+        "--run ResNet50V2_bs256_lr3e4_20240611 --image trainer:v2@sha256:0a1b",
         "docker run -u 1000:1000 image",
         "Detected at node 'model_1/conv2d_3/Conv2D' in ResNet50V2/block1a_se_reduce/BiasAddGrad",
         "cannot open /runs/0a1b0a1b0a1b0a1b0a1b0a1b0a1b0a1b/model.keras",

@@ -4,6 +4,7 @@ import errno
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -278,3 +279,15 @@ def test_a_view_that_is_open_while_the_daemon_thins_keeps_every_step(tmp_path):
             reread()
     Cut(tmp_path, "detail", THINNED_NS).apply()
     assert analyze(reread()).steps.count == STEPS
+
+
+@pytest.mark.parametrize("table", ["steps", "calls", "frames"])
+@pytest.mark.parametrize("lose", [Path.unlink, lambda path: path.write_bytes(b"")], ids=["removed", "emptied"])
+def test_a_segment_that_is_lost_after_thinning_is_named(thinned, table, lose):
+    lose(last := max(file_of(thinned, "").glob(f"{table}-*")))
+    assert said(tfscope.analyze(thinned), last.name, "missing")
+
+
+def test_stacks_whose_frames_are_lost_are_not_dropped_in_silence(released):
+    max(file_of(released, "").glob("frames-*")).unlink()
+    assert said(tfscope.analyze(released), "frames-", "missing")

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -57,6 +57,7 @@ def thin(directory: Path, before_ns: int, stored_ns: int) -> None:
                     store.rewrite_segment(path, table.filter(pa.array(recent)))
     with contextlib.suppress(OSError):
         _thin_notes(directory.parents[1], directory, before_ns, lines)
+        _note_contents(directory)
 
 
 def _forget_contents(directory: Path) -> None:
@@ -64,6 +65,14 @@ def _forget_contents(directory: Path) -> None:
     for path, table in segments(directory, "notes"):
         if any(kind == "Contents" for kind, _ in notes_in(table)):
             rewrite_notes(path, [note for note in notes_in(table) if note[0] != "Contents"])
+
+
+def _note_contents(directory: Path) -> None:
+    """List the rows that are left, so that a segment which is later lost or shortened is noticed."""
+    tables = (name for name in store.TABLES if name != "notes")
+    rows = {path.name: len(table) for name in tables for path, table in segments(directory, name, damaged_too=True)}
+    for path, table in deque(segments(directory, "notes"), maxlen=1):
+        rewrite_notes(path, [*notes_in(table), ("Contents", json.dumps({"rows": rows}))])
 
 
 def drop_windows(directory: Path, before_ns: int) -> None:

@@ -80,6 +80,8 @@ _NAMED_WORD = re.compile(
     rf"{_NAME}(?P<link>[ \t]?=[ \t]?|%3[Dd]|:[ \t]{{0,40}}| (?:is|was|provided|used):? | +)"
     r"""(?=[`<(\[]?(?P<text>[^\s"'`&;\\]{1,2000})|["'](?P<quoted>[^"'\n]{1,500})["'])"""
 )
+# A proxy's or a database's address without its scheme. An image's digest has the same form.
+_USER_AT_HOST = re.compile(r"""(?<![\w/:.@+-])(?!mailto:)[\w.+-]{1,64}:(?P<secret>[^\s"'/]{1,200})@(?!sha256:)[\w(]""")
 _FIGURE_OR_CALL = re.compile(r"[\d.,:/%e+-]{1,9}[a-z]{0,2}[,.)]?|[a-z_][\w.]*[(\[].*")
 _LONG_WORD = re.compile(r"(?<![\w+/.-])[\w+/-]{20,}=*(?![\w+/-]|\.\w)")
 
@@ -110,11 +112,12 @@ def in_commands(text: str) -> Iterator[Span]:
 
 
 def in_words(text: str) -> Iterator[Span]:
-    """Find the unquoted values of secret names. In source code, such a value is a variable."""
+    """Find secrets that have no quotes round them. In source code, such a word is a variable."""
     for found in _NAMED_WORD.finditer(text):
         value = "text" if found["text"] else "quoted"
         if is_secret_name(found["name"]) and _is_its_value(found["name"], found["link"].strip(), found[value]):
             yield found.span(value)
+    yield from (found.span("secret") for found in _USER_AT_HOST.finditer(text))
     for found in _OPTION_STRING.finditer(text):
         if is_secret_name(found["name"]):
             yield found.span("text")
@@ -145,6 +148,8 @@ def by_randomness(text: str) -> Iterator[Span]:
 def _looks_random(word: str) -> bool:
     if re.fullmatch(r"(?:[a-z]{1,8}[-_])?[0-9a-f]{32,}", word):
         return True
+    if word.count("_") >= 3:  # such as a run's name, made of its settings
+        return False
     upper, lower, digits = (len(re.findall(pattern, word)) for pattern in ("[A-Z]", "[a-z]", r"\d"))
     in_words = sum(map(len, re.findall("[A-Z]?[a-z]{4,}", word)))
     separators = len(re.findall("[-_/]", word))

@@ -124,7 +124,7 @@ def _in_text(text: str) -> Iterator[Span]:
 
 def _in_query(name: str) -> Iterable[Span]:
     """A colon in a name is seldom a value's: `key:0` is a tensor, and `token:Gather` an op."""
-    return rules.in_words(name) if "=" in name else ()
+    return rules.in_words(name) if "=" in name or "@" in name else ()
 
 
 def _without(text: str, spans: Iterable[Span]) -> str:

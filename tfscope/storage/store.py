@@ -193,8 +193,11 @@ def check_rows(rank: Rank, rows: dict[str, int]) -> list[str]:
         else sum(count for name, count in rows.items() if "frames-" <= name <= broken)
     )
     known = min([known, *np.flatnonzero(rank.frames.parent >= np.arange(len(rank.frames)))[:1]])
+    missing = [name for name in written if name not in rows]
+    if (rank.samples.frame >= known).any() and not any(name.startswith("frames-") for name in short + missing):
+        missing.append("frames-*.arrows")
     rank.frames, rank.samples = rank.frames[:known], rank.samples[rank.samples.frame < known]
-    return short + [name for name in written if name not in rows]
+    return short + missing
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
@@ -235,7 +238,8 @@ def read(path: Path, processes: Sequence[Path] | None = None, reader: RankReader
         elif not ended and not any(path.name.startswith("notes-") for path in damaged):
             rank.add(Abandoned(int(written_s * 1e9)))
             recording.warnings.append(
-                f"The recording of {directory.name} is incomplete: its recorder was killed, or the disk was full."
+                f"The recording of {directory.name} is incomplete: its recorder was killed, the disk was full, "
+                "or it was not copied whole."
             )
         for name in unique(map(str, damaged)):
             recording.warnings.append(f"{name} is damaged, cut short or missing; the rows before the damage were read.")

@@ -169,11 +169,14 @@ def test_no_single_step_of_the_census_lists_a_large_container(name, monkeypatch)
     large = LARGE[name]()
     tracemalloc.start()
     try:
+        census_of(small=[])  # what any census takes depends on how many modules this process has loaded
+        _, usual_bytes = tracemalloc.get_traced_memory()
+        tracemalloc.reset_peak()
         found = census_of(large=large, held=[large, bytes(10**6)], holder=[types.SimpleNamespace(inside=large)])
         _, peak_bytes = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert ("held" in found, peak_bytes < 2 * 2**20) == (True, True), peak_bytes
+    assert ("held" in found, peak_bytes - usual_bytes < 2**20) == (True, True), peak_bytes
 
 
 def test_the_census_stops_when_its_time_is_up(monkeypatch):
