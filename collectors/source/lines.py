@@ -17,7 +17,7 @@ from tfscope.collectors.source.statements import Statements
 from tfscope.recording.health_notes import Kept
 from tfscope.recording.notes import SourceLine
 from tfscope.recording.ownership import is_installed, library_of
-from tfscope.recording.secrets import mask_source
+from tfscope.recording.secrets import SourceFile, mask_source
 from tfscope.recording.tables import Frames
 
 MAX_SOURCE_BYTES, MAX_LINE_CHARS, MAX_FILES_HELD, MAX_FILES_SEARCHED = 4 * 2**20, 400, 200, 30
@@ -34,7 +34,7 @@ class Sources:
         self._pid = pid
         self._cited: set[tuple[str, int]] = set()
         self._files: dict[str, tuple[Statements, Idioms] | None] = {}
-        self._shown: dict[str, list[str]] = {}
+        self._shown: dict[str, SourceFile] = {}
         self._importing = bytearray()  # by frame id
         self._adders: dict[tuple[str, str], list[int]] = {}
         self._cells: dict[str, str] = {}
@@ -86,8 +86,9 @@ class Sources:
             if (parsed := self._parsed(file)) and 0 < line <= len(parsed[0].lines):
                 statements, idioms = parsed
                 if file not in self._shown:
-                    self._shown[file] = shown_lines(statements.lines)
-                named = self._shown[file][line - 1].strip(), statements.function_at(line), statements.library_at(line)
+                    self._shown[file] = SourceFile(statements.lines)
+                text = self._shown[file].masked_line(line).strip()[:MAX_LINE_CHARS]
+                named = text, statements.function_at(line), statements.library_at(line)
                 notes.append(SourceLine(file, line, *named, **idioms.facts_at(line)))
         return notes
 

@@ -6,7 +6,7 @@ import string
 import pytest
 
 from tfscope.collectors.source.lines import shown_lines
-from tfscope.recording.secrets import mask_command, mask_source, mask_text, masked
+from tfscope.recording.secrets import SourceFile, mask_command, mask_source, mask_text, masked
 
 
 @pytest.mark.parametrize(
@@ -161,6 +161,12 @@ def test_the_names_of_ops_and_files_stay_as_they_are(name):
 def test_a_private_key_is_masked_and_later_lines_keep_their_numbers():
     lines = ['KEY = """-----BEGIN PRIVATE KEY-----', "MIIEvQ", "short", '-----END PRIVATE KEY-----"""', "train()"]
     assert shown_lines(lines) == ['KEY = """***', "", "", '"""', "train()"]
+
+
+def test_a_single_line_is_masked_as_it_is_in_its_whole_file():
+    lines = ['run("""', *["ls"] * 20, "export TOKEN=hunter2", '""")', "f(token=token)", "PASSWORD = (", '"hunter2")']
+    one_by_one = [SourceFile(lines).masked_line(number) for number in range(1, len(lines) + 1)]
+    assert one_by_one == shown_lines(lines) == [line.replace("hunter2", "***") for line in lines]
 
 
 def test_nearly_every_random_key_is_known_with_no_name_beside_it():

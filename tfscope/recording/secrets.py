@@ -23,11 +23,13 @@ T = TypeVar("T")
 
 _STRING_OR_COMMENT = re.compile(
     r"#(?P<comment>[^\n]*)"
-    r"|(?P<triple>\"{3}|'{3})(?P<long>(?:\\.|[^\\])*?)(?:(?P=triple)|\Z)"
-    r"|(?P<quote>[\"'])(?P<short>(?:\\.|[^\\\n])*?)(?:(?P=quote)|$)"
+    r"|(?P<triple>\"{3}|'{3})(?P<long>(?:[^\\\"']++|\\.|.)*?)(?:(?P=triple)|\Z)"
+    r"|(?P<quote>[\"'])(?P<short>(?:[^\\\n\"']++|\\.|[^\n])*?)(?:(?P=quote)|$)"
     r"|^[ \t]*[!%](?P<magic>[a-zA-Z%][^\n]*)",  # a notebook's `!wandb login ...` or `%env ...`
     re.DOTALL | re.MULTILINE,
 )
+# A secret's name may stand this many lines before it.
+_NAMING_LINES = 5
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 # A text with none of these can hold no secret, and most names of ops and functions have none.
 _SUSPICIOUS = re.compile(r"""[\s=:%"'<]|(?<![\w/])[\w+-]{20}|/(?:services|webhook|bot)""")
@@ -77,6 +79,26 @@ def mask_source(source: str) -> str:
         for rule in (rules.in_words, rules.by_randomness):
             spans += [(start + first, start + last) for first, last in rule(text)]
     return _without(source, spans)
+
+
+class SourceFile:
+    """Masks single lines of a file. That costs far less than masking it whole, when only a few lines are wanted."""
+
+    def __init__(self, lines: Sequence[str]) -> None:
+        self._lines = lines
+        self._string_starts: dict[int, int] = {}
+        """For each line that continues a string, the index of the line on which the string began."""
+        source, index, counted = "\n".join(lines), 0, 0
+        for found in _STRING_OR_COMMENT.finditer(source):
+            if more_lines := found[0].count("\n"):
+                index, counted = index + source.count("\n", counted, found.start()), found.start()
+                self._string_starts |= dict.fromkeys(range(index + 1, index + more_lines + 1), index)
+
+    def masked_line(self, number: int) -> str:
+        first = max(number - 1 - _NAMING_LINES, 0)
+        while first in self._string_starts:
+            first = self._string_starts[first]
+        return mask_source("\n".join(self._lines[first:number])).rpartition("\n")[2]
 
 
 def masked(value: T, field: str = "") -> T:
