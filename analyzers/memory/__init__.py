@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfscope.analyzers.memory.causes import BUFFERS, GRAPHS, Suspect, held_by, suspect_of
+from tfscope.analyzers.memory.causes import BUFFERS, GRAPHS, Suspect, held_by, models_pile_up, suspect_of
 from tfscope.analyzers.memory.evidence import Evidence, Series, resident
 from tfscope.analyzers.memory.growth import Growth, growth_of, rate_of
 from tfscope.recording.tables import Column
@@ -25,6 +25,8 @@ def memory_of(evidence: Evidence) -> Memory:
         return Memory()
     process, series, on_gpu = evidence.process, evidence.used, evidence.counted("device_bytes")
     used, growth, on_gpu_growth = series[1], growth_of(series), growth_of(on_gpu)
+    if growth.shape == "filled" and models_pile_up(evidence) and rate_of(series) > 0:
+        growth = replace(growth, shape="leak", per_s=rate_of(series))  # it is only between two models
     memory = Memory(
         int(peaks.max()),
         process.memory_bytes,

@@ -20,6 +20,8 @@ from tfscope.report.text import counted, size
 # A suspect that was measured has to account for this share of the growth.
 ENOUGH = 0.35
 FEWEST_MODELS, FEWEST_GRAPHS = 3, 5
+# A pace takes this many models to show, and has ended once the next is this many times as late as usual.
+FEWEST_PILED_MODELS, LATE_MODEL = 6, 4
 BUFFERS, GRAPHS = "tf.data caches and buffers", "traced graphs"
 TAPE = " (a persistent GradientTape)"
 _ADDS = re.compile(r"\.(append|extend|add|put)\(|concat\w*\(|[hv]stack\(")
@@ -108,6 +110,17 @@ def _workers(evidence: Evidence, growth: Growth) -> Iterator[Suspect]:
             "copies every Python object that it reads, so keep shared data in numpy arrays."
         )
         yield Suspect(MemoryCause(Where(), f"It is the worker processes that grow, by {size(per_s)} a second.", fix))
+
+
+def models_pile_up(evidence: Evidence) -> bool:
+    """Whether new models were still coming at their usual pace at the end, and all the earlier ones were alive."""
+    began_ns = sorted({fit.model: fit.time_ns for fit in reversed(evidence.fits)}.values())
+    counted_ns, alive = evidence.counted("models")
+    if len(began_ns) < FEWEST_PILED_MODELS or not len(alive):
+        return False
+    is_on_pace = evidence.end_ns - began_ns[-1] <= LATE_MODEL * np.median(np.diff(began_ns))
+    made_by_then = np.searchsorted(began_ns, counted_ns[-1], "right")
+    return bool(is_on_pace and alive[-1] >= max(made_by_then - 1, FEWEST_PILED_MODELS))
 
 
 def _models(evidence: Evidence, growth: Growth) -> Iterator[Suspect]:

@@ -142,3 +142,19 @@ def test_the_rate_for_each_epoch_holds_when_epochs_get_longer():
     found = evidence(counters={"memory.used_bytes": (1000 + 50 * np.interp(T, starts, np.arange(20))) * MB})
     memory = memory_of(replace(found, epoch_starts=[(int(each * S), n) for n, each in enumerate(starts, 1)]))
     assert memory.growth_bytes_per_epoch == pytest.approx(50 * MB, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("models", "kept", "growing"),
+    [
+        pytest.param(9, True, True, id="between-two-models"),
+        pytest.param(9, False, False, id="each-is-freed"),
+        pytest.param(6, True, False, id="the-last-trains-on"),
+    ],
+)
+def test_a_pause_in_growth_is_no_levelling_off_while_models_pile_up(models, kept, growing):
+    every_s = 20 if models == 9 else 10
+    fits = [Fit(number * every_s * S, number, file="a.py", line=7) for number in range(models)]
+    counted = censuses(models=lambda t: min(t // every_s + 1, models) if kept else 1)
+    used = (1000 + 5.0 * np.minimum(T, every_s * (models - 1))) * MB
+    assert memory_of(evidence(fits=fits, censuses=counted, counters={"memory.used_bytes": used})).growing == growing
