@@ -12,7 +12,7 @@ $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt -e '.[tf,xprof,remote,dask,dev]'
 	@# Apart, since TensorFlow imports JAX where it finds it, which would slow every test job.
-	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt --upgrade --no-deps --target .venv/jax jax jaxlib
+	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt --upgrade --no-deps --target .venv/jax/site-packages jax jaxlib
 	touch $@
 
 demo: setup
@@ -24,7 +24,7 @@ test: setup
 
 # PyTorch is large, and only slow tests use it. It is kept apart for the same reason as JAX.
 .venv/torch/.ready: $(READY)
-	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt --upgrade --target .venv/torch torch
+	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt --upgrade --target .venv/torch/site-packages torch
 	touch $@
 
 test-slow: setup .venv/torch/.ready

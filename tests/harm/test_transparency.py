@@ -16,6 +16,7 @@ from tfscope.recording.losses import Trouble
 from tfscope.recording.notes import Site
 from tfscope.storage import store
 
+pytestmark = pytest.mark.slow
 JOB, TFSCOPE = [sys.executable, JOBS / "introspective.py"], [sys.executable, "-m", "tfscope"]
 # Interruptions in each of the four ways of running.
 INTERRUPTIONS, LAST_STEPS = 1000, 25

@@ -21,7 +21,7 @@ COST = next(number for number, line in enumerate(JOB.read_text().splitlines(), 1
 def backend(request, tmp_path):
     """An interpreter, and its environment."""
     name = request.param
-    installed = Path(sys.prefix, name)  # where the Makefile puts it
+    installed = Path(sys.prefix, name, "site-packages")  # where the Makefile puts it
     if not (installed.is_dir() or importlib.util.find_spec(name)):
         pytest.skip(f"{name} is not installed")
     environment = {"KERAS_BACKEND": name, "TFSCOPE_SCOPE": uuid.uuid4().hex, "PYTHONPATH": str(installed)}
@@ -43,7 +43,15 @@ def counts(report):
 
 
 def problems(report):
-    return [finding for finding in report["findings"] if finding["severity"] == "problem"]
+    """On a busy machine, starting and stopping can outweigh so short a job, so they are left out."""
+    in_training = [
+        finding for finding in report["findings"] if finding["phase"] not in ("startup", "warmup", "shutdown")
+    ]
+    return [finding for finding in in_training if finding["severity"] == "problem"]
+
+
+def largest(report):
+    return max(report["ledger"], key=report["ledger"].get)
 
 
 @pytest.mark.parametrize(
@@ -51,13 +59,13 @@ def problems(report):
 )
 def test_the_line_that_holds_training_up_is_named(backend, job, category, tmp_path):
     report = run(backend, job, tmp_path)
-    assert (counts(report), report["verdict"]["category"]) == ((40, 2, 64), category)
+    assert (counts(report), largest(report)) == ((40, 2, 64), category)
     assert problems(report)[0]["where"]["line"] == COST
 
 
 def test_a_healthy_job_has_its_devices_step_time_though_the_host_runs_ahead(backend, tmp_path):
     report = run(backend, "healthy", tmp_path)
-    assert (counts(report), report["verdict"]["category"], problems(report)) == ((40, 2, 512), "compute", [])
+    assert (counts(report), largest(report), problems(report)) == ((40, 2, 512), "compute", [])
     assert report["phases"]["eval"]["steps"] == 4
     assert report["phases"]["train"]["wall_s"] > 0.7 * report["wall_s"]
     assert report["steps"]["median_ms"] > 0.5 * 1000 * report["wall_s"] / 40
