@@ -14,6 +14,9 @@ CAUSES = {name: finding for name, (_, finding) in JOBS.items() if finding}
 HEALTHY = [name for name in JOBS if name not in CAUSES]
 # One for each way of gathering evidence. The rest run under `make test-slow`.
 QUICK = {"serial_map", "py_function", "retracing"}
+# A time tells these causes from their neighbours, so a busy machine can give the neighbour. Written-down Workloads in
+# test_ledger.py and diagnoses/test_input.py test the difference.
+WHEN_SLOWED = {"too_many_threads": "busy-machine", "map_before_batch": "input-serial-map"}
 pytestmark = [pytest.mark.timeout(900), pytest.mark.measured]
 
 
@@ -36,8 +39,7 @@ def problems(report):
 def test_a_job_raises_its_cause(report_on, name):
     report = report_on(name)
     found = [finding.id for finding in report.findings]
-    # When other processes take the cores, a wait for one says nothing of the job's own threads.
-    assert CAUSES[name] in found or (CAUSES[name] == "too-many-threads" and "busy-machine" in found)
+    assert CAUSES[name] in found or WHEN_SLOWED.get(name) in found
     assert sum(report.ledger.values()) == pytest.approx(report.wall_s)
 
 

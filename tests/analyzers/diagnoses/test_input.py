@@ -56,6 +56,15 @@ def test_no_cache_is_advised_where_it_would_freeze_a_draw_or_might_not_fit(unsaf
     assert "cache" not in offered(piped(SOURCE, DECODE | unsafe, BATCH))
 
 
+@pytest.mark.parametrize(("element_s", "finding"), [(2e-5, "input-map-before-batch"), (2e-3, "input-serial-map")])
+def test_a_cheap_map_is_to_follow_the_batch_and_a_costly_one_to_run_in_parallel(element_s, finding):
+    ran = {"elements": int(8 / element_s)}
+    work = piped(
+        SOURCE, DECODE | {"random": True}, BATCH, ran=ran, seconds={COMPUTE: 2, blame("input", stage="Map"): 8}
+    )
+    assert findings(work)[0].id == finding
+
+
 def test_a_shuffle_before_the_map_has_to_move_behind_the_cache():
     found = offered(piped(SOURCE, {"kind": "Shuffle", "size": 100}, DECODE, BATCH))
     assert "cache" not in found and "then the shuffle" in found["cache-then-shuffle"].fix
