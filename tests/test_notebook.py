@@ -86,6 +86,7 @@ def run(tmp_path_factory):
     kernel.shutdown_kernel(now=True)
 
 
+@pytest.mark.slow
 def test_a_slow_cell_is_explained_and_its_fix_is_measured(run):
     number = run(SET_UP).number
     slow = run(FIT)

@@ -48,11 +48,14 @@ def deadlocking():
     yield x[:32], x[:32, :1]
 
 
-model.fit(x, x[:, :1], epochs=1, verbose=0, validation_data=(x, x[:, :1]))
+options = tf.data.Options()
+options.autotune.enabled = False  # with it on, TensorFlow can idle for seconds at the end of an epoch, at random
+batches = tf.data.Dataset.from_tensor_slices((x, x[:, :1])).batch(32).with_options(options)
+model.fit(batches, epochs=1, verbose=0, validation_data=(x, x[:, :1]))
 pristine = keras.callbacks.CallbackList.on_epoch_end.__code__
 try:
     print("training")
-    model.fit(x, x[:, :1], epochs=10_000, verbose=0, callbacks=[Negatives()])
+    model.fit(batches, epochs=10_000, verbose=0, callbacks=[Negatives()])
 except Next:
     pass
 try:

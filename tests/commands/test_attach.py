@@ -66,11 +66,13 @@ def keras_job(tmp_path_factory):
     return {**seen, "out": out}
 
 
+@pytest.mark.slow
 def test_a_real_job_is_found(keras_job):
     assert keras_job["found"]
 
 
 @pytest.mark.parametrize(("how", "source"), [("injected", "probe"), ("passive", "inferred")])
+@pytest.mark.slow
 def test_the_host_side_line_is_found_in_the_middle_of_fit(keras_job, how, source):
     report = keras_job[how]
     assert (report["verdict"]["category"], report["findings"][0]["where"]["line"]) == ("host", line_of("planted line"))
@@ -79,16 +81,19 @@ def test_the_host_side_line_is_found_in_the_middle_of_fit(keras_job, how, source
     assert (progress["state"], progress["phase"], progress["epochs"]) == ("progressing", "train", 10_000)
 
 
+@pytest.mark.slow
 def test_only_an_injected_attach_takes_trace_windows(keras_job):
     assert list((keras_job["out"] / "injected").rglob("*.xplane.pb"))
     assert not store.read_notes(keras_job["out"] / "passive", Probed)
 
 
+@pytest.mark.slow
 def test_hooks_go_on_detach_and_on_a_kill_and_the_recording_still_opens(keras_job):
     assert keras_job["clean after detach"] and keras_job["hooked meanwhile"] and keras_job["clean after a kill"]
     assert tfscope("analyze", keras_job["out"] / "killed").returncode == 0
 
 
+@pytest.mark.slow
 def test_a_slow_silent_evaluation_is_progressing_with_an_eta_for_the_steps_left(keras_job):
     progress = keras_job["evaluating"]["progress"]
     assert (progress["state"], progress["phase"], progress["steps"]) == ("progressing", "eval", 300)
@@ -96,6 +101,7 @@ def test_a_slow_silent_evaluation_is_progressing_with_an_eta_for_the_steps_left(
     assert progress["eta_s"] == pytest.approx((300 - progress["step"]) / progress["steps_per_s"], rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_deadlocked_generator_is_stuck_with_its_line(keras_job):
     report = keras_job["deadlocked"]
     assert report["progress"]["state"] == "stuck"

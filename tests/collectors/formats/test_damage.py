@@ -48,6 +48,7 @@ SAMPLES = {
     "horovod": saved.horovod_timeline().encode(),
     "cprofile_dump": saved.cprofile_dump(),
     "mllog": saved.mllog().encode(),
+    "kaggle_log": json.dumps([{"stream_name": "stdout", "data": saved.keras2_log([2250] * 3, 600)}]).encode(),
     "timeline": saved.timeline().encode(),
     "trace_json": json.dumps(TRACE_JSON).encode(),
     "run_metadata": saved.run_metadata(),

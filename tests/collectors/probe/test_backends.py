@@ -13,11 +13,12 @@ import pytest
 from tests.processes import eventually, started, tfscope
 from tests.recorded import JOBS, analyzed
 
+pytestmark = pytest.mark.slow
 JOB = JOBS / "backends.py"
 COST = next(number for number, line in enumerate(JOB.read_text().splitlines(), 1) if line.endswith("# the cost"))
 
 
-@pytest.fixture(params=["jax", pytest.param("torch", marks=pytest.mark.slow)])
+@pytest.fixture(params=["jax", "torch"])
 def backend(request, tmp_path):
     """An interpreter, and its environment."""
     name = request.param
@@ -54,9 +55,7 @@ def largest(report):
     return max(report["ledger"], key=report["ledger"].get)
 
 
-@pytest.mark.parametrize(
-    ("job", "category"), [("slow_input", "input"), pytest.param("slow_callback", "host", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("job", "category"), [("slow_input", "input"), ("slow_callback", "host")])
 def test_the_line_that_holds_training_up_is_named(backend, job, category, tmp_path):
     report = run(backend, job, tmp_path)
     assert (counts(report), largest(report)) == ((40, 2, 64), category)
@@ -74,7 +73,6 @@ def test_a_healthy_job_has_its_devices_step_time_though_the_host_runs_ahead(back
         assert report["arithmetic"]["flops_per_step"] == pytest.approx(8 * 2 * 512 * 1024**2, rel=0.1)
 
 
-@pytest.mark.slow
 def test_recompilation_is_found_where_the_backend_compiles(backend, tmp_path):
     report = run(backend, "changing_shapes", tmp_path)
     assert counts(report) == (12, 2, 64)
@@ -86,12 +84,10 @@ def test_recompilation_is_found_where_the_backend_compiles(backend, tmp_path):
         assert report["ledger"]["compile"] == 0
 
 
-@pytest.mark.slow
 def test_a_loop_of_train_on_batch_is_counted(backend, tmp_path):
     assert counts(run(backend, "own_loop", tmp_path)) == (40, 2, 64)
 
 
-@pytest.mark.slow
 def test_a_running_job_is_listed_and_read_with_or_without_the_probe(backend, tmp_path):
     python, environment = backend
     with started(python, JOB, "endless", env=environment) as job:

@@ -166,13 +166,13 @@ LARGE = {
 def test_no_single_step_of_the_census_lists_a_large_container(name, monkeypatch):
     """Time is not to be trusted on a busy machine. Listing a container takes memory in proportion, which is."""
     monkeypatch.setattr(holdings, "MOST_S", 60)
-    large = LARGE[name]()
+    large, heavy = LARGE[name](), bytes(10**6)
     tracemalloc.start()
     try:
         census_of(small=[])  # what any census takes depends on how many modules this process has loaded
         _, usual_bytes = tracemalloc.get_traced_memory()
         tracemalloc.reset_peak()
-        found = census_of(large=large, held=[large, bytes(10**6)], holder=[types.SimpleNamespace(inside=large)])
+        found = census_of(large=large, held=[large, heavy], holder=[types.SimpleNamespace(inside=large)])
         _, peak_bytes = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

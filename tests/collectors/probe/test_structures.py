@@ -12,6 +12,7 @@ from tfscope.recording.model_notes import Fit, GraphSize, Layers
 from tfscope.recording.notes import Graph, Pipeline, Retrace
 from tfscope.report.machine import Op
 
+pytestmark = pytest.mark.slow
 NAMES = ("inside", "sequence_on_keras2", "sweep", "folds", "logged_gradient", "growing")
 NAMES += ("sessions", "one_hot_and_inner_xla", "functions_in_turn", "pairs_of_padded")
 LINES = (JOBS / "structures.py").read_text().splitlines()
