@@ -15,7 +15,9 @@ layers = keras.layers
 
 def _fit(model: Any, x: Any, y: Any, batch_size: int, **options: Any) -> None:
     data = tf.data.Dataset.from_tensor_slices((x, y)).batch(batch_size).cache().prefetch(2)
-    compiled(model, **options).fit(data, epochs=3, shuffle=False, verbose=0)
+    steady = tf.data.Options()
+    steady.autotune.enabled = False  # with it on, TensorFlow can idle for seconds at the end of an epoch, at random
+    compiled(model, **options).fit(data.with_options(steady), epochs=3, shuffle=False, verbose=0)
 
 
 def _convolutional() -> Any:
