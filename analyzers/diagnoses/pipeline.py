@@ -105,11 +105,7 @@ def _wait(context: Context, seconds: Seconds, own_seconds: Seconds, refilling: b
         where=where,
         phase=context.phase_of(seconds),
         evidence=f"Training waits {duration(total(seconds))} for {str(where) or 'its input'}.",
-        otherwise="The Input view in `tfscope view` shows each stage's time and ops."
-        if stage
-        else "To see which stage of a tf.data pipeline it is, run the script with KERAS_BACKEND=tensorflow."
-        if work.framework != "TensorFlow"
-        else "No trace window shows which stage it is. `tfscope run` takes them, unless given --no-trace.",
+        otherwise="The Input view in `tfscope view` shows each stage's time and ops." if stage else _to_see_more(work),
         stage=stage,
         built=built,
         own=own,
@@ -184,6 +180,15 @@ def restarts(context: Context) -> Iterator[Finding]:
                 severity="info",
             )
         ]
+
+
+def _to_see_more(work: Workload) -> str:
+    """Say what would show the cause of a wait whose stage is unknown."""
+    if work.framework == "TensorFlow":
+        return "No trace window shows which stage it is. `tfscope run` takes them, unless given --no-trace."
+    if work.trainings and work.trainings[-1].data not in (None, "dataset"):
+        return "To see which lines make the batches, look at the stacks in `tfscope view`, or record a longer run."
+    return "To see which stage of a tf.data pipeline it is, run the script with KERAS_BACKEND=tensorflow."
 
 
 STALL = (
