@@ -107,6 +107,10 @@ class Finding:
     """Where `where` lies in an installed package: the nearest frame in the user's own project."""
     gist: str | None = None
     """What its time is, in a few words, where the category does not say it."""
+    title: str | None = None
+    """A heading for the finding. Without one, `gist` or the category is the heading."""
+    diff: str | None = None
+    """The remedy as a unified diff of the user's source, with secrets masked. None if no edit could be made."""
 
 
 def saving_in_words(saving: Saving) -> str:
