@@ -11,7 +11,8 @@ from textual.binding import BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import Footer, Static
 
-from tfscope.render.blocks import Code, Heading, renderables
+from tfscope.render.blocks import Diff, Heading, renderables
+from tfscope.render.diffs import diff_lines
 from tfscope.render.tuning import tuning_blocks
 from tfscope.report.tuning import Tuning
 from tfscope.tui.themes import DARK
@@ -30,6 +31,7 @@ class TuningApp(App[None]):
     def compose(self) -> ComposeResult:
         tuning = self._tuning
         title = Heading(f"tfscope tune -- {shlex.join(tuning.command)}")
+        blocks = [title, *tuning_blocks(tuning, diff=False), Diff(diff_lines(tuning.diff))]
         with VerticalScroll():
-            yield Static(Group(*renderables([title, *tuning_blocks(tuning, diff=False), Code(tuning.diff)])))
+            yield Static(Group(*renderables(blocks)))
         yield Footer()

@@ -19,10 +19,11 @@ from tfscope.analyzers.workload import Workload
 from tfscope.export import Subject
 from tfscope.recording.tables import StepKind
 from tfscope.render.blocks import Block
+from tfscope.render.findings import Sources
 from tfscope.render.health import under_headline
 from tfscope.render.html import evidence
 from tfscope.render.html.markup import Html, heading, joined, of_blocks, paragraphs, table, tag
-from tfscope.render.html.report import SOFTWARE, Sources, notes, what_is_wrong, what_ran, what_to_change
+from tfscope.render.html.report import SOFTWARE, notes, what_is_wrong, what_ran, what_to_change
 from tfscope.render.html.results import comparison_parts, tuning_parts
 from tfscope.render.palette import COLOURS
 from tfscope.report import Report

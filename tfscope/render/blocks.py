@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TextIO
 
 from rich.table import Table
 from rich.text import Text
 
+from tfscope.render.diffs import DiffLine, coloured
 from tfscope.render.summary import console_for
 from tfscope.report.text import printable
 
@@ -20,19 +21,13 @@ class Heading:
 
 
 @dataclass(frozen=True)
-class Code:
-    """A diff."""
-
-    text: str
-
-    @property
-    def lines(self) -> list[str]:
-        return [printable(line.rstrip("\r").expandtabs(4)) for line in self.text.rstrip("\n").split("\n")]
+class Diff:
+    lines: Sequence[DiffLine]
 
 
 Rows = list[list[str]]
 """A table; its first row is the header."""
-Block = Heading | Code | str | Rows
+Block = Heading | Diff | str | Rows
 
 
 def renderables(blocks: Iterable[Block]) -> Iterator[Text | Table]:
@@ -41,8 +36,8 @@ def renderables(blocks: Iterable[Block]) -> Iterator[Text | Table]:
             yield Text()
         if isinstance(block, Heading):
             yield Text(printable(block.text), "bold")
-        elif isinstance(block, Code):
-            yield from (Text(line, {"+": "green", "-": "red"}.get(line[:1], "dim")) for line in block.lines)
+        elif isinstance(block, Diff):
+            yield from map(coloured, block.lines)
         elif isinstance(block, str):
             yield Text(printable(block))
         else:
@@ -63,15 +58,23 @@ def print_blocks(blocks: Iterable[Block], stream: TextIO) -> None:
 def as_markdown(blocks: Iterable[Block]) -> str:
     parts = []
     for block in blocks:
-        if isinstance(block, Heading | str):
-            parts.append(_escaped(block) if isinstance(block, str) else f"### {_escaped(block.text)}")
-        elif isinstance(block, Code):
-            fence = "`" * (3 + max(map(len, re.findall("`+", block.text)), default=0))
-            parts.append("\n".join([f"{fence}diff", *block.lines, fence]))
+        if isinstance(block, Heading):
+            parts.append(f"### {_escaped(block.text)}")
+        elif isinstance(block, str):
+            parts.append(_escaped(block))
+        elif isinstance(block, Diff):
+            parts.append(_fenced(block))
         else:
             lines = [f"| {' | '.join(map(_escaped, row))} |" for row in block]
             parts.append("\n".join([lines[0], "|" + " --- |" * len(block[0]), *lines[1:]]))
     return "\n\n".join(parts) + "\n"
+
+
+def _fenced(diff: Diff) -> str:
+    """Put the diff in a code block whose fence is longer than any run of backticks inside it."""
+    text = "\n".join(line.text for line in diff.lines)
+    fence = "`" * (3 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}diff\n{text}\n{fence}"
 
 
 def _escaped(text: str) -> str:

@@ -1,102 +1,181 @@
-"""A finding's title and gain, in words."""
+"""What a reader is told about a finding. The summary, Markdown, HTML and the terminal UI only lay it out."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from textwrap import dedent
+
+from tfscope.render.diffs import TAB_WIDTH, DiffLine, diff_lines
+from tfscope.render.titles import title_of
 from tfscope.report import Report
-from tfscope.report.findings import Category, Finding, saving_in_words
-from tfscope.report.text import duration
+from tfscope.report.findings import Category, Finding, Saving, Where, saving_in_words
+from tfscope.report.text import duration, printable
 
-TUNABLE = "`tfscope tune` can try this, and measure it."
-# Below the first, a gain is not worth giving as a speed-up. Above the second, what is left of the run is a guess.
-LEAST_SPEED_UP, MOST_SPEED_UP = 1.05, 20
-_OF_CATEGORY: dict[Category, str] = {
-    "input": "Waiting for input",
-    "host": "Host code",
-    "compute": "The model's own ops",
-    "transfer": "Copies between host and device",
-    "communication": "Waiting for other ranks",
-    "compile": "Tracing and compiling",
-    "io": "Writing and reading",
-    "framework": "Dispatch",
-    "blocked": "Sleeping or waiting",
-    "profiler": "tfscope's own pauses",
-    "unattributed": "Unexplained time",
-}
-_TITLES = {
-    "busy-machine": "Other processes take the cores",
-    "cpu-quota": "A CPU quota holds the job back",
-    "dense-table-update": "A dense update of an embedding table",
-    "device-sync": "A wait for the device in every step",
-    "frozen-layers": "Frozen layers, run again and again",
-    "gpu-fallback": "The model is not on the GPU",
-    "gpu-launch": "The GPU waits for launches",
-    "gpu-ops-on-cpu": "Ops that run on the CPU",
-    "gpu-power": "The GPU is at its power limit",
-    "gpu-tensor-cores": "Tensor Cores go unused",
-    "gpu-thermal": "The GPU is too hot",
-    "gpu-unused": "GPUs go unused",
-    "graph-loop": "A loop over examples in the graph",
-    "host-import": "Imports",
-    "host-py-function": "Python inside the graph",
-    "input-cache-unfilled": "A cache that never fills",
-    "input-competes": "Input competes with the model",
-    "input-no-cache": "The same input work in every epoch",
-    "input-no-prefetch": "Input is not prefetched",
-    "input-python": "Batches made in Python",
-    "input-restarts": "The input pipeline starts again",
-    "input-serial-map": "A map on one thread",
-    "input-shuffle-refill": "A shuffle buffer fills again",
-    "input-slow-reads": "Slow reads",
-    "io-checkpoint": "Checkpoints",
-    "io-summary": "Summaries",
-    "memory-growth": "Memory keeps growing",
-    "metric-dominates": "A costly metric",
-    "numeric-checks": "Checks for NaN",
-    "one-hot": "A wide one-hot tensor",
-    "onednn-off": "oneDNN is off",
-    "retracing": "Tracing again and again",
-    "second-backward-pass": "A second backward pass",
-    "slow-callback": "A slow callback",
-    "slow-shutdown": "A slow shutdown",
-    "slow-startup": "A slow start-up",
-    "slow-warmup": "A slow first step",
-    "small-steps": "Very short steps",
-    "swapping": "The machine is swapping",
-    "too-many-threads": "More threads than cores",
-    "xla-recompilation": "Compiling again and again",
-}
+Sources = Mapping[str, Mapping[int, str]]
+"""The lines that are known of each source file, by line number."""
+
+# An excerpt has this many lines on each side of the finding's own.
+CONTEXT_LINES = 3
+# A summary gives this many findings in full, and only names the others.
+MAX_LEADING = 5
+# A smaller gain is not worth stating as a speed-up.
+LEAST_SPEED_UP = 1.05
+# With a larger gain, the time that remains is too uncertain to divide by.
+MOST_SPEED_UP = 20
+_PHASES_OUTSIDE_LEDGER = ("startup", "warmup", "shutdown")
 
 
-def title_of(finding: Finding) -> str:
-    """What it is, without where."""
-    if finding.id in _TITLES:
-        return _TITLES[finding.id]
-    if finding.gist:
-        return finding.gist if "float" in finding.gist.split()[0] else finding.gist[0].upper() + finding.gist[1:]
-    library = finding.where.library
-    if finding.category == "host" and library and library != "python":
-        return f"Work in {library}"
-    return _OF_CATEGORY[finding.category]
+@dataclass(frozen=True)
+class ExcerptLine:
+    number: int
+    text: str
+    is_blamed: bool
 
 
-def problems_first(report: Report) -> list[Finding]:
-    return sorted(report.findings, key=lambda finding: finding.severity != "problem")
+@dataclass(frozen=True)
+class FindingView:
+    """One finding in words. A part that does not apply is empty. No text is markup, so each medium escapes it."""
+
+    number: int
+    id: str
+    is_problem: bool
+    category: Category
+    where: Where
+    heading: str
+    place: str
+    """`train.py:25`, or else the stage, op or library. The rank follows, if there is one."""
+    source: str
+    """The text of the line at `place`."""
+    excerpt: tuple[ExcerptLine, ...]
+    """That line, with those around it that are known."""
+    evidence: str
+    caller: str
+    fix: str
+    rule: str
+    """The id that `tfscope explain` takes. It is empty where `fix` only says how to learn more."""
+    diff: tuple[DiffLine, ...]
+    gain: str
+    short_gain: str
+    """The saving alone, for a table's column."""
+    hints: tuple[str, ...]
 
 
-def gain_of(finding: Finding, report: Report) -> str:
-    """`Saves up to 7.3 s of 16.4 s: at most 1.8× as fast.`"""
-    if not (saving := finding.saving_s) or saving.high <= 0:
+def finding_views(report: Report, sources: Sources | None = None) -> list[FindingView]:
+    """Return a view of each of the report's findings, numbered from 1 with the problems first."""
+    findings = sorted(report.findings, key=lambda finding: finding.severity != "problem")
+    return [_view(number, finding, report, sources or {}) for number, finding in enumerate(findings, 1)]
+
+
+def leading(views: Sequence[FindingView]) -> Sequence[FindingView]:
+    """Return the first few problems, or the first few remarks if there is no problem."""
+    problems = [view for view in views if view.is_problem]
+    return (problems or views)[:MAX_LEADING]
+
+
+def explain_hint(views: Sequence[FindingView]) -> str:
+    """Return one sentence, for the end of a list of findings, that says how to read more about their fixes."""
+    numbers: dict[str, list[str]] = {}
+    for view in views:
+        if view.rule:
+            numbers.setdefault(view.rule, []).append(str(view.number))
+    if not numbers:
         return ""
-    outside = finding.phase in ("startup", "warmup", "shutdown") and finding.share > 0
-    whole_s = finding.seconds / finding.share if outside else report.wall_s
-    left_s = whole_s - (saving.high if saving.basis == "bound" else saving.estimate)
-    faster = ""
+    if len(numbers) == 1:
+        [rule] = numbers
+        return f"For the reason and an example: `{explain_command(rule)}`."
+    rules = ", ".join(f"{rule} ({', '.join(each)})" for rule, each in numbers.items())
+    return f"For reasons and examples: `{explain_command('ID')}`, with {rules}."
+
+
+def explain_command(rule: str) -> str:
+    return f"tfscope explain {rule}"
+
+
+def _view(number: int, finding: Finding, report: Report, sources: Sources) -> FindingView:
+    return FindingView(
+        number=number,
+        id=finding.id,
+        is_problem=finding.severity == "problem",
+        category=finding.category,
+        where=finding.where,
+        heading=title_of(finding),
+        place=_place(finding.where),
+        source=printable(finding.source or ""),
+        excerpt=_excerpt(finding, sources),
+        evidence=finding.evidence,
+        caller=f"Called from {finding.caller}." if finding.caller else "",
+        fix=finding.fix,
+        rule=finding.remedy.id if finding.remedy else "",
+        diff=diff_lines(finding.diff or ""),
+        gain=_gain(finding, report.wall_s),
+        short_gain=_short_gain(finding.saving_s),
+        hints=_hints(finding, report),
+    )
+
+
+def _place(where: Where) -> str:
+    place = where.place or str(replace(where, rank=None))
+    if where.rank is None:
+        return place
+    if not place:
+        return f"rank {where.rank}"
+    return f"{place} on rank {where.rank}"
+
+
+def _excerpt(finding: Finding, sources: Sources) -> tuple[ExcerptLine, ...]:
+    blamed = finding.where.line or 0
+    known = sources.get(finding.where.file or "", {})
+    nearby = range(blamed - CONTEXT_LINES, blamed + CONTEXT_LINES + 1)
+    lines = {number: known[number] for number in nearby if number in known}
+    if finding.source:
+        lines.setdefault(blamed, finding.source)
+    if blamed not in lines:
+        return ()
+    numbers = sorted(lines)
+    while numbers[0] < blamed and not lines[numbers[0]].strip():
+        del numbers[0]
+    texts = dedent("\n".join(printable(lines[number].expandtabs(TAB_WIDTH)) for number in numbers)).split("\n")
+    return tuple(ExcerptLine(number, text, number == blamed) for number, text in zip(numbers, texts, strict=True))
+
+
+def _gain(finding: Finding, wall_s: float) -> str:
+    """Return a sentence such as `Saves up to 7.3 s of 16.4 s: at most 1.8× as fast.`"""
+    saving = finding.saving_s
+    if saving is None or saving.high <= 0:
+        return ""
+    whole_s = wall_s
+    if finding.phase in _PHASES_OUTSIDE_LEDGER and finding.share > 0:
+        whole_s = finding.seconds / finding.share
+    gain = f"{saving_in_words(saving)} of {duration(whole_s)}{_speed_up(saving, whole_s)}."
+    if finding.remedy and finding.remedy.results == "changes":
+        gain += " It changes what the job computes."
+    return gain
+
+
+def _speed_up(saving: Saving, whole_s: float) -> str:
+    if saving.basis == "bound":
+        qualifier = "at most"
+        left_s = whole_s - saving.high
+    else:
+        qualifier = "about"
+        left_s = whole_s - saving.estimate
     if whole_s / MOST_SPEED_UP < left_s < whole_s / LEAST_SPEED_UP:
-        faster = f": {'at most' if saving.basis == 'bound' else 'about'} {whole_s / left_s:.1f}× as fast"
-    changes = " It changes what the job computes." * bool(finding.remedy and finding.remedy.results == "changes")
-    return f"{saving_in_words(saving)} of {duration(whole_s)}{faster}.{changes}"
+        return f": {qualifier} {whole_s / left_s:.1f}× as fast"
+    return ""
 
 
-def can_tune(finding: Finding, report: Report) -> bool:
-    """`tune` takes a command, which a notebook is not."""
-    return bool(finding.remedy and finding.remedy.tunable) and report.environment.get("command") != "notebook"
+def _short_gain(saving: Saving | None) -> str:
+    if saving is None or saving.high <= 0:
+        return ""
+    if saving.basis == "bound":
+        return f"≤{duration(saving.high)}"
+    return duration(saving.estimate)
+
+
+def _hints(finding: Finding, report: Report) -> tuple[str, ...]:
+    # `tune` takes a command, and a notebook has none.
+    is_notebook = report.environment.get("command") == "notebook"
+    if finding.remedy and finding.remedy.tunable and not is_notebook:
+        return ("`tfscope tune` can try this, and measure it.",)
+    return ()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tfscope.render.blocks import Block, Heading
-from tfscope.render.findings import TUNABLE, can_tune, gain_of, problems_first, title_of
+from tfscope.render.blocks import Block, Diff, Heading
+from tfscope.render.findings import FindingView, explain_hint, finding_views
 from tfscope.render.health import under_headline
 from tfscope.render.summary import device_sentence, phase_line, speed_line
 from tfscope.report import Report
@@ -30,13 +30,27 @@ def ledger_blocks(report: Report) -> Iterator[Block]:
 
 
 def finding_blocks(report: Report) -> Iterator[Block]:
-    for number, finding in enumerate(problems_first(report)[:MAX_ROWS], 1):
-        place = f": {finding.where}" * bool(str(finding.where))
-        yield Heading(f"{number}. {title_of(finding)}{place} ({finding.severity})")
-        yield from [f"{finding.where.place}: {finding.source}"] if finding.source else []
-        yield from [f"Called from {finding.caller}."] if finding.caller else []
-        yield f"{finding.evidence} {finding.fix}"
-        yield from filter(None, [gain_of(finding, report), TUNABLE * can_tune(finding, report)])
+    views = finding_views(report)[:MAX_ROWS]
+    for view in views:
+        yield from _finding(view)
+    if hint := explain_hint(views):
+        yield hint
+
+
+def _finding(view: FindingView) -> Iterator[Block]:
+    title = ": ".join(filter(None, [view.heading, view.place]))
+    severity = "problem" if view.is_problem else "info"
+    yield Heading(f"{view.number}. {title} ({severity})")
+    if view.source:
+        yield f"{view.place}: {view.source}"
+    if view.caller:
+        yield view.caller
+    yield f"{view.evidence} {view.fix}"
+    if view.diff:
+        yield Diff(view.diff)
+    if view.gain:
+        yield view.gain
+    yield from view.hints
 
 
 def detail_blocks(report: Report) -> Iterator[Block]:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import TextIO
 
@@ -13,15 +12,21 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from tfscope.render.findings import TUNABLE, can_tune, gain_of, problems_first, title_of
+from tfscope.render.diffs import DiffLine, coloured, without_headers
+from tfscope.render.findings import FindingView, explain_hint, finding_views, leading
 from tfscope.render.health import closing_line, incident_lines, under_headline
 from tfscope.render.palette import COLOURS, bar
 from tfscope.render.ranks import fit_lines, rank_lines, rate_lines, step_time
 from tfscope.report import Report
-from tfscope.report.findings import Finding
+from tfscope.report.findings import Where
 from tfscope.report.text import counted, duration, flops, printable
 
-MAX_FINDINGS, MAX_DEVICES, BAR_WIDTH, WIDTH = 5, 8, 20, 100
+MAX_DEVICES = 8
+BAR_WIDTH = 20
+WIDTH = 100
+# A diff with more lines, or a line with more characters, is cut so that the summary still fits a screen.
+MAX_DIFF_LINES = 12
+MAX_DIFF_WIDTH = 2 * WIDTH
 INDENT = "   "
 # A GPU would not help if it gained less than this share of what an infinitely fast device would.
 GPU_GAIN_SHARE = 0.3
@@ -80,12 +85,7 @@ def summary(report: Report, path: str | None) -> Iterator[Text]:
     if len(report.fits) > 1:
         yield Text()
         yield from map(_text, fit_lines(report))
-    for number, finding in enumerate(shown_findings(report), 1):
-        yield Text()
-        yield from _finding(number, finding, report)
-    if others := folded_line(report):
-        yield Text()
-        yield _text(others, "dim")
+    yield from _findings(finding_views(report))
     if closing := " ".join(filter(None, [device_sentence(report), report.fluctuation.summary])):
         yield Text()
         yield _text(closing)
@@ -94,23 +94,6 @@ def summary(report: Report, path: str | None) -> Iterator[Text]:
         yield _text(f"Note: {warning}", "dim")
     if path:
         yield Text(printable(f"Explore: tfscope view {shlex.quote(path)}"), "dim", no_wrap=True)
-
-
-def shown_findings(report: Report) -> list[Finding]:
-    """The problems, or the remarks if there is none."""
-    problems = [finding for finding in report.findings if finding.severity == "problem"]
-    return (problems or report.findings)[:MAX_FINDINGS]
-
-
-def folded_line(report: Report) -> str:
-    """The findings that are not shown, in one line."""
-    rest = problems_first(report)[len(shown_findings(report)) :]
-    names = [title_of(each) + (f" ({each.where.place})" if each.where.place else "") for each in rest]
-    for kept in range(len(names), -1, -1) if names else ():
-        more = [f"{len(names) - kept} more in --json"] * (kept < len(names))
-        if len(line := f"Also: {'; '.join([*names[:kept], *more])}.") <= WIDTH:
-            return line
-    return ""
 
 
 def speed_line(report: Report) -> str:
@@ -196,22 +179,68 @@ def _ledger(report: Report) -> Iterator[Text]:
             yield Text.assemble(f"  {category:<14}", (bar(share, BAR_WIDTH), COLOURS[category]), figures)
 
 
-def _finding(number: int, finding: Finding, report: Report) -> Iterator[Text]:
-    where = finding.where
-    title = where.place or str(replace(where, rank=None)) or title_of(finding)
-    title += "" if where.rank is None else f" on rank {where.rank}"
-    heading = Text.assemble(
-        (f"{number}. {printable(title)}", "bold" if finding.severity == "problem" else ""),
-        ("" if finding.severity == "problem" else " (info)", "dim"),
-    )
-    source = printable(finding.source or "")
-    if len(heading) + cell_len(source) + 2 <= WIDTH:
-        yield heading.append(f"  {source}", "cyan")
+def _findings(views: Sequence[FindingView]) -> Iterator[Text]:
+    shown = leading(views)
+    for view in shown:
+        yield Text()
+        yield from _finding(view)
+    footnotes = [line for line in (_also_line(views[len(shown) :]), explain_hint(shown)) if line]
+    if footnotes:
+        yield Text()
+        yield from (_text(line, "dim") for line in footnotes)
+
+
+def _also_line(views: Sequence[FindingView]) -> str:
+    """Name as many of these findings as fit on one line."""
+    if not views:
+        return ""
+    names = [f"{view.heading} ({view.place})" if view.where.file else view.heading for view in views]
+    line = f"Also: {'; '.join(names)}."
+    while len(line) > WIDTH:
+        names.pop()
+        parts = [*names, f"{len(views) - len(names)} more in --json"]
+        line = f"Also: {'; '.join(parts)}."
+    return line
+
+
+def _finding(view: FindingView) -> Iterator[Text]:
+    diff = without_headers(view.diff, view.where)
+    is_in_diff = any(line.text[1:].strip() == view.source for line in diff[:MAX_DIFF_LINES])
+    heading = _heading(view)
+    if is_in_diff or not view.source:
+        yield heading
+    elif len(heading) + cell_len(view.source) + 2 <= WIDTH:
+        yield heading.append(f"  {view.source}", "cyan")
     else:
-        yield from [heading, *[Text(INDENT + source, "cyan")] * bool(source)]
-    lines = [f"Called from {finding.caller}." * bool(finding.caller), finding.evidence, finding.fix]
-    lines += [gain_of(finding, report), TUNABLE * can_tune(finding, report)]
-    yield from (_text(INDENT + line) for line in lines if line)
+        yield heading
+        yield Text(INDENT + view.source, "cyan")
+    yield from _indented(view.caller, view.evidence, view.fix)
+    yield from _diff(diff)
+    yield from _indented(view.gain, *view.hints)
+
+
+def _heading(view: FindingView) -> Text:
+    """Lead with the place, and use the title only where the place is unknown or is just a rank."""
+    title = view.place
+    if view.where == Where(rank=view.where.rank):
+        title = " on ".join(filter(None, [view.heading, view.place]))
+    title = f"{view.number}. {printable(title)}"
+    if view.is_problem:
+        return Text.assemble((title, "bold"))
+    return Text.assemble(title, (" (info)", "dim"))
+
+
+def _diff(lines: Sequence[DiffLine]) -> Iterator[Text]:
+    for line in lines[:MAX_DIFF_LINES]:
+        text = Text.assemble(INDENT, coloured(line), no_wrap=True)
+        text.truncate(MAX_DIFF_WIDTH, overflow="ellipsis")
+        yield text
+    if hidden := len(lines[MAX_DIFF_LINES:]):
+        yield _text(f"{INDENT}… and {counted(hidden, 'more line')}; --json has the whole diff.", "dim")
+
+
+def _indented(*lines: str) -> Iterator[Text]:
+    return (_text(INDENT + line) for line in lines if line)
 
 
 def _text(text: str, style: str = "") -> Text:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator, Sequence
 
-from tfscope.render.blocks import Block, Code, Heading, Rows
+from tfscope.render.blocks import Block, Diff, Heading, Rows
+from tfscope.render.diffs import diff_lines
 from tfscope.report.comparison import Ratio
 from tfscope.report.text import counted, duration
 from tfscope.report.tuning import Trial, Tuning
@@ -51,7 +52,8 @@ def headline(tuning: Tuning) -> str:
 def tuning_blocks(tuning: Tuning, diff: bool = True) -> Iterator[Block]:
     yield from [tuning.verdict] if tuning.verdict else []
     yield from [trial_table(tuning.trials)] if tuning.trials else []
-    yield from [Code(tuning.diff)] if diff and tuning.diff else []
+    if diff and tuning.diff:
+        yield Diff(diff_lines(tuning.diff))
     yield Heading(headline(tuning))
     if tuning.pays_after_steps is not None:
         yield f"It adds {duration(tuning.once_s)} once, which pays after {counted(tuning.pays_after_steps, 'step')}."

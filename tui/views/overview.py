@@ -11,13 +11,14 @@ from textual.containers import Container, Horizontal, Vertical
 from textual.widgets import Static
 
 from tfscope.render import progress
-from tfscope.render.findings import TUNABLE, gain_of, problems_first, title_of
+from tfscope.render.diffs import coloured, without_headers
+from tfscope.render.findings import FindingView, explain_command, finding_views
 from tfscope.render.health import incident_lines, under_headline
 from tfscope.render.palette import COLOURS
 from tfscope.render.ranks import rate_lines
 from tfscope.render.summary import device_sentence, phase_line, speed_line
 from tfscope.report import Report
-from tfscope.report.findings import Category, Cause, Finding, Where
+from tfscope.report.findings import Category, Cause, Where
 from tfscope.report.text import counted, duration
 from tfscope.tui.choices import Reveal
 from tfscope.tui.paint import ALARM, advice, meter, paragraphs, percent, plain, scoped, swatch, tail
@@ -28,8 +29,9 @@ from tfscope.tui.widgets.prose import Prose
 from tfscope.tui.widgets.table import Column, Table
 
 # A finding, or a heading and the lines under it.
-Item = Finding | tuple[str, list[str]]
+Item = FindingView | tuple[str, list[str]]
 LEAST_SHARE = 0.005
+LEAST_PLACE_WIDTH = 12
 _VIEW_OF: dict[Category, str] = {"input": "input", "compute": "ops", "transfer": "devices", "communication": "devices"}
 
 
@@ -42,31 +44,31 @@ def view_for(category: Category, where: Where) -> str:
 
 
 def _severity(item: Item, width: int) -> Text:
-    if not isinstance(item, Finding):
+    if not isinstance(item, FindingView):
         return Text()
-    return Text.assemble(swatch(item.category)[:2], (item.severity, "bold" if item.severity == "problem" else "dim"))
+    severity = ("problem", "bold") if item.is_problem else ("info", "dim")
+    return Text.assemble(swatch(item.category)[:2], severity)
 
 
 def _title(item: Item, width: int) -> Text:
-    if not isinstance(item, Finding):
+    if not isinstance(item, FindingView):
         return plain(item[0], "dim")
-    title = plain(title_of(item), "bold" if item.severity == "problem" else "")
-    where = item.where.place or scoped(item.where.op or str(item.where), max(width - len(title) - 2, 12))
-    return Text("  ").join(filter(None, [title, plain(where), plain(item.source or "", "dim")]))
+    title = plain(item.heading, "bold" if item.is_problem else "")
+    place = item.place
+    if not item.where.file:
+        place = scoped(item.where.op or place, max(width - len(title) - 2, LEAST_PLACE_WIDTH))
+    return Text("  ").join(filter(None, [title, plain(place), plain(item.source, "dim")]))
 
 
 def _saving(item: Item, width: int) -> str:
-    saving = item.saving_s if isinstance(item, Finding) else None
-    if saving is None or not saving.high:
-        return ""
-    return f"≤{duration(saving.high)}" if saving.basis == "bound" else duration(saving.estimate)
+    return item.short_gain if isinstance(item, FindingView) else ""
 
 
 def _items(report: Report) -> list[Item]:
-    findings = problems_first(report)
+    findings = finding_views(report)
     threads = progress.lines(report.progress)[1:] if report.progress else []
     explained = report.ledger["unattributed"] < report.wall_s / 2
-    healthy = explained and not threads and all(finding.severity != "problem" for finding in findings)
+    healthy = explained and not threads and not any(finding.is_problem for finding in findings)
     fine = "No waste that a change would remove was found." if healthy else ""
     facts = [fine, *rate_lines(report), device_sentence(report), report.fluctuation.summary, phase_line(report)]
     notes = (counted(len(report.warnings), "note") + " on this data", [f"• {each}" for each in report.warnings])
@@ -77,21 +79,19 @@ def _items(report: Report) -> list[Item]:
         *findings,
         *((about, notes) if explained else (notes, about)),
     ]
-    return [item for item in items if isinstance(item, Finding) or any(item[1])]
+    return [item for item in items if isinstance(item, FindingView) or any(item[1])]
 
 
 def _identity(item: Item) -> object:
-    return (item.id, item.where) if isinstance(item, Finding) else item[0]
+    return (item.id, item.where) if isinstance(item, FindingView) else item[0]
 
 
-def _detail(item: Item, report: Report) -> Text:
-    if not isinstance(item, Finding):
+def _detail(item: Item) -> Text:
+    if not isinstance(item, FindingView):
         return paragraphs(item[1])
-    if saves := gain_of(item, report):
-        saves += f" {TUNABLE}" * bool(item.remedy and item.remedy.tunable)
-    return paragraphs(
-        [advice(item.fix), item.evidence, f"Called from {item.caller}." * bool(item.caller), plain(saves, "bold")]
-    )
+    diff = map(coloured, without_headers(item.diff, item.where))
+    gain = plain(" ".join([item.gain, *item.hints]).strip(), "bold")
+    return paragraphs([advice(item.fix), *diff, item.evidence, item.caller, gain])
 
 
 def _cause(cause: Cause, width: int) -> Text:
@@ -130,7 +130,7 @@ class Overview(View):
         self._findings = Table[Item](
             "Findings, and the time that each fix saves",
             Column("", _severity, 9),
-            Column("", lambda item, _: item.category if isinstance(item, Finding) else "", 13, optional=True),
+            Column("", lambda item, _: item.category if isinstance(item, FindingView) else "", 13, optional=True),
             Column("", _title, least=60),
             Column("", _saving, 8, right=True),
             id="findings",
@@ -161,9 +161,16 @@ class Overview(View):
 
     def on_table_moved(self) -> None:
         item = self._findings.row or ("Details", [])
-        self._detail.border_title = "The fix, and why" if isinstance(item, Finding) else item[0]
-        self._detail.update(_detail(item, self.study.report))
-        self._source.show(item.where if isinstance(item, Finding) else Where(), self.study.sources)
+        self._detail.update(_detail(item))
+        self._detail.border_subtitle = ""
+        if isinstance(item, FindingView):
+            self._detail.border_title = "The fix, and why"
+            if item.rule:
+                self._detail.border_subtitle = plain(explain_command(item.rule))
+            self._source.show(item.where, self.study.sources)
+        else:
+            self._detail.border_title = item[0]
+            self._source.show(Where(), self.study.sources)
 
     def on_table_selected(self) -> None:
         self.action_open()
@@ -177,7 +184,7 @@ class Overview(View):
             self.post_message(Reveal(view_for(row[0], where), where))
         elif self._causes.has_focus and (chosen := self._causes.row):
             self.post_message(Reveal(view_for(chosen.category, chosen.where), chosen.where))
-        elif isinstance(item := self._findings.row, Finding):
+        elif isinstance(item := self._findings.row, FindingView):
             self.post_message(Reveal(view_for(item.category, item.where), item.where))
         else:
             self._detail.focus()

@@ -6,7 +6,8 @@ import html
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from tfscope.render.blocks import Block, Code, Heading
+from tfscope.render.blocks import Block, Diff, Heading
+from tfscope.render.diffs import Role
 from tfscope.render.palette import COLOURS, bar
 from tfscope.report.findings import Category
 from tfscope.report.text import duration, printable
@@ -16,7 +17,7 @@ LINE, SHADE, BLAMED = "1px solid rgba(128,128,128,.35)", "rgba(128,128,128,.12)"
 FAINT = "opacity:.75"
 _CELL = f"text-align:left;vertical-align:top;padding:.2em .9em .2em 0;border-bottom:{LINE}"
 _CODE = f"background:{SHADE};color:inherit;margin:.5em 0;padding:.5em;white-space:pre-wrap;font-size:.9em"
-_DIFF = {"+": "rgba(0,158,115,.25)", "-": "rgba(213,94,0,.25)"}
+_DIFF = {Role.ADDED: "rgba(0,158,115,.25)", Role.REMOVED: "rgba(213,94,0,.25)"}
 # A cell up to this long is a figure or a word, and is kept on one line.
 SHORT_CELL = 13
 BAR_WIDTH, LEAST_SHARE = 16, 0.005
@@ -100,7 +101,7 @@ def of_blocks(blocks: Iterable[Block], level: int = 3) -> Iterator[Html]:
     for block in blocks:
         if isinstance(block, Heading):
             yield heading(block.text, level)
-        elif isinstance(block, Code):
-            yield listing((line, _DIFF.get(line[:1], "")) for line in block.lines)
+        elif isinstance(block, Diff):
+            yield listing((line.text, _DIFF.get(line.role, "")) for line in block.lines)
         else:
             yield paragraphs(sentence(block)) if isinstance(block, str) else table(block)

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import dropwhile
-from textwrap import dedent
+from collections.abc import Iterator, Sequence
 
 from tfscope.render import progress
-from tfscope.render.findings import TUNABLE, can_tune, gain_of, problems_first, title_of
+from tfscope.render.blocks import Diff
+from tfscope.render.findings import ExcerptLine, FindingView, Sources, explain_hint, finding_views, leading
 from tfscope.render.health import under_headline
 from tfscope.render.html import evidence
 from tfscope.render.html.markup import (
@@ -22,19 +20,17 @@ from tfscope.render.html.markup import (
     joined,
     ledger_table,
     listing,
+    of_blocks,
     paragraphs,
     sentence,
     table,
     tag,
 )
 from tfscope.render.palette import COLOURS
-from tfscope.render.summary import device_sentence, phase_line, shown_findings, speed_line
+from tfscope.render.summary import device_sentence, phase_line, speed_line
 from tfscope.report import Report
-from tfscope.report.findings import Finding, Where
 
-Sources = Mapping[str, Mapping[int, str]]
-"""The lines that are known of each file, by their numbers."""
-CONTEXT_LINES, MAX_FINDINGS = 3, 15
+MAX_FINDINGS = 15
 SOFTWARE = {"python": "Python", "tensorflow": "TensorFlow", "keras": "Keras", "jax": "JAX", "torch": "PyTorch"}
 _UNSAID = "This data does not say"
 
@@ -86,15 +82,17 @@ def what_is_wrong(report: Report) -> Html:
 
 
 def what_to_change(report: Report, sources: Sources, fold: bool = True) -> Html:
-    findings, shown = problems_first(report)[:MAX_FINDINGS], len(shown_findings(report))
-    cards = [_card(number, each, report, sources) for number, each in enumerate(findings, 1)]
+    views = finding_views(report, sources)[:MAX_FINDINGS]
+    shown = len(leading(views))
+    cards = [_card(view) for view in views]
     if fold and cards[shown:]:
         cards[shown:] = [folded(f"{len(cards) - shown} more, of less weight", *cards[shown:])]
-    if any(each.severity == "problem" for each in findings):
+    cards.append(paragraphs(sentence(explain_hint(views)), style=FAINT))
+    if any(view.is_problem for view in views):
         return joined(cards)
     explained = report.ledger["unattributed"] < report.wall_s / 2
     none = "No waste that a change would remove was found." if explained else "This data cannot say."
-    none = "No clear fault was found, but these may help." if any(each.remedy for each in findings) else none
+    none = "No clear fault was found, but these may help." if any(view.rule for view in views) else none
     return joined([paragraphs(none), *cards])
 
 
@@ -102,33 +100,31 @@ def notes(report: Report) -> Html:
     return paragraphs(*(sentence(f"Note: {each}") for each in report.warnings), style=FAINT)
 
 
-def _card(number: int, finding: Finding, report: Report, sources: Sources) -> Html:
-    problem, where = finding.severity == "problem", finding.where
-    place = where.place or str(replace(where, op=None))
-    title = f"{number}. {title_of(finding)}{f': {place}' * bool(place)}{' (for information)' * (not problem)}"
-    edge = f"4px solid {COLOURS[finding.category]}" if problem else LINE
+def _card(view: FindingView) -> Html:
+    title = f"{view.number}. " + ": ".join(filter(None, [view.heading, view.place]))
+    edge = f"4px solid {COLOURS[view.category]}"
+    if not view.is_problem:
+        title += " (for information)"
+        edge = LINE
     return tag(
         "div",
         tag("h4", title, style="margin:0 0 .3em"),
-        paragraphs(sentence(finding.evidence), f"Called from {finding.caller}." * bool(finding.caller)),
-        source_round(where, finding.source, sources),
-        paragraphs(joined([tag("b", "Change: ") if finding.remedy else "", sentence(finding.fix)])),
-        paragraphs(tag("b", gain) if (gain := gain_of(finding, report)) else ""),
-        paragraphs(sentence(TUNABLE * can_tune(finding, report)), style=FAINT),
+        paragraphs(sentence(view.evidence), view.caller),
+        _excerpt(view.excerpt),
+        paragraphs(joined([tag("b", "Change: ") if view.rule else "", sentence(view.fix)])),
+        *of_blocks([Diff(view.diff)] if view.diff else []),
+        paragraphs(tag("b", view.gain) if view.gain else ""),
+        paragraphs(*map(sentence, view.hints), style=FAINT),
         class_="finding",
         style=f"margin:1em 0;padding-left:.8em;border-left:{edge}",
     )
 
 
-def source_round(where: Where, text: str | None, sources: Sources) -> Html:
-    line = where.line or 0
-    known = {**({line: text} if text else {}), **sources.get(where.file or "", {})}
-    if line not in known:
+def _excerpt(lines: Sequence[ExcerptLine]) -> Html:
+    if not lines:
         return Html()
-    numbers = [each for each in range(line - CONTEXT_LINES, line + CONTEXT_LINES + 1) if each in known]
-    numbers = list(dropwhile(lambda each: each < line and not known[each].strip(), numbers))
-    texts = dedent("\n".join(known[each].expandtabs(4) for each in numbers)).split("\n")
+    width = len(str(lines[-1].number))
     return listing(
-        (f"{'>' if each == line else ' '} {each:>{len(str(numbers[-1]))}}  {shown}", BLAMED * (each == line))
-        for each, shown in zip(numbers, texts, strict=False)
+        (f"{'>' if line.is_blamed else ' '} {line.number:>{width}}  {line.text}", BLAMED * line.is_blamed)
+        for line in lines
     )
