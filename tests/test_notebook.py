@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 import sys
 from dataclasses import dataclass, field, replace
@@ -9,11 +10,15 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
+from IPython.core.formatters import DisplayFormatter
 
 import tfscope
 from tests.built import steady
 from tests.screens import FROZEN
 from tfscope.analyzers.job.analysis import analyze
+from tfscope.displayable import DisplayableReport, DisplayableTuning
+from tfscope.render.as_json import as_json
+from tfscope.report import Report
 from tfscope.report.comparison import Ratio
 from tfscope.report.findings import Where
 from tfscope.report.tuning import Trial, Tuning
@@ -120,13 +125,28 @@ def results():
     report = analyze(steady(function=HOSTILE, text=HOSTILE).recording())
     trial = Trial(HOSTILE, "cache", Where("train.py", 3), Ratio(2, 1.8, 2.2), "identical", True)
     tuning = Tuning(1, trial.speedup, "identical", "a.patch", [trial], True, diff=f"+{HOSTILE}\n")
-    return report, replace(tfscope.compare(FROZEN, epochs=(3, 4)), b=HOSTILE), tuning
+    comparison = replace(tfscope.compare(FROZEN, epochs=(3, 4)), b=HOSTILE)
+    return DisplayableReport.of(report), comparison, DisplayableTuning.of(tuning)
 
 
 def test_each_result_shows_itself_with_no_script_and_its_names_stay_text():
     for result in results():
         page = Page(result._repr_html_())
         assert HOSTILE in page.text and not page.tags & {"img", "script", "style", "link"}
+
+
+def test_what_the_api_returns_displays_as_html_and_as_text_even_after_pickling(tmp_path):
+    (tmp_path / "tune.json").write_text(as_json(results()[-1]))
+    report = tfscope.analyze(FROZEN)
+    assert isinstance(report, Report)
+    returned = {
+        "Host-bound": report,
+        "the time of": tfscope.compare(FROZEN, FROZEN),
+        "as fast, confirmed": tfscope.tuning(tmp_path),
+    }
+    for words, result in returned.items():
+        shown, _ = DisplayFormatter().format(pickle.loads(pickle.dumps(result)))
+        assert words in shown["text/html"] and words in shown["text/plain"]
 
 
 def test_each_of_a_results_tables_opens_in_pandas():

@@ -143,11 +143,12 @@ def analyze(
     with only_libraries:
         from pathlib import Path
 
+        from tfscope.displayable import DisplayableReport
         from tfscope.report.options import Options
         from tfscope.storage.reduce import report_on
 
         options = Options(_names(own), ranks, batch_size, steps_per_epoch, total_steps, pattern)
-        return report_on([Path(path) for path in listed], options, pool=False)
+        return DisplayableReport.of(report_on([Path(path) for path in listed], options, pool=False))
 
 
 def compare(
@@ -164,11 +165,12 @@ def compare(
     with only_libraries:
         from pathlib import Path
 
+        from tfscope.displayable import DisplayableComparison
         from tfscope.report.options import Options
         from tfscope.storage.runs import comparison_of
 
         options = Options(_names(own), batch_size=batch_size, steps_per_epoch=steps_per_epoch, pattern=pattern)
-        return comparison_of(Path(a), None if b is None else Path(b), epochs, options)
+        return DisplayableComparison.of(comparison_of(Path(a), None if b is None else Path(b), epochs, options))
 
 
 def tuning(path: PathLike) -> Tuning:
@@ -176,12 +178,13 @@ def tuning(path: PathLike) -> Tuning:
     with only_libraries:
         from pathlib import Path
 
+        from tfscope.displayable import DisplayableTuning
         from tfscope.recording import InputError
         from tfscope.storage import tunings
 
         if not tunings.is_tuning(Path(path)):
             raise InputError(f"{os.fspath(path)}: it holds no result of tune")
-        return tunings.read(Path(path))
+        return DisplayableTuning.of(tunings.read(Path(path)))
 
 
 def _names(own: Iterable[str]) -> tuple[str, ...]:

@@ -83,6 +83,7 @@ class Display:
         return change
 
     def _change(self, path: Path) -> Comparison | None:
+        from tfscope.displayable import DisplayableComparison
         from tfscope.recording import InputError
         from tfscope.report.options import Options
         from tfscope.storage.runs import comparison_of
@@ -95,9 +96,10 @@ class Display:
         if last is None:
             return None
         try:
-            return replace(comparison_of(last.path, path, None, Options()), a="the last run", b="this run")
+            change = comparison_of(last.path, path, None, Options())
         except InputError:  # the earlier recording has been deleted
             return None
+        return DisplayableComparison.of(replace(change, a="the last run", b="this run"))
 
     def _sources(self, report: Report) -> Iterator[tuple[str, dict[int, str]]]:
         """The cells and files of the findings, where they still have the line that was recorded."""

@@ -12,8 +12,8 @@ from tfscope.report.findings import Category, Cause, Finding, Ledger, Where
 from tfscope.report.health import Ending, Incident, Memory
 from tfscope.report.machine import Arithmetic, Device, Layer, Op, PathNode, Stage
 from tfscope.report.progress import Progress
-from tfscope.report.shown import Shown
 from tfscope.report.speed import RankSummary, StepStats, Throughput
+from tfscope.report.tabular import Tabular
 from tfscope.report.training import FitSummary, Settings, StepPart
 
 SCHEMA = 1
@@ -61,7 +61,7 @@ class Fluctuation:
 
 
 @dataclass(frozen=True)
-class Report(Shown):
+class Report(Tabular):
     TABLES = (
         "findings", "ledger", "causes", "phases", "epochs", "ops", "layers", "pipeline", "devices", "ranks", "fits",
         "incidents",

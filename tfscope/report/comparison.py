@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tfscope.report.findings import Category, Ledger, Where
-from tfscope.report.shown import Shown
+from tfscope.report.tabular import Tabular
 
 Status = Literal["added", "removed", "slower", "faster"]
 
@@ -58,7 +58,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Comparison(Shown):
+class Comparison(Tabular):
     TABLES = ("causes", "metrics", "environment", "counters")
 
     schema: int

@@ -7,7 +7,7 @@ from typing import Literal
 
 from tfscope.report.comparison import Ratio
 from tfscope.report.findings import Where
-from tfscope.report.shown import Shown
+from tfscope.report.tabular import Tabular
 
 Outcome = Literal["identical", "rounding", "changed", "unknown", "failed"]
 
@@ -40,7 +40,7 @@ class Projection:
 
 
 @dataclass(frozen=True)
-class Tuning(Shown):
+class Tuning(Tabular):
     TABLES = ("trials",)
 
     schema: int
