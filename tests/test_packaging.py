@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.recorded import JOBS
+from tests.screens import FROZEN
 
 ROOT = Path(__file__).parents[1]
 
@@ -24,9 +25,11 @@ def test_a_wheel_built_from_the_sdist_records_a_job(tmp_path):
     assert run("-c", "import tfscope; print(tfscope.__file__)", cwd=tmp_path / "site").stdout.startswith(str(tmp_path))
     job = [sys.executable, JOBS / "each.py", tmp_path / "results.json", "loops:function_over_dataset"]
     assert "30 steps in 3 epochs" in run("-m", "tfscope", "run", "--", *job, cwd=tmp_path / "site").stderr
+    run("-m", "tfscope", "export", FROZEN, "--format", "html", "-o", tmp_path / "page.html", cwd=tmp_path / "site")
+    assert "<h2>Host-bound" in (tmp_path / "page.html").read_text()
 
 
-@pytest.mark.parametrize("heavy", ["numpy", "pyarrow", "rich", "textual"])
+@pytest.mark.parametrize("heavy", ["jinja2", "numpy", "pyarrow", "rich", "textual"])
 def test_help_imports_nothing_heavy(heavy):
     imports = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "tfscope", "--help"], capture_output=True, text=True

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 # The import names of tfscope's requirements and extras. They are found even in a directory with no package metadata.
 REQUIRED = (
-    *("charset_normalizer", "google", "libcst", "msgspec", "networkx", "numpy", "pynvml", "platformdirs"),
-    *("prometheus_client", "psutil", "pyarrow", "elftools", "rich", "scipy", "textual", "typer"),
+    *("charset_normalizer", "google", "jinja2", "libcst", "markupsafe", "msgspec", "networkx", "numpy", "pynvml"),
+    *("platformdirs", "prometheus_client", "psutil", "pyarrow", "elftools", "rich", "scipy", "textual", "typer"),
     *("tensorflow", "xprof", "grpc", "distributed"),
 )
 

@@ -70,16 +70,13 @@ class Display:
         from IPython.display import display
 
         from tfscope.render.comparison import headline
-        from tfscope.render.html.markup import FAINT, fragment, paragraphs
-        from tfscope.render.html.report import brief_parts
-        from tfscope.render.html.results import change_parts
+        from tfscope.render.html import cell_html
         from tfscope.render.plain import as_text
 
         change = self._change(Path(path).absolute()) if report.steps.median_ms else None
-        parts = brief_parts(report, dict(self._sources(report)), list(change_parts(change)) if change else [])
-        page = fragment([*parts, paragraphs(f"Recorded in {path}", style=FAINT)])
+        page = cell_html(report, dict(self._sources(report)), change, path)
         text = as_text(report) + (f"\n{headline(change)}" if change else "")
-        display({"text/html": str(page), "text/plain": text}, raw=True)
+        display({"text/html": page, "text/plain": text}, raw=True)
         return change
 
     def _change(self, path: Path) -> Comparison | None:

@@ -17,6 +17,7 @@ from tfscope.collectors import trial
 from tfscope.collectors.mailbox import Mailbox
 
 LIBRARIES = {"numpy", "rich", "psutil", "msgspec", "pyarrow", "pandas", "google", "typer", "cloudpickle", "org"}
+LIBRARIES |= {"jinja2", "markupsafe"}
 # Python itself imports these for `-m` and for a console script, before any of tfscope runs.
 BEFORE_TFSCOPE = {"importlib", "warnings", "types", "functools", "collections", "operator", "keyword", "reprlib"}
 BEFORE_TFSCOPE |= {"contextlib", "runpy", "threading"}

@@ -40,10 +40,10 @@ def compare(
     comparison = comparison_of(a, b, epochs, options)
     if html:
         from tfscope.export import replacing
-        from tfscope.export.html import write_result
+        from tfscope.export.html import write_comparison
 
         replacing.check(html, [path for path in (a, b) if path])
-        replacing.replace(html, lambda path: write_result(comparison, path))
+        replacing.replace(html, lambda path: write_comparison(comparison, path))
     if json or markdown:
         text = as_json(comparison) + "\n" if json else as_markdown(comparison_blocks(comparison))
         sys.stdout.buffer.write(text.encode())

@@ -29,12 +29,10 @@ def export(
 ) -> None:
     """Write a recording or trace for another tool, or as a report to hand on."""
     import importlib
-    import shlex
     from functools import partial
 
     from tfscope.export import Subject, replacing
     from tfscope.recording import InputError
-    from tfscope.render.tuning import tuning_blocks
     from tfscope.report.options import Options
     from tfscope.report.text import printable
     from tfscope.storage import tunings
@@ -44,12 +42,9 @@ def export(
     options = Options(tuple(own or ()), batch_size=batch_size, steps_per_epoch=steps_per_epoch, pattern=pattern)
     module = importlib.import_module(f"tfscope.export.{format_}")
     if len(paths) == 1 and tunings.is_tuning(paths[0]):
-        if not hasattr(module, "write_blocks"):
+        if not hasattr(module, "write_tuning"):
             raise InputError(f"{paths[0]}: a result of tune can be exported as html or markdown")
-        tuning = tunings.read(paths[0])
-        write = partial(module.write_blocks, f"tune {shlex.join(tuning.command)}", list(tuning_blocks(tuning)))
-        write = partial(module.write_result, tuning) if format_ == "html" else write
-        replacing.replace(output, write)
+        replacing.replace(output, partial(module.write_tuning, tunings.read(paths[0])))
         return
     recording = load(paths, options)
     subject = Subject(recording, options, table)

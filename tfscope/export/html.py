@@ -5,26 +5,23 @@ from __future__ import annotations
 import base64
 import hashlib
 import shlex
-from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path, PurePath
 from typing import Any
 
 import msgspec
 import numpy as np
+from markupsafe import Markup
 
 from tfscope.analyzers.drilldown.flame import FlameNode, tree_of
 from tfscope.analyzers.memory.evidence import resident
 from tfscope.analyzers.workload import Workload
 from tfscope.export import Subject
 from tfscope.recording.tables import StepKind
-from tfscope.render.blocks import Block
 from tfscope.render.findings import Sources
-from tfscope.render.health import under_headline
-from tfscope.render.html import evidence
-from tfscope.render.html.markup import Html, heading, joined, of_blocks, paragraphs, table, tag
-from tfscope.render.html.report import SOFTWARE, notes, what_is_wrong, what_ran, what_to_change
-from tfscope.render.html.results import comparison_parts, tuning_parts
+from tfscope.render.html.report import other_settings, report_view, what_ran
+from tfscope.render.html.results import comparison_view, tuning_view
+from tfscope.render.html.templating import fill
 from tfscope.render.palette import COLOURS
 from tfscope.report import Report
 from tfscope.report.comparison import Comparison
@@ -40,58 +37,62 @@ LEAST_FRAME = 2e-4
 
 
 def write(subject: Subject, path: Path) -> None:
-    report, flame = subject.report, tree_of(subject.stacks())
-    data = {
+    report = subject.report
+    _write_page(
+        path,
+        "page_report.html",
+        title=subject.name,
+        script=_resource("page.js"),
+        job_name=_job_name(report, subject.name),
+        what_ran=what_ran(report, subject.name),
+        report=report_view(report, _sources(subject)),
+        settings=other_settings(report),
+        plot_data=_embedded(_plot_data(subject)),
+    )
+
+
+def write_comparison(comparison: Comparison, path: Path) -> None:
+    title = f"{comparison.b} against {comparison.a}"
+    _write_page(path, "page_comparison.html", title=title, comparison=comparison_view(comparison))
+
+
+def write_tuning(tuning: Tuning, path: Path) -> None:
+    _write_page(path, "page_tuning.html", title=f"tune {shlex.join(tuning.command)}", tuning=tuning_view(tuning))
+
+
+def _write_page(path: Path, template: str, *, script: str = "", **values: object) -> None:
+    page = fill(
+        template,
+        style_sheet=Markup(_resource("page.css")),
+        script=Markup(script),
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        version=__version__,
+        **values,
+    )
+    path.write_text(page + "\n", encoding="utf-8")
+
+
+def _job_name(report: Report, data_name: str) -> str:
+    """Name the job after its script if the command has one, and otherwise after the data."""
+    for word in report.environment.get("command", "").split():
+        if word.endswith(".py"):
+            return PurePath(word).name
+    return PurePath(data_name).name or data_name
+
+
+def _plot_data(subject: Subject) -> dict[str, Any]:
+    """Return what `page.js` draws."""
+    report = subject.report
+    flame = None
+    if report.wall_s > report.ledger["unattributed"]:
+        root = tree_of(subject.stacks())
+        flame = _frame(root, LEAST_FRAME * root.seconds)
+    return {
         "colours": COLOURS,
         "epochs": report.epochs[:MAX_POINTS],
         "series": _series(subject.ranks[0].whole),
-        "flame": _frame(flame, LEAST_FRAME * flame.seconds) if report.wall_s > report.ledger["unattributed"] else None,
+        "flame": flame,
     }
-    script = _resource("page.js")
-    wrong = report.ending.failed or any(each.severity == "problem" for each in report.findings)
-    body = [
-        tag("h1", _title(report, subject.name)),
-        _section("What ran", what_ran(report, subject.name)),
-        _section(
-            "What is wrong" if wrong else "Where the time went",
-            tag("h2", report.verdict.summary),
-            paragraphs(*under_headline(report)),
-            what_is_wrong(report),
-        ),
-        _section("What to change, and for what gain", what_to_change(report, _sources(subject), fold=False)),
-        _section("The evidence", tag("div", id="plots"), *evidence.sections(report), _settings(report), notes(report)),
-        Html(f'<div id="tip" hidden></div><script type="application/json" id="data">{_embedded(data)}</script>'),
-        Html(f"<script>{script}</script>"),
-    ]
-    path.write_text(_page(subject.name, body, script), encoding="utf-8")
-
-
-def write_blocks(title: str, blocks: Iterable[Block], path: Path) -> None:
-    path.write_text(_page(title, of_blocks(blocks, 2), ""), encoding="utf-8")
-
-
-def write_result(result: Comparison | Tuning, path: Path) -> None:
-    if isinstance(result, Tuning):
-        title, parts = f"tune {shlex.join(result.command)}", tuning_parts(result, 2)
-    else:
-        title, parts = f"{result.b} against {result.a}", comparison_parts(result, 2)
-    path.write_text(_page(title, [tag("h1", title), *parts], ""), encoding="utf-8")
-
-
-def _title(report: Report, name: str) -> str:
-    """By the script, if the command names one."""
-    scripts = [word for word in report.environment.get("command", "").split() if word.endswith(".py")]
-    return f"Profile of {PurePath(scripts[0] if scripts else name).name or name}"
-
-
-def _section(question: str, *parts: str) -> Html:
-    return tag("section", tag("p", question, class_="question", role="heading"), *parts)
-
-
-def _settings(report: Report) -> Html:
-    said = ("host", "command", "cpu", "cores", "gpus", *SOFTWARE)
-    rows = [[name, value] for name, value in report.environment.items() if name not in said]
-    return joined([heading("Settings"), table(rows, header=False)]) if rows else Html()
 
 
 def _sources(subject: Subject) -> Sources:
@@ -108,21 +109,9 @@ def _resource(name: str) -> str:
     return resources.files(__package__).joinpath("page", name).read_text("utf-8")
 
 
-def _page(title: str, body: Iterable[str], script: str) -> str:
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return f"""<!doctype html>
-<html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy"
-      content="default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'sha256-{digest}'">
-<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">
-<title>tfscope: {joined([title])}</title><style>{_resource("page.css")}</style></head><body>
-{joined(body)}<footer>Made by tfscope {__version__}</footer></body></html>
-"""
-
-
-def _embedded(data: Any) -> str:
-    """No `<` is left to end the script element or open a comment."""
-    return msgspec.json.encode(data).decode().replace("<", "\\u003c")
+def _embedded(data: Any) -> Markup:
+    """Return JSON in which no `<` is left to end the script element or open a comment."""
+    return Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c"))
 
 
 def _frame(node: FlameNode, least_s: float) -> dict[str, Any]:

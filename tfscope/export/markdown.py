@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,13 +10,18 @@ from tfscope.export import Subject
 from tfscope.export.earlier import MARKDOWN_MARK
 from tfscope.render.blocks import Block, Heading, as_markdown
 from tfscope.render.report_blocks import detail_blocks, finding_blocks, ledger_blocks, overview_blocks
+from tfscope.render.tuning import tuning_blocks
+from tfscope.report.tuning import Tuning
 
 
 def write(subject: Subject, path: Path) -> None:
     parts = (overview_blocks, ledger_blocks, finding_blocks, detail_blocks)
-    write_blocks("", (block for part in parts for block in part(subject.report)), path)
+    _write_blocks((block for part in parts for block in part(subject.report)), path)
 
 
-def write_blocks(title: str, blocks: Iterable[Block], path: Path) -> None:
-    page = as_markdown([*[Heading(title)] * bool(title), *blocks])
-    path.write_text(f"{page}\n{MARKDOWN_MARK}\n", encoding="utf-8")
+def write_tuning(tuning: Tuning, path: Path) -> None:
+    _write_blocks([Heading(f"tune {shlex.join(tuning.command)}"), *tuning_blocks(tuning)], path)
+
+
+def _write_blocks(blocks: Iterable[Block], path: Path) -> None:
+    path.write_text(f"{as_markdown(blocks)}\n{MARKDOWN_MARK}\n", encoding="utf-8")

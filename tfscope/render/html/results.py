@@ -1,54 +1,77 @@
-"""Comparisons and the results of `tune`."""
+"""Comparisons and the results of `tune`, for the templates."""
 
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator
+from dataclasses import dataclass
 
-from tfscope.render.blocks import Heading
+from tfscope.render.blocks import Block, Heading
 from tfscope.render.comparison import comparison_blocks, headline
-from tfscope.render.html.markup import FAINT, Html, joined, meter, of_blocks, paragraphs, table, tag
 from tfscope.render.html.report import date
 from tfscope.render.tuning import tuning_blocks
 from tfscope.report.comparison import Comparison
-from tfscope.report.findings import CATEGORIES
-from tfscope.report.text import duration
+from tfscope.report.findings import CATEGORIES, Category
 from tfscope.report.tuning import Tuning
 
+# A category under this share of the largest would have hardly any bar.
 LEAST_SHARE = 0.02
 
 
-def comparison_parts(comparison: Comparison, level: int = 3) -> Iterator[Html]:
-    answer, basis, *rest = of_blocks(comparison_blocks(comparison), level)
-    yield from (answer, basis, ledgers(comparison), *rest)
+@dataclass(frozen=True)
+class ComparedCategory:
+    category: Category
+    before_s: float
+    after_s: float
+
+    @property
+    def larger_s(self) -> float:
+        return max(self.before_s, self.after_s)
 
 
-def change_parts(change: Comparison) -> Iterator[Html]:
-    """A cell against its last run."""
-    text = headline(change)
-    yield paragraphs(tag("b", f"{text[0].upper()}{text[1:]}, for each {change.basis}."))
-    yield ledgers(change) if change.verdict in ("faster", "slower") else Html()
+@dataclass(frozen=True)
+class ComparisonView:
+    answer: list[Block]
+    categories: list[ComparedCategory]
+    """Largest first."""
+    details: list[Block]
+    one_sentence: str
+    """The answer alone, for the report on a cell that has run before."""
+    has_changed: bool
 
 
-def ledgers(comparison: Comparison) -> Html:
-    """Side by side, on one scale."""
-    if (both := comparison.ledgers) is None:
-        return Html()
-    most_s = {name: max(each.get(name, 0) for each in both) for name in CATEGORIES}
-    top_s = max(most_s.values())
-    rows = [
-        [name, *(joined([meter(each[name] / top_s, name), " ", duration(each[name])]) for each in both)]
-        for name in sorted(most_s, key=lambda name: -most_s[name])
-        if most_s[name] > LEAST_SHARE * top_s
-    ]
-    return table([["same work", "before", "after"], *rows]) if rows else Html()
+@dataclass(frozen=True)
+class TuningView:
+    what_ran: str
+    answer: list[Block]
+    tried: list[Block]
 
 
-def tuning_parts(tuning: Tuning, level: int = 3) -> Iterator[Html]:
-    """The answer first. A terminal has it last, where it stays in sight."""
+def comparison_view(comparison: Comparison) -> ComparisonView:
+    heading, basis, *details = comparison_blocks(comparison)
+    sentence = headline(comparison)
+    return ComparisonView(
+        answer=[heading, basis],
+        categories=_categories(comparison),
+        details=details,
+        one_sentence=f"{sentence[0].upper()}{sentence[1:]}, for each {comparison.basis}.",
+        has_changed=comparison.verdict in ("faster", "slower"),
+    )
+
+
+def tuning_view(tuning: Tuning) -> TuningView:
+    """A page puts the answer first. A terminal has it last, where it stays in sight."""
     blocks = list(tuning_blocks(tuning))
-    answer = next(at for at, block in enumerate(blocks) if isinstance(block, Heading))
-    ran = [shlex.join(tuning.command), tuning.host, date(tuning.started) if tuning.started else ""]
-    yield paragraphs(" · ".join(filter(None, ran)), style=FAINT)
-    yield from of_blocks(blocks[answer:], level)
-    yield from of_blocks([Heading("What was tried"), *blocks[:answer]] if answer else [], level + 1)
+    answer_index = next(index for index, block in enumerate(blocks) if isinstance(block, Heading))
+    facts = [shlex.join(tuning.command), tuning.host]
+    if tuning.started:
+        facts.append(date(tuning.started))
+    return TuningView(" · ".join(filter(None, facts)), answer=blocks[answer_index:], tried=blocks[:answer_index])
+
+
+def _categories(comparison: Comparison) -> list[ComparedCategory]:
+    if comparison.ledgers is None:
+        return []
+    before, after = comparison.ledgers
+    rows = [ComparedCategory(name, before.get(name, 0), after.get(name, 0)) for name in CATEGORIES]
+    rows.sort(key=lambda row: -row.larger_s)
+    return [row for row in rows if row.larger_s > LEAST_SHARE * rows[0].larger_s]
