@@ -37,7 +37,7 @@ def test_the_ui_shows_the_trials_the_gain_and_the_patch_as_text(saved):
 
 
 @pytest.mark.parametrize(
-    ("form", "diff"), [("html", ">+x = &#x27;```&lt;b&gt;&#x27;"), ("markdown", "\n+x = '```<b>'\n``````\n")]
+    ("form", "diff"), [("html", ">+x = &#39;```&lt;b&gt;&#39;"), ("markdown", "\n+x = '```<b>'\n``````\n")]
 )
 def test_it_is_exported_again_and_again(saved, form, diff):
     for _ in range(2):
