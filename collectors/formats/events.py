@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import struct
 from array import array
 from collections import defaultdict
@@ -14,13 +13,29 @@ import numpy as np
 from tfscope.collectors.formats import ForeignFile
 from tfscope.collectors.formats.logs.rows import logged_rank, rows_of
 from tfscope.collectors.formats.source import MAX_DOCUMENT_BYTES, Source
-from tfscope.collectors.xplane.wire import Message, WireError
 from tfscope.recording import Rank
 from tfscope.recording.file_notes import Logged
 from tfscope.recording.notes import Notice
+from tfscope.recording.protos import DamagedMessageError, Parser, text_of
 
 RATE = "global_step/sec"
-_HEADER, _FOOTER = 12, 4  # a record's length and its checksum; the data's checksum
+_HEADER = 12  # a record's length, and the length's checksum
+_FOOTER = 4  # the data's checksum
+# A later time or a larger step can only be damage.
+MAX_WALL_S = 4e9
+MAX_STEP = 2**50
+# The fields that are read, from TensorFlow's event.proto and summary.proto.
+_MESSAGES = """
+message_type { name: 'Event'
+  field { name: 'wall_time' number: 1 type: TYPE_DOUBLE }
+  field { name: 'step' number: 2 type: TYPE_INT64 }
+  field { name: 'summaries' number: 5 type: TYPE_BYTES label: LABEL_REPEATED } }
+message_type { name: 'Summary'
+  field { name: 'values' number: 1 type: TYPE_BYTES label: LABEL_REPEATED } }
+message_type { name: 'Value'
+  field { name: 'tag' number: 1 type: TYPE_BYTES }
+  field { name: 'simple_value' number: 2 type: TYPE_FLOAT } }
+"""
 
 
 @dataclass
@@ -39,10 +54,11 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> list[Rank]:
     scalars: dict[str, _Scalar] = defaultdict(_Scalar)
     notices = []
+    parser = Parser(_MESSAGES)
     try:
         for record in _records(source):
-            _take(record, scalars)
-    except (WireError, struct.error):
+            _add_scalars(parser, record, scalars)
+    except DamagedMessageError:
         notices.append(Notice(f"{source.label} is cut short or damaged; the events before that point were read."))
     timed = {tag: scalar for tag, scalar in scalars.items() if len(set(scalar.steps)) > 1}
     if not timed:
@@ -63,30 +79,27 @@ def _records(source: Source) -> Iterator[bytes]:
         while at + _HEADER <= len(data):
             (size,) = struct.unpack_from("<Q", data, at)
             if size > MAX_DOCUMENT_BYTES or not size:
-                raise WireError
+                raise DamagedMessageError
             if at + _HEADER + size + _FOOTER > len(data):
                 break
             yield bytes(data[at + _HEADER : at + _HEADER + size])
             at += _HEADER + size + _FOOTER
         del data[:at]
     if data:
-        raise WireError
+        raise DamagedMessageError
 
 
-def _take(record: bytes, scalars: dict[str, _Scalar]) -> None:
-    event = Message(record, slice(0, len(record)))
-    wall_s = _real(event, 1, "<d")
-    for value in (value for summary in event.messages(5) for value in summary.messages(1)):
-        if 0 < wall_s < 4e9 and abs(event.number(2)) < 2**50:
-            tag = value.text(1)
-            scalars[tag].wall_s.append(wall_s)
-            scalars[tag].steps.append(event.number(2))
-            scalars[tag].rates.append(_real(value, 2, "<f") if tag == RATE else math.nan)
-
-
-def _real(message: Message, number: int, layout: str) -> float:
-    extent = next(message.extents(number), None)
-    return struct.unpack(layout, message.data[extent])[0] if extent else math.nan
+def _add_scalars(parser: Parser, record: bytes, scalars: dict[str, _Scalar]) -> None:
+    event = parser.parse("Event", record)
+    is_plausible = 0 < event.wall_time < MAX_WALL_S and abs(event.step) < MAX_STEP
+    for summary in event.summaries:
+        for encoded in parser.parse("Summary", summary).values:
+            value = parser.parse("Value", encoded)
+            if is_plausible:
+                tag = text_of(value.tag)
+                scalars[tag].wall_s.append(event.wall_time)
+                scalars[tag].steps.append(event.step)
+                scalars[tag].rates.append(value.simple_value if tag == RATE else 0.0)
 
 
 def _rank(source: Source, tag: str, scalar: _Scalar) -> Rank:

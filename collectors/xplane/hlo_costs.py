@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from math import prod
 
 import numpy as np
 
-from tfscope.collectors.xplane.wire import Message
+from tfscope.collectors.xplane.hlo_proto import Instruction, Module, Shape
 from tfscope.recording.trace import Cost
 
-# Field numbers in xla/service/hlo.proto and xla/xla_data.proto.
-_COMPUTATIONS, _INSTRUCTIONS, _COMPUTATION_ID, _ENTRY = 3, 2, 5, 6
-_OPCODE, _SHAPE, _WINDOW, _CONVOLUTION, _TARGET, _DOT = 2, 3, 15, 16, 28, 30
-_ID, _OPERANDS, _CALLED, _BACKEND_CONFIG = 35, 36, 38, 43
-_TYPE, _DIMENSIONS, _TUPLE = 2, 3, 4
-_KERNEL_INPUTS, _INPUT_SPATIAL, _OUTPUT_SPATIAL, _OUTPUT_BATCH, _OUTPUT_FEATURES = 3, 11, 12, 9, 10
+# The width of each of XLA's PrimitiveTypes. Any other is taken to be a byte.
 _BITS = {2: 8, 3: 16, 4: 32, 5: 64, 7: 16, 8: 32, 9: 64, 10: 16, 11: 32, 12: 64, 15: 64, 16: 16, 18: 128}
 _ELEMENTWISE = re.compile(
     r"add|subtract|multiply|divide|maximum|minimum|negate|abs|compare|select|clamp|convert|and|or"
 )
+CONTROL_FLOW = ("while", "conditional", "call")
 # These read only as much of their first operand as they give.
 _PARTIAL = ("gather", "slice", "dynamic-slice")
 _CONTRACTED = re.compile(r'"lhs_contracting_dimensions": ?\[([^\]]*)\]')
@@ -28,63 +23,59 @@ _MAX_POSITIONS = 1 << 20  # along one axis of a convolution
 
 
 class Program:
-    def __init__(self, module: Message) -> None:
-        self._bodies = {
-            each.number(_COMPUTATION_ID): list(each.messages(_INSTRUCTIONS)) for each in module.messages(_COMPUTATIONS)
-        }
+    def __init__(self, module: Module) -> None:
+        self._bodies = module.computations()
         self.instructions = [instruction for body in self._bodies.values() for instruction in body]
-        self._by_id = {instruction.number(_ID): instruction for instruction in self.instructions}
-        self._outermost = {each.number(_ID) for each in self._bodies.get(module.number(_ENTRY), ())}
+        self._by_id = {instruction.id: instruction for instruction in self.instructions}
+        self._outermost = {instruction.id for instruction in self._bodies.get(module.entry_computation_id, ())}
 
-    def runs_once(self, instruction: Message) -> bool:
-        """In each run of the program."""
-        return instruction.number(_ID) in self._outermost
+    def runs_once(self, instruction: Instruction) -> bool:
+        """Return whether the instruction runs exactly once in each run of the program."""
+        return instruction.id in self._outermost
 
-    def called_by(self, instruction: Message) -> list[Message]:
-        return [part for called in instruction.numbers(_CALLED) for part in self._bodies.get(called, ())]
+    def called_by(self, instruction: Instruction) -> list[Instruction]:
+        return [part for called in instruction.called_computation_ids for part in self._bodies.get(called, ())]
 
-    def cost_of(self, instruction: Message) -> Cost | None:
-        """None for control flow, whose ops have events of their own."""
-        opcode, operands = instruction.text(_OPCODE), self._operands(instruction)
-        if opcode in ("while", "conditional", "call") or len(operands) < len(instruction.numbers(_OPERANDS)):
+    def cost_of(self, instruction: Instruction) -> Cost | None:
+        """Return the cost, or None for control flow, whose ops have events of their own."""
+        operands = self._operands(instruction)
+        if instruction.opcode in CONTROL_FLOW or len(operands) < len(instruction.operand_ids):
             return None
-        results = list(_arrays(instruction.message(_SHAPE)))
-        results = results[:1] if opcode == "custom-call" else results  # the rest is scratch space
-        parts = self.called_by(instruction) if opcode == "fusion" else [instruction]
-        written, read = sum(map(_bytes, results)), [sum(map(_bytes, _arrays(each))) for each in operands]
-        if any(part.text(_OPCODE) in _PARTIAL for part in parts):
-            read = [min(each, written) for each in read]
-        elif read and any(part.text(_OPCODE) in ("dynamic-update-slice", "scatter") for part in parts):
-            read = sorted(read)[:-1]  # the largest is changed in place
-            written = min(written, sum(read))
-        counts = [self._flops(part) for part in parts]
-        if None in counts:
-            return Cost(None, written + sum(read))
-        inputs = self._operands(parts[counts.index(max(counts, key=lambda each: each or 0))]) if parts else []
-        bits = _BITS.get(inputs[0].number(_TYPE), 8) if inputs else None
-        return Cost(sum(each or 0 for each in counts), written + sum(read), bits)
+        parts = self.called_by(instruction) if instruction.opcode == "fusion" else [instruction]
+        traffic = _traffic_bytes(instruction, operands, parts)
+        counts = []
+        for part in parts:
+            count = self._flops(part)
+            if count is None:
+                return Cost(None, traffic)
+            counts.append(count)
+        bits = None
+        if parts and (inputs := self._operands(parts[counts.index(max(counts))])):
+            bits = _bits(inputs[0])
+        return Cost(sum(counts), traffic, bits)
 
-    def _operands(self, instruction: Message) -> list[Message]:
-        return [self._by_id[each].message(_SHAPE) for each in instruction.numbers(_OPERANDS) if each in self._by_id]
+    def _operands(self, instruction: Instruction) -> list[Shape]:
+        return [self._by_id[each].shape for each in instruction.operand_ids if each in self._by_id]
 
-    def _flops(self, instruction: Message) -> int | None:
-        """None for a library's routine that is not known."""
-        opcode, target = instruction.text(_OPCODE), instruction.text(_TARGET)
+    def _flops(self, instruction: Instruction) -> int | None:
+        """Count the arithmetic, or return None for a library's routine that is not known."""
+        opcode = instruction.opcode
+        target = instruction.custom_call_target
         if _ELEMENTWISE.fullmatch(opcode):
-            return prod(instruction.message(_SHAPE).numbers(_DIMENSIONS))
+            return prod(instruction.shape.dimensions)
         if opcode not in ("dot", "convolution", "custom-call", "reduce", "reduce-window", "fusion"):
             return 0
-        result = next(_arrays(instruction.message(_SHAPE))).numbers(_DIMENSIONS)
-        shapes = [each.numbers(_DIMENSIONS) for each in self._operands(instruction)]
+        result = next(instruction.shape.arrays()).dimensions
+        shapes = [operand.dimensions for operand in self._operands(instruction)]
         if opcode == "fusion":
             return sum(self._flops(part) or 0 for part in self.called_by(instruction))
         if opcode == "reduce":
             return prod(shapes[0])
         if opcode == "reduce-window":
-            return prod(result) * prod(axis.number(1) for axis in instruction.message(_WINDOW).messages(1))
+            return prod(result) * prod(axis.size for axis in instruction.window())
         if opcode == "dot":
-            return 2 * prod(result) * prod(shapes[0][axis] for axis in instruction.message(_DOT).numbers(1))
-        if target.startswith("__cublas") and (axes := _CONTRACTED.search(instruction.text(_BACKEND_CONFIG))):
+            return 2 * prod(result) * prod(shapes[0][axis] for axis in instruction.contracted_axes())
+        if target.startswith("__cublas") and (axes := _CONTRACTED.search(instruction.backend_config())):
             return 2 * prod(result) * prod(shapes[0][int(axis)] for axis in re.findall(r"\d{1,3}", axes[1]))
         if target.endswith("convBackwardInput"):
             return _convolution(instruction, result, shapes[1], shapes[0])
@@ -95,26 +86,40 @@ class Program:
         return None
 
 
-def _convolution(instruction: Message, image: list[int], kernel: list[int], output: list[int]) -> int | None:
-    """Products with padding, or with the holes of a dilation, are left out, as XLA leaves them out."""
-    axes, count = instruction.message(_CONVOLUTION), 2
-    spatial = zip(axes.numbers(_INPUT_SPATIAL), axes.numbers(_OUTPUT_SPATIAL), strict=False)
-    for window, (inner, outer) in zip(instruction.message(_WINDOW).messages(1), spatial, strict=False):
-        size, stride, before, dilation, spread = (window.number(field) for field in (1, 2, 3, 5, 6))
-        if not 0 < size * output[outer] <= _MAX_POSITIONS or size < 0:
+def _traffic_bytes(instruction: Instruction, operands: list[Shape], parts: list[Instruction]) -> int:
+    """Return the bytes that the instruction reads and writes."""
+    results = list(instruction.shape.arrays())
+    if instruction.opcode == "custom-call":
+        del results[1:]  # the rest is scratch space
+    written = sum(map(_bytes, results))
+    read = [sum(map(_bytes, operand.arrays())) for operand in operands]
+    if any(part.opcode in _PARTIAL for part in parts):
+        read = [min(each, written) for each in read]
+    elif read and any(part.opcode in ("dynamic-update-slice", "scatter") for part in parts):
+        read = sorted(read)[:-1]  # the largest is changed in place
+        written = min(written, sum(read))
+    return written + sum(read)
+
+
+def _convolution(instruction: Instruction, image: list[int], kernel: list[int], output: list[int]) -> int | None:
+    """Count a convolution's arithmetic. Like XLA, leave out products with padding or with the holes of a dilation."""
+    axes = instruction.convolution_axes()
+    count = 2
+    spatial = zip(instruction.window(), axes.input_spatial_dimensions, axes.output_spatial_dimensions, strict=False)
+    for window, image_axis, output_axis in spatial:
+        if not 0 < window.size * output[output_axis] <= _MAX_POSITIONS or window.size < 0:
             return None
-        at = np.arange(output[outer])[:, None] * stride - before + np.arange(size) * (dilation or 1)
-        count *= int(((at >= 0) & (at % (spread or 1) == 0) & (at // (spread or 1) < image[inner])).sum())
-    features = kernel[axes.number(_KERNEL_INPUTS)] * output[axes.number(_OUTPUT_FEATURES)]
-    return count * features * output[axes.number(_OUTPUT_BATCH)]
+        starts = np.arange(output[output_axis])[:, None] * window.stride - window.padding_low
+        at = starts + np.arange(window.size) * (window.window_dilation or 1)
+        spread = window.base_dilation or 1
+        count *= int(((at >= 0) & (at % spread == 0) & (at // spread < image[image_axis])).sum())
+    features = kernel[axes.kernel_input_feature_dimension] * output[axes.output_feature_dimension]
+    return count * features * output[axes.output_batch_dimension]
 
 
-def _arrays(shape: Message) -> Iterator[Message]:
-    if _TUPLE not in shape.fields:
-        yield shape
-    for part in shape.messages(_TUPLE):
-        yield from _arrays(part)
+def _bits(array: Shape) -> int:
+    return _BITS.get(array.element_type, 8)
 
 
-def _bytes(array: Message) -> int:
-    return prod(array.numbers(_DIMENSIONS)) * _BITS.get(array.number(_TYPE), 8) // 8
+def _bytes(array: Shape) -> int:
+    return prod(array.dimensions) * _bits(array) // 8

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -137,6 +138,16 @@ class Plane:
         for key, name in ids.items():
             wanted.any[key], wanted.value[key] = True, name in reading.value
         return wanted
+
+
+def compiled_programs(metadata_plane: Message) -> Iterator[tuple[str, bytes]]:
+    """Yield the title and the serialised `HloProto` of each of XLA's programs, as far as the plane is undamaged."""
+    with suppress(WireError):
+        for entry in metadata_plane.messages(4):
+            metadata = entry.message(2)
+            for stat in metadata.messages(5):
+                for extent in stat.extents(6):
+                    yield metadata.text(2), bytes(stat.data[extent])
 
 
 def _named_entries(plane: Message, field: int) -> Iterator[tuple[int, str, slice | None]]:

@@ -18,7 +18,7 @@ from tfscope.collectors.xplane.buffer import EventBuffer
 from tfscope.collectors.xplane.hlo import name_xla_ops, tell_programs_apart
 from tfscope.collectors.xplane.index import Index
 from tfscope.collectors.xplane.lines import Batch, batches, read_ahead
-from tfscope.collectors.xplane.planes import Plane
+from tfscope.collectors.xplane.planes import Plane, compiled_programs
 from tfscope.collectors.xplane.runs import RunLinker
 from tfscope.collectors.xplane.wire import Buffer, Message, TruncatedError, WireError
 from tfscope.recording import InputError
@@ -158,7 +158,7 @@ class _Space:
         self._add_lane(Lane("asynchronous ops"), first)
         for name, plane in planes:
             if name == "/host:metadata":
-                name_xla_ops(plane, self._labels)
+                name_xla_ops(compiled_programs(plane), self._labels)
         tell_programs_apart(self._labels)
         events = self._events.since(0)
         start_ns, end_ns = (int(events.start_ns.min()), int(events.end_ns.max())) if len(events) else (0, 0)

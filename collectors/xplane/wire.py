@@ -1,6 +1,6 @@
-"""Protobuf's wire format, read in place.
+"""Protobuf's wire format, read in place. Only an XPlane is read this way; anything else uses the protobuf library.
 
-The protobuf library would copy a whole trace into objects, at many times its size and a microsecond an event. These
+That library would copy a whole trace into objects, at many times its size and a microsecond an event. These
 functions walk a mapped file instead: `fields` one message at a time, the rest with numpy, many messages at a time.
 """
 
@@ -108,17 +108,6 @@ class Message:
         if extent.stop - extent.start != 8:
             raise WireError
         return float(struct.unpack("<d", self.data[extent])[0])
-
-    def numbers(self, field: int) -> list[int]:
-        """A repeated field, packed or not."""
-        found = []
-        for value in self.fields.get(field, ()):
-            at, end = (value.start, value.stop) if isinstance(value, slice) else (0, 0)
-            found += [] if isinstance(value, slice) else [signed(value)]
-            while at < end:
-                number, at = varint(self.data, at)
-                found.append(signed(number))
-        return found
 
     def extents(self, field: int) -> Iterator[slice]:
         for value in self.fields.get(field, ()):
