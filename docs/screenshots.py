@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tests.screens import FROZEN, Driver
-from tfscope.commands._viewing import subject_of
+from tfscope.commands.view import subject_of
 from tfscope.report.options import Options
 
 IMAGES = Path(__file__).with_name("images")

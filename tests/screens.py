@@ -4,7 +4,7 @@ import asyncio
 import functools
 from pathlib import Path
 
-from tfscope.commands._viewing import subject_of
+from tfscope.commands.view import subject_of
 from tfscope.report.options import Options
 from tfscope.tui.app import Triage
 

@@ -122,7 +122,7 @@ def test_with_no_usable_stderr_the_status_and_stdout_are_the_jobs(tmp_path, redi
 
 
 def test_an_interrupted_summary_says_so(tmp_path, monkeypatch, capsys):
-    from tfscope.commands._running import summarise
+    from tfscope.commands.run import summarise
 
     monkeypatch.setattr("tfscope.storage.load.load", lambda *_: signal.raise_signal(signal.SIGTERM))
     summarise(tmp_path)

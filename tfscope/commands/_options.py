@@ -7,9 +7,15 @@ from typing import Annotated, Literal
 
 import typer
 
-Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Recordings, files, or directories of them.")]
+# Typer is told not to check that a path is readable, because tfscope's own message is one line.
+Paths = Annotated[
+    list[Path], typer.Argument(metavar="PATH...", readable=False, help="Recordings, files, or directories of them.")
+]
 Output = Annotated[
-    Path | None, typer.Option("--output", "-o", metavar="DIR", help="Where to record. [default: tfscope-runs/NAME-N]")
+    Path | None,
+    typer.Option(
+        "--output", "-o", metavar="DIR", readable=False, help="Where to record. [default: tfscope-runs/NAME-N]"
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Write one JSON document to stdout.")]
 NoTrace = Annotated[bool, typer.Option("--no-trace", help="Never start TensorFlow's profiler.")]

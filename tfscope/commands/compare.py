@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from tfscope.commands._options import BatchSize, FailSlower, Json, Markdown, Own, Pattern, StepsPerEpoch
-
-if TYPE_CHECKING:
-    from tfscope.report.comparison import Comparison
-    from tfscope.report.options import Options
 
 
 def compare(
@@ -35,6 +31,7 @@ def compare(
     from tfscope.render.blocks import as_markdown, print_blocks
     from tfscope.render.comparison import comparison_blocks
     from tfscope.report.options import Options
+    from tfscope.storage.runs import comparison_of
 
     options = Options(tuple(own or ()), batch_size=batch_size, steps_per_epoch=steps_per_epoch, pattern=pattern)
     comparison = comparison_of(a, b, epochs, options)
@@ -51,12 +48,6 @@ def compare(
         print_blocks(comparison_blocks(comparison), sys.stdout)
     if fail_slower is not None and comparison.is_slower_by(fail_slower):
         raise typer.Exit(1)
-
-
-def comparison_of(a: Path, b: Path | None, epochs: tuple[int, int] | None, options: Options) -> Comparison:
-    from tfscope.storage import runs
-
-    return runs.comparison_of(a, b, epochs, options)
 
 
 def register(app: typer.Typer) -> None:

@@ -24,7 +24,7 @@ def demo(
     import os
     from importlib.util import find_spec
 
-    from tfscope.commands._running import record
+    from tfscope.commands.run import record
     from tfscope.interpreter import python_variables
     from tfscope.recording import InputError
     from tfscope.samples.jobs import JOBS
