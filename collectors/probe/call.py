@@ -15,12 +15,14 @@ from .splice import Underway
 class Call(Underway):
     """One call in progress. Hooks that fire inside it add what they learn."""
 
-    __slots__ = "concrete eager flags graph habit inputs name place start_ns subject traits".split()  # noqa: SIM905
+    __slots__ = "concrete eager flags graph habit inputs name place size start_ns subject traits".split()  # noqa: SIM905
 
     def __init__(self, finish: Callable[[Call], Any], name: str, traits: Traits, eager: bool, inputs: Any) -> None:
         self.finish, self.name, self.traits, self.eager, self.inputs = finish, name, traits, eager, inputs
         self.open = self.failed = False
         self.flags = 0
+        self.size: int | None = None
+        """The batch size, which is measured only if a step needs it. 0 means that the inputs do not show one."""
         self.graph: str | None = None
         self.concrete: Any = None
         self.subject: Any = None
@@ -46,7 +48,9 @@ class Habit(Call):
         self.graph_run: Callable[[], Any] = nothing
         self.measure: Callable[[Any], Any] | None = None
         self.measured: Any = None
-        self.known, self.site, self.size = like.traits, -1, 0
+        self.known = like.traits
+        self.site = -1
+        self.size = 0
 
 
 def nothing() -> None:

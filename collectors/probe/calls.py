@@ -128,7 +128,7 @@ class CallLog:
             if call.traits.kind == "input":
                 self.inference.exhausted(call.place)
             return site
-        self._take_part(call, call.traits, _batch_size(call) if call.traits.kind in _SIZED else 0, end_ns)
+        self._take_part(call, call.traits, end_ns)
         if call.habit is not None and not (call.flags or call.eager):
             self._learn(call.habit, call, site)
         return site
@@ -142,22 +142,25 @@ class CallLog:
         self._outbox.calls.append((habit.start_ns, end_ns, habit.site, 0))
         self._windows.in_calls_ns += end_ns - habit.start_ns
         self.ended_ns, self._before, self._due = end_ns, habit, habit.then
-        self._take_part(habit, habit.known, habit.size, end_ns)
+        self._take_part(habit, habit.known, end_ns)
 
     def _break(self, habit: Habit) -> None:
         """It was not the usual call after all, so it ends as any other does."""
         habit.of, self._before = nothing, None
+        habit.size = None
         try:
             habit.otherwise(habit)
         finally:
             habit.inputs = habit.subject = habit.concrete = None
 
-    def _take_part(self, call: Call, traits: Traits, size: int, end_ns: int) -> None:
+    def _take_part(self, call: Call, traits: Traits, end_ns: int) -> None:
         """What the call means for the step."""
         kind, steps = traits.kind, self._steps
         # What an agent acts on is not the batch that it learns from.
         if kind in _SIZED and (not steps.batch_size or (kind == "train" and self._sized_by == "model")):
-            size = size or (self.usual_batch_size if traits.reads_input else 0)
+            if call.size is None:
+                call.size = _batch_size(call)
+            size = call.size or (self.usual_batch_size if traits.reads_input else 0)
             steps.batch_size, self._sized_by = size or steps.batch_size, kind
         if self._manual.in_step:
             steps.extend(end_ns)
@@ -178,7 +181,10 @@ class CallLog:
         habit.known, habit.site = call.traits, site
         habit.graph_run = nothing if call.concrete is None else weakref.ref(call.concrete)
         if call.inputs is not None and (call.traits.jit or call.traits.kind in _SIZED):
-            habit.size = _batch_size(call)
+            if call.size is None:
+                _batch_size(call)
+            # A habit's shapes repeat, so its leading dimension counts even where the inputs disagree.
+            habit.size = call.place.batch_size
             plain = call.place.inputs_agree and not call.traits.jit and arguments.first_size(call.inputs)
             habit.measure = arguments.first_size if plain else arguments.shapes
             habit.measured = habit.measure(call.inputs)
@@ -207,7 +213,10 @@ class CallLog:
 
 
 def _batch_size(call: Call) -> int:
-    """Where the inputs disagree, a size that keeps changing counts nodes or tokens rather than examples."""
+    """Measure the call's batch size, and remember it for the call's place.
+
+    Where the inputs disagree, a size that keeps changing counts nodes or tokens rather than examples, so it gives 0.
+    """
     place = call.place
     if place.inputs_agree and arguments.first_size(call.inputs) == place.batch_size:
         return place.batch_size

@@ -74,8 +74,7 @@ class Schedule:
 
     def steps_to_pass(self) -> int:
         """How many training steps may now begin with no look at the schedule, unless one is a spike."""
-        hunting = len(self._spikes) >= 2 and self._spikes_traced < SPIKES_WANTED and self._hunts < MOST_HUNTS
-        hunting = hunting and self._spike_s >= SPIKE_SHARE * (self._looked_s - self._began_s)
+        hunting = self._is_hunting(self._looked_s - self._began_s)
         if hunting or self.requested or "steady" not in self._done or self._level[TRAIN] > LONG_STEP_S:
             return 0
         rounds = 4 if self._level[TRAIN] < SPIKE_S / 8 else 1
@@ -103,18 +102,21 @@ class Schedule:
             return "epoch_start"
         if left_s < 0 or now_s - self._closed_s < self._spacing_s:
             return None
-        if kind == TRAIN and self._spike_due(index, elapsed_s):
+        if kind == TRAIN and self._is_hunting(elapsed_s) and self._spike_due(index):
             return "spike"
         if self._strange >= 2:
             return "step_time_changed"
         stale = now_s - self._closed_s > max(30.0, elapsed_s / 2)
         return "steady" if kind == TRAIN and stale else None
 
-    def _spike_due(self, index: int, elapsed_s: float) -> bool:
-        if self._spikes_traced >= SPIKES_WANTED or self._hunts >= MOST_HUNTS or len(self._spikes) < 2:
+    def _is_hunting(self, elapsed_s: float) -> bool:
+        """Return whether spikes recur, take enough of the time to matter, and have not yet been traced."""
+        if len(self._spikes) < 2 or self._spikes_traced >= SPIKES_WANTED or self._hunts >= MOST_HUNTS:
             return False
-        if self._spike_s < SPIKE_SHARE * elapsed_s:
-            return False
+        return self._spike_s >= SPIKE_SHARE * elapsed_s
+
+    def _spike_due(self, index: int) -> bool:
+        """Return whether the last two spikes predict another within a step or two."""
         (before, index_before), (last, index_last) = self._spikes[-2], self._spikes[-1]
         if index_before == index_last:
             return index == max(index_last - 1, 0)
