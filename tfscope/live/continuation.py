@@ -105,8 +105,8 @@ class ContinuingWriter(store.Writer):
             self._numbers.append(self._ids[row])
         return Frames.from_rows(fresh)
 
-    def raw_notes(self, notes: list[Note]) -> None:
-        super().raw_notes([(kind, self._continued(kind, text)) for kind, text in notes])
+    def _append_masked(self, notes: list[Note]) -> None:
+        super()._append_masked([(kind, self._continued(kind, text)) for kind, text in notes])
         for start_ns in (json.loads(text)["start_ns"] or 0 for kind, text in notes if kind == "Process"):
             left_ns, self._left_ns = self._left_ns, 0
             if left_ns and start_ns - left_ns > HANDOVER_NS:

@@ -110,16 +110,20 @@ class Writer:
         """Append notes, which are dataclass instances."""
         documents = []
         for note in notes:
-            kind, exact = name_of(type(note)), msgspec.json.encode(note).decode()
+            kind = name_of(type(note))
+            exact = msgspec.json.encode(note).decode()
             document = masked_note(kind, exact)
             self.on_note(note if document == exact else msgspec.json.decode(document, type=type(note)))
             documents.append((kind, document))
-        self.raw_notes(documents)
+        self._append_masked(documents)
 
     def raw_notes(self, notes: list[tuple[str, str]]) -> None:
         """Append notes given as (the name of their kind, JSON). Secrets in them are masked."""
+        self._append_masked([(kind, masked_note(kind, text)) for kind, text in notes])
+
+    def _append_masked(self, notes: list[tuple[str, str]]) -> None:
         if notes or Notes in self._waiting:
-            self.append(Notes.from_rows((kind, masked_note(kind, text)) for kind, text in notes))
+            self.append(Notes.from_rows(notes))
 
     def end(self, ended: Ended) -> None:
         """Note what was written and what was not, say that it is over, and close."""
