@@ -20,7 +20,7 @@ from tests.built import FILE, PID, THREAD, TRAIN, steady
 from tests.terminal import on_terminal
 from tfscope.recording.notes import Ended
 from tfscope.recording.tables import Calls, Samples, Steps
-from tfscope.storage import store
+from tfscope.storage import manifest, store
 
 SIZE = (160, 50)
 FIRST_PAINT_S, KEY_S, LIVE_SHARE = 1.0, 0.05, 0.05
@@ -44,7 +44,7 @@ def write_long_run(path, steps, per_epoch=1000):
     starts = seed.process.start_ns + np.cumsum(4e6 * noise).astype(np.int64)
     ends, edges = starts + 10**6, np.arange(starts[0], starts[-1], 10**8)
     frames = seed.samples.frame[np.minimum(np.arange(len(edges) - 1) % 4, 1)]
-    store.create(path, ["python", FILE])
+    manifest.create(path, ["python", FILE])
     with contextlib.closing(store.Writer(path, "node-7")) as writer:
         writer.raw_notes([(kind, each.decode()) for kind, notes in seed.raw_notes.items() for each in notes])
         writer.append(seed.frames)

@@ -3,7 +3,7 @@
 from tests.built import PID, SAVE, Job
 from tfscope.recording.notes import Mark
 from tfscope.recording.tables import Counters, StepKind
-from tfscope.storage import store
+from tfscope.storage import manifest, store
 
 S = 10**9
 EPOCH_STEPS = 300
@@ -30,7 +30,7 @@ def long_job(epochs, host_s=lambda epoch, index: 0.1, announced=True):
 
 def writing(rank, path):
     """Yields after each two minutes."""
-    store.create(path, ["python", "train.py"])
+    manifest.create(path, ["python", "train.py"])
     for start_ns in range(0, int(rank.samples.end_ns[-1]), 120 * S):
         writer = store.Writer(path, f"host-{PID}", resume=True)
         if not start_ns:

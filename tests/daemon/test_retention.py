@@ -15,7 +15,7 @@ from tfscope.live.continuation import ContinuingWriter
 from tfscope.recording.live_notes import EpochSummary
 from tfscope.recording.notes import Ended, Process, Site, Thread, Window
 from tfscope.recording.tables import Calls, Counters, FrameInterner, Samples, Steps
-from tfscope.storage import store
+from tfscope.storage import manifest, store
 
 START, MB, DAY = 1_700_000_000 * S, 2**20, 24 * HOUR
 
@@ -68,7 +68,7 @@ def test_a_cut_that_achieved_nothing_waits_before_it_is_tried_again():
 
 
 def test_a_recording_too_short_to_sum_up_is_not_counted_on_to_make_room(tmp_path):
-    store.create(tmp_path, [])
+    manifest.create(tmp_path, [])
     writer = ContinuingWriter(tmp_path, "host-7")
     writer.append(Counters.of(time_ns=range(START, START + 60 * S, S), name="cpu.process_s"))
     writer.close()
@@ -76,7 +76,7 @@ def test_a_recording_too_short_to_sum_up_is_not_counted_on_to_make_room(tmp_path
 
 
 def test_a_job_that_stopped_taking_steps_is_still_thinned(tmp_path):
-    store.create(tmp_path, [])
+    manifest.create(tmp_path, [])
     writer, starts_ns = ContinuingWriter(tmp_path, "host-7"), START + np.arange(100) * S
     times_ns = np.arange(START, START + 4 * HOUR, 5 * S)
     interner = FrameInterner()
@@ -95,7 +95,7 @@ def test_a_job_that_stopped_taking_steps_is_still_thinned(tmp_path):
 
 
 def test_an_old_window_goes_with_its_note(tmp_path):
-    store.create(tmp_path, [])
+    manifest.create(tmp_path, [])
     writer = ContinuingWriter(tmp_path, "host-7")
     for time_ns in (1, 9):
         (tmp_path / f"plugins/profile/{time_ns}").mkdir(parents=True)
@@ -107,7 +107,7 @@ def test_an_old_window_goes_with_its_note(tmp_path):
 
 
 def test_a_second_recorders_frames_and_sites_keep_their_meaning(tmp_path):
-    store.create(tmp_path, [])
+    manifest.create(tmp_path, [])
     for time_ns, function in enumerate(("first", "second")):
         writer, interner = ContinuingWriter(tmp_path, "host-7"), FrameInterner()
         frame = interner.intern([("a.py", 1, "main"), ("a.py", 2, function)])

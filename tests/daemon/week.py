@@ -7,7 +7,7 @@ from tfscope.daemon.epochs import EpochLog
 from tfscope.live.continuation import ContinuingWriter
 from tfscope.recording.notes import Ended, Process, Site, Thread
 from tfscope.recording.tables import Calls, Counters, FrameInterner, Samples, Steps
-from tfscope.storage import store
+from tfscope.storage import manifest
 
 S, HOUR = 10**9, 3600 * 10**9
 STEPS_AN_EPOCH = 6000
@@ -15,7 +15,7 @@ STEPS_AN_EPOCH = 6000
 
 def record_hours(recording, start_ns, hours, steps_per_s, config):
     """One stint of recording an hour, each followed by upkeep. Yields the recording's usage after each."""
-    store.create(recording, ["python", "train.py"])
+    manifest.create(recording, ["python", "train.py"])
     epochs, each = EpochLog(), int(600 * steps_per_s)
     for hour in range(hours):
         writer, interner = ContinuingWriter(recording, "host-7"), FrameInterner()

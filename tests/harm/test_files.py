@@ -17,7 +17,7 @@ from tfscope.live import naming
 from tfscope.live.naming import claim, claimed
 from tfscope.recording import InputError
 from tfscope.recording.notes import Notice, Window
-from tfscope.storage import store
+from tfscope.storage import manifest, store
 from tfscope.storage.home import recordings_directory
 
 
@@ -79,7 +79,7 @@ def test_the_daemon_expires_its_own_recordings_and_nothing_beside_or_inside_them
     monkeypatch.setenv("TFSCOPE_HOME", str(tmp_path))
     jobs = recordings_directory()
     for name in ("a-1-0123abcd5", "b-2-0123abcd5", "a-copy"):
-        store.create(jobs / name, [])
+        manifest.create(jobs / name, [])
         writer = store.Writer(jobs / name, "host-1")
         writer.note(Notice("x"))
         writer.close()
@@ -94,7 +94,7 @@ def test_the_daemon_expires_its_own_recordings_and_nothing_beside_or_inside_them
 
 @pytest.mark.parametrize("named", ["x", "../../keep/model.xplane.pb", "plugins/profile/../../../keep/a"])
 def test_thinning_follows_no_note_out_of_the_recording(tmp_path, named):
-    store.create(tmp_path / "r", [])
+    manifest.create(tmp_path / "r", [])
     kept = [put(tmp_path / name) for name in ("keep/model.xplane.pb", "keep/a", "r/plugins/profile/mine/a.xplane.pb")]
     writer = store.Writer(tmp_path / "r", "host-1")
     writer.note(Window(1, 1, 1, 1, named))

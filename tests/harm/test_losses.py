@@ -20,7 +20,7 @@ from tfscope.live.continuation import ContinuingWriter
 from tfscope.recording.losses import Gap
 from tfscope.recording.notes import Ended, Mark, Process, Runtime
 from tfscope.recording.tables import Counters, Steps
-from tfscope.storage import store
+from tfscope.storage import manifest, store
 from tfscope.storage.load import load
 
 S = 10**9
@@ -111,7 +111,7 @@ def steps(first, count):
 
 @pytest.fixture
 def writer(tmp_path):
-    store.create(tmp_path / "r", ["job"])
+    manifest.create(tmp_path / "r", ["job"])
     made = store.Writer(tmp_path / "r", "host-1")
     made.note(Process(host=socket.gethostname(), mode="attach"), Runtime())
     for first in (0, 20):

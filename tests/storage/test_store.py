@@ -12,7 +12,7 @@ import pytest
 from tfscope.recording import InputError
 from tfscope.recording.notes import Ended, Notice
 from tfscope.recording.tables import Counters, Steps
-from tfscope.storage import store
+from tfscope.storage import manifest, segments, store
 
 
 def steps(first, count):
@@ -21,7 +21,7 @@ def steps(first, count):
 
 @pytest.fixture
 def writer(tmp_path):
-    store.create(tmp_path / "r", ["job"])
+    manifest.create(tmp_path / "r", ["job"])
     return store.Writer(tmp_path / "r", "host-1")
 
 
@@ -102,14 +102,14 @@ def test_segments_with_different_columns_read_as_one_table(tmp_path):
     older = {"start_ns": [1], "end_ns": [2], "epoch": pa.array([3], pa.int16())}
     newer = {"end_ns": [5], "start_ns": [4], "count": [8], "from_a_later_release": ["x"]}
     for number, columns in enumerate((older, newer)):
-        store.rewrite_segment(tmp_path / f"steps-{number:08}.arrows", pa.table(columns))
+        segments.rewrite_segment(tmp_path / f"steps-{number:08}.arrows", pa.table(columns))
     steps = store.read_table(tmp_path, Steps)
     assert [steps.columns()[name].tolist() for name in ("start_ns", "epoch", "count")] == [[1, 4], [3, 0], [1, 8]]
 
 
 @pytest.mark.parametrize("processes", [0, 1])
 def test_a_recording_of_which_the_disk_took_nothing_says_that_it_is_incomplete(tmp_path, processes):
-    store.create(tmp_path / "r", ["job"])
+    manifest.create(tmp_path / "r", ["job"])
     for number in range(processes):
         (directory := tmp_path / "r" / "processes" / f"host-{number}").mkdir(parents=True)
         (directory / "notes-00000001.arrows").touch()

@@ -264,7 +264,7 @@ def test_on_a_full_disk_thinning_frees_what_the_recorder_had_stored(tmp_path, mo
         raise OSError(errno.ENOSPC, "No space left on device")
 
     start_instead(monkeypatch, "raise SystemExit(1)")
-    for target in ("storage.cache.write", "storage.store.rewrite_segment"):
+    for target in ("storage.cache.write", "daemon.thinning.rewrite_segment", "live.continuation.rewrite_segment"):
         monkeypatch.setattr(f"tfscope.{target}", no_room)
     Cut(tmp_path, "detail", 40 * 60 * S).apply()
     assert 16 * 60 * S < load([tmp_path]).ranks[0].steps.start_ns[0] < 21 * 60 * S

@@ -108,13 +108,13 @@ def _watch(
     from tfscope.live.controls import RunControls
     from tfscope.recording.secrets import mask_command
     from tfscope.report.options import Options
-    from tfscope.storage import store
+    from tfscope.storage import manifest
     from tfscope.storage.rereading import Rereader
     from tfscope.storage.sources import source_of
     from tfscope.tui.app import explore
     from tfscope.tui.subject import Subject
 
-    store.create(recording, command)
+    manifest.create(recording, command)
     with contextlib.closing(output.Output(recording / f"output-{os.getpid()}.log")) as log:
         # Python would hold back what it prints to a file.
         launch = start(environment={"PYTHONUNBUFFERED": "1", **environment}, output=log.file)

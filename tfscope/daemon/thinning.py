@@ -20,7 +20,7 @@ from tfscope.recording.ownership import library_of
 from tfscope.recording.tables import Frames
 from tfscope.storage import store, thinned
 from tfscope.storage.layout import remove_window
-from tfscope.storage.segments import is_sound
+from tfscope.storage.segments import is_sound, rewrite_segment
 
 TIME_COLUMNS = {"steps": "start_ns", "calls": "start_ns", "samples": "start_ns", "counters": "time_ns"}
 # The field that dates each kind of note that is dropped with the rows of its time.
@@ -54,7 +54,7 @@ def thin(directory: Path, before_ns: int, stored_ns: int) -> None:
                 path.unlink()
             elif is_sound(path):
                 with contextlib.suppress(OSError):
-                    store.rewrite_segment(path, table.filter(pa.array(recent)))
+                    rewrite_segment(path, table.filter(pa.array(recent)))
     with contextlib.suppress(OSError):
         _thin_notes(directory.parents[1], directory, before_ns, lines)
         _note_contents(directory)

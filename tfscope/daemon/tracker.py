@@ -22,7 +22,7 @@ from tfscope.live.session import launchers_recording
 from tfscope.live.watch import RecordingDeleted
 from tfscope.recording.health_notes import Incident, Status
 from tfscope.recording.losses import Gap
-from tfscope.storage import status, store
+from tfscope.storage import manifest, status
 from tfscope.storage.status import glance
 
 log = logging.getLogger(__name__)
@@ -150,7 +150,7 @@ class Tracker(threading.Thread):
             self.mode, self.problem = "run", None
             return COUNTERS_EVERY_S
         self._lent_until = min(self._lent_until, time.monotonic() + LEND_S)
-        store.create(self.recording, list(self.job.command))
+        manifest.create(self.recording, list(self.job.command))
         pen = take_pen(self.recording) if time.monotonic() >= self._lent_until else None
         if pen is None:
             self.mode = "attached"

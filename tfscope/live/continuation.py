@@ -18,6 +18,7 @@ from tfscope.recording.notes import Process
 from tfscope.recording.tables import Calls, Frames, Samples, Table
 from tfscope.storage import store
 from tfscope.storage.layout import PEN
+from tfscope.storage.segments import rewrite_segment
 
 # A handover between recorders takes a few seconds, and is no gap worth a warning.
 HANDOVER_NS = 5 * 10**9
@@ -53,7 +54,7 @@ def notes_in(table: pa.Table) -> list[Note]:
 
 def rewrite_notes(path: Path, notes: list[Note]) -> None:
     columns = {"kind": [kind for kind, _ in notes], "json": [text for _, text in notes]}
-    store.rewrite_segment(path, pa.table({name: pa.array(values, pa.string()) for name, values in columns.items()}))
+    rewrite_segment(path, pa.table({name: pa.array(values, pa.string()) for name, values in columns.items()}))
 
 
 class ContinuingWriter(store.Writer):

@@ -86,11 +86,11 @@ def _record(output: str | None, trace: bool, command: list[str], pid: int, noteb
     from tfscope.live.naming import claim
     from tfscope.live.watch import POLL_S, Watch
     from tfscope.recording.notes import Notice
-    from tfscope.storage import store
+    from tfscope.storage import manifest
 
     try:
         path = claim(Path(output) if output else None, command)
-        store.create(path, command)
+        manifest.create(path, command)
     except InputError as error:
         print(json.dumps({"error": str(error)}))
         return

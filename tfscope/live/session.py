@@ -19,7 +19,7 @@ from tfscope.live.attachment import Attachment, Settings
 from tfscope.live.continuation import take_pen
 from tfscope.live.naming import RUNS, claim, release
 from tfscope.recording import InputError, Rank
-from tfscope.storage import store
+from tfscope.storage import manifest, store
 from tfscope.storage.layout import CLAIM
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class Session:
         self._saved: list[Path] = []
         self._closed = False
         self._reader: Rereader | None = None
-        store.create(self.output, list(job.command))
+        manifest.create(self.output, list(job.command))
         if launched := launchers_recording(job):
             self.source, self.history = launched, "tfscope run"
             return

@@ -60,7 +60,7 @@ class Watch:
         counters_every_s: float = 1.0,
         writer: store.Writer | None = None,
     ) -> None:
-        """`recording` must exist (`store.create`). A `mailbox` may also be assigned later, once a probe is in."""
+        """`recording` must exist (`manifest.create`). A `mailbox` may also be assigned later, once a probe is in."""
         self.pid, self.mailbox = pid, mailbox
         self.process = system.describe(pid, mode)
         self.writer = writer or store.Writer(recording, f"{self.process.host}-{pid}")

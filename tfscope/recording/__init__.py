@@ -12,7 +12,7 @@ else:
 
     def __getattr__(name: str) -> Any:
         """The tables bring numpy, which a job that is about to be started must not wait for."""
-        if name not in ("N", "Rank", "Recording"):
+        if name not in ("Rank", "Recording"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from tfscope.recording import model
 

@@ -17,6 +17,7 @@ from tfscope.collectors.formats import ForeignFile, Format, recognise
 from tfscope.collectors.formats.source import Source
 from tfscope.recording import InputError
 from tfscope.report.options import Options
+from tfscope.storage.manifest import is_recording
 
 MAX_FILES = 200_000
 _RANK = re.compile(r"(?<![a-z])(?:rank|worker|task|proc)[-_.= ]?(\d{1,6})(?!\d)|(?:^|/)(\d{1,4})(?=/)", re.IGNORECASE)
@@ -79,14 +80,6 @@ def inventory(paths: Sequence[Path]) -> Iterator[Inventory]:
         yield found
 
 
-def _is_recording(path: Path) -> bool:
-    if not (path / "manifest.json").is_file():  # the store imports pyarrow, which a lone trace need not wait for
-        return False
-    from tfscope.storage import store
-
-    return store.is_recording(path)
-
-
 def _entries(path: Path, problems: list[InputError]) -> Iterator[Path]:
     """Files, and the directories that are recordings."""
     if str(path) != "-" and not path.exists():
@@ -99,7 +92,7 @@ def _entries(path: Path, problems: list[InputError]) -> Iterator[Path]:
         path, onerror=lambda e: problems.append(InputError(f"{e.filename}: {e.strerror}"))
     ):
         directories[:] = sorted(name for name in directories if name[0] != "." and name not in _SKIPPED_DIRECTORIES)
-        if _is_recording(Path(top)):
+        if is_recording(Path(top)):
             directories[:] = [name for name in directories if name not in ("processes", "plugins")]
             names.remove("manifest.json")
             yield Path(top)

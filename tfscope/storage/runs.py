@@ -14,6 +14,7 @@ from tfscope.report.comparison import Comparison
 from tfscope.report.options import Options
 from tfscope.storage import store
 from tfscope.storage.load import load
+from tfscope.storage.manifest import is_recording
 
 
 def comparison_of(a: Path, b: Path | None, epochs: tuple[int, int] | None, options: Options) -> Comparison:
@@ -42,9 +43,9 @@ def _ranks_at(path: Path, options: Options, warnings: list[str]) -> list[RankWor
 
 def _runs_in(path: Path) -> list[Path]:
     """A directory of recordings is a set of runs, less a benchmark's warm-up and failures. Anything else is one run."""
-    if not path.is_dir() or store.is_recording(path):
+    if not path.is_dir() or is_recording(path):
         return [path]
-    found = sorted(manifest.parent for manifest in path.rglob(store.MANIFEST) if store.is_recording(manifest.parent))
+    found = sorted(manifest.parent for manifest in path.rglob(store.MANIFEST) if is_recording(manifest.parent))
     return [
         run
         for run in found

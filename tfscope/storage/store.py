@@ -28,10 +28,8 @@ from tfscope.recording.secrets import mask_command, masked_note
 from tfscope.recording.tables import Calls, Column, Counters, Frames, Samples, Steps, Table, column
 from tfscope.storage.layout import MANIFEST, PROCESSES, VERSION
 from tfscope.storage.manifest import create as create
-from tfscope.storage.manifest import is_recording as is_recording
 from tfscope.storage.presence import Presence, is_present
 from tfscope.storage.segments import Segment, read_batches
-from tfscope.storage.segments import rewrite_segment as rewrite_segment
 
 # A segment is appended to for this long, then rewritten as one compressed batch.
 SEGMENT_S = 120.0

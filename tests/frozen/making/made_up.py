@@ -11,12 +11,12 @@ from tfscope.daemon.retention import Cut
 from tfscope.recording.losses import Gap, Trouble
 from tfscope.recording.model_notes import CpuPeak
 from tfscope.recording.notes import Gpu, Notice, Window
-from tfscope.storage import store
+from tfscope.storage import manifest, store
 from tfscope.storage.load import load
 
 
 def write(rank, name):
-    store.create(Path(name), ["python", "train.py"])
+    manifest.create(Path(name), ["python", "train.py"])
     writer = store.Writer(Path(name), "node1-7")
     writer.raw_notes([(kind, text.decode()) for kind, texts in rank.raw_notes.items() for text in texts])
     for table in (rank.frames, rank.steps, rank.calls, rank.samples, rank.counters):
