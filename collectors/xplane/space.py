@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from io import BufferedIOBase, BytesIO
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,17 +58,21 @@ class Slices:
     """
 
     def __init__(self, path: Path, most_events: int) -> None:
-        self._path, self._index, self._most_events = path, Index(), most_events
+        self._path = path
+        self._index = Index()
+        self._most_events = most_events
+        self.whole: Trace | None = None
+        """The trace, if it is small enough to hold."""
         self._descriptor: int | None = None
         with _opened(path) as (file, data):
             space = _Space(file, data, self._index, most_events)
-            first = space.trace(path, None)
             self.events = self._index.events
-            if self.events > most_events and isinstance(data, mmap.mmap):
+            self._origin_ns = space.clock(path, None).origin_ns
+            if self.events <= most_events:
+                self.whole = space.trace(path, None)
+            elif isinstance(data, mmap.mmap):
                 self._descriptor = os.dup(file.fileno())
                 weakref.finalize(self, os.close, self._descriptor)
-        self._origin_ns = space.origin_ns
-        self.whole = first if self.events <= most_events else None
 
     def outline(self) -> Trace:
         """Return the trace with no events, and with the labels of its beginning."""
@@ -120,8 +125,16 @@ def _mapped(path: Path, descriptor: int | None) -> Iterator[tuple[BufferedIOBase
                 yield file, mapping
 
 
+class _Clock(NamedTuple):
+    """What a trace's times count from, and its span in those times."""
+
+    origin_ns: int
+    start_ns: int
+    end_ns: int
+
+
 class _Space:
-    """The state of reading one file."""
+    """One file's events, which are read when this is made. `trace` then links and names them."""
 
     def __init__(
         self,
@@ -134,37 +147,49 @@ class _Space:
         """With `during`, the index is used. Without, it is filled, and events past `most_events` only go there."""
         self._file, self._data, self._index, self._most_events, self._during = file, data, index, most_events, during
         self._jumps = index.outside(*during) if index and during else {}
-        self.origin_ns = 0
+        self._started_ns = 0
         self._labels: list[Label] = []
         self._lanes: list[Lane] = []
         self._processors = [HOST]
         self._events = EventBuffer(min(len(data) // DENSE_EVENT_BYTES, ROOM_EVENTS))
         self._linker = RunLinker(self._labels)
+        self._space = Message(data, slice(0, len(data)))
+        self._planes = [(plane.text(2), plane) for plane in self._space.messages(1)]
+        self._read_planes()
 
-    def trace(self, path: Path, opened_ns: int | None) -> Trace:
-        space = Message(self._data, slice(0, len(self._data)))
-        planes = [(plane.text(2), plane) for plane in space.messages(1)]
-        started_ns = 0
-        for name, plane in planes:
+    def _read_planes(self) -> None:
+        for name, plane in self._planes:
             if name == "Task Environment":
-                started_ns = _number(Plane(plane, [], False), "profile_start_time") or 0
+                self._started_ns = _number(Plane(plane, [], False), "profile_start_time") or 0
             elif match := ACCELERATOR.match(name):
                 self._read_accelerator(plane, match[1])
             elif name.startswith(("/host:", "Host ")) and 3 in plane.fields:
                 self._read_host(plane)
+
+    def clock(self, path: Path, opened_ns: int | None) -> _Clock:
+        """Return the clock of the events that are held. Call it before `trace`, which moves them to Unix time."""
+        events = self._events.since(0)
+        start_ns = end_ns = origin_ns = 0
+        if len(events):
+            start_ns = int(events.start_ns.min())
+            end_ns = int(events.end_ns.max())
+        if start_ns <= UNIX_TIME_FROM_NS:
+            origin_ns = self._started_ns or opened_ns or 0
+        if (end_ns - start_ns) * len(self._lanes) > MAX_LANE_NS or not -(2**62) < origin_ns + end_ns < 2**62:
+            raise InputError(f"{path}: the XPlane trace is damaged: its events are years apart")
+        return _Clock(origin_ns, start_ns, end_ns)
+
+    def trace(self, path: Path, opened_ns: int | None) -> Trace:
         self._linker.link(self._events.since(0))
         first = len(self._events)
         self._events.append(self._linker.async_ops().in_order())
         self._add_lane(Lane("asynchronous ops"), first)
-        for name, plane in planes:
+        for name, plane in self._planes:
             if name == "/host:metadata":
                 name_xla_ops(compiled_programs(plane), self._labels)
         tell_programs_apart(self._labels)
+        origin_ns, start_ns, end_ns = self.clock(path, opened_ns)
         events = self._events.since(0)
-        start_ns, end_ns = (int(events.start_ns.min()), int(events.end_ns.max())) if len(events) else (0, 0)
-        origin_ns = self.origin_ns = 0 if start_ns > UNIX_TIME_FROM_NS else started_ns or opened_ns or 0
-        if (end_ns - start_ns) * len(self._lanes) > MAX_LANE_NS or not -(2**62) < origin_ns + end_ns < 2**62:
-            raise InputError(f"{path}: the XPlane trace is damaged: its events are years apart")
         _shift(events, origin_ns)
         return Trace(
             path=str(path),
@@ -174,8 +199,8 @@ class _Space:
             labels=self._labels,
             lanes=self._lanes,
             processors=self._processors,
-            host=space.text(4),
-            errors=(*space.texts(2), *space.texts(3)),
+            host=self._space.text(4),
+            errors=(*self._space.texts(2), *self._space.texts(3)),
         )
 
     def _read_host(self, message: Message) -> None:

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+from tests.screens import FROZEN
 from tests.xplanes import SAMPLES
 
 
@@ -32,6 +33,12 @@ def test_a_job_starts_before_numpy_is_imported(tmp_path):
 def test_a_trace_is_analysed_with_numpy_alone():
     modules = imported_when("", "analyze", "--json", SAMPLES / "keras_mlp.xplane.pb")
     assert modules & {"numpy", "scipy", "networkx", "pyarrow", "rich"} == {"numpy"}
+
+
+def test_loading_a_recordings_tables_imports_no_analyzer():
+    code = "import pathlib, sys; from tfscope.storage.load import load; load([pathlib.Path(sys.argv[1])]); "
+    done = subprocess.run([sys.executable, "-c", code + "print(*sys.modules)", FROZEN], capture_output=True, text=True)
+    assert "tfscope.storage.store" in done.stdout and "tfscope.analyzers" not in done.stdout
 
 
 def test_a_reader_that_has_seen_enough_is_not_a_failure():

@@ -136,13 +136,7 @@ def _prepare_summary(launch: Launch) -> None:
     """Import what the summary needs while the job does its own imports, so that the user need not wait at the end."""
     launch.poll()
     with contextlib.suppress(Exception):
-        for module in (
-            "analyzers.job.analysis",
-            "render.summary",
-            "storage.load",
-            "storage.rereading",
-            "storage.slicing",
-        ):
+        for module in ("analyzers.job.analysis", "render.summary", "storage.load", "storage.rereading"):
             importlib.import_module(f"tfscope.{module}")
 
 

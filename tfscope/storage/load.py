@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,7 +15,6 @@ from tfscope.recording.notes import Notice
 from tfscope.recording.trace import Trace, same_model
 from tfscope.report.options import Options
 from tfscope.storage.inventory import File, Unit, inventory, refusal, warnings_about
-from tfscope.storage.slicing import TraceFile, release_if_too_many, sliced
 from tfscope.storage.windows import add_windows
 
 RUN_GAP_NS = 10**9  # left between traces that have no clock
@@ -74,41 +74,67 @@ def load_unit(unit: Unit, pattern: str | None = None) -> Loaded:
     loaded = Loaded()
     if unit.recording:
         try:
-            from tfscope.storage.rereading import Rereader  # it brings pyarrow, which a lone trace need not wait for
+            if unit.for_report:
+                from tfscope.storage.rereading import Rereader  # it imports pyarrow and the analyzers
 
-            once = Rereader(unit.recording, unit.for_report, unit.processes, live=False) if unit.for_report else None
-            loaded.recording = once() if once else load_recording(unit.recording, unit.processes)
+                loaded.recording = Rereader(unit.recording, unit.for_report, unit.processes, live=False)()
+            else:
+                loaded.recording = load_recording(unit.recording, unit.processes)
         except InputError as error:
             loaded.problems.append(error)
+    if unit.for_report and unit.files and all(file.format.module == "xspace" for file in unit.files):
+        loaded.recording.ranks += _read_in_slices(unit, unit.for_report, loaded.problems)
+    else:
+        loaded.recording.ranks += _read_whole(unit, pattern, loaded.problems)
+    return loaded
+
+
+def _read_whole(unit: Unit, pattern: str | None, problems: list[InputError]) -> list[Rank]:
+    if unit.for_report:
+        pattern = unit.for_report.pattern
+    ranks = []
+    for file in unit.files:
+        with _noting_failure(file, problems):
+            found = file.format.reader.read(Source(file.path, file.name, pattern))
+            number = unit.rank if len(found) == 1 else None
+            ranks += [_described(file, number, rank) for rank in found]
+    return _windows_joined(ranks) if len(unit.files) > 1 else ranks
+
+
+def _read_in_slices(unit: Unit, options: Options, problems: list[InputError]) -> list[Rank]:
+    """Read XPlanes, and reduce them a slice at a time if they do not fit in memory together."""
+    from tfscope.storage.slicing import TraceFile, release_if_too_many, sliced  # it imports the analyzers
+
     ranks = []
     xplanes: list[TraceFile] = []
-    in_slices = unit.for_report is not None and all(file.format.module == "xspace" for file in unit.files)
     for file in unit.files:
-        try:
-            source = Source(file.path, file.name, unit.for_report.pattern if unit.for_report else pattern)
-            if in_slices:
-                xplanes.append(TraceFile(source))
-                ranks.append(_described(file, unit.rank, Rank(traces=[xplanes[-1].trace])))
-                release_if_too_many(xplanes)
-                for rank, xplane in zip(ranks, xplanes, strict=True):
-                    rank.traces = [xplane.trace]
-            else:
-                found = file.format.reader.read(source)
-                ranks += [_described(file, unit.rank if len(found) == 1 else None, rank) for rank in found]
-        except InputError as error:
-            loaded.problems.append(error)
-        except OSError as error:
-            loaded.problems.append(InputError(f"{file.name}: {error.strerror or error}"))
+        with _noting_failure(file, problems):
+            xplanes.append(TraceFile(Source(file.path, file.name, options.pattern)))
+            ranks.append(_described(file, unit.rank, Rank(traces=[xplanes[-1].trace])))
+            release_if_too_many(xplanes)
+            for rank, xplane in zip(ranks, xplanes, strict=True):
+                rank.traces = [xplane.trace]
     if len(unit.files) > 1:
         ranks = _windows_joined(ranks)
+    if all(xplane.is_held for xplane in xplanes):
+        return ranks
+    reduced = []
     for rank in ranks:
         try:
-            if unit.for_report and not all(xplane.is_held for xplane in xplanes):
-                rank = sliced(rank, xplanes, unit.for_report)
-            loaded.recording.ranks.append(rank)
+            reduced.append(sliced(rank, xplanes, options))
         except InputError as error:
-            loaded.problems.append(error)
-    return loaded
+            problems.append(error)
+    return reduced
+
+
+@contextmanager
+def _noting_failure(file: File, problems: list[InputError]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        problems.append(error)
+    except OSError as error:
+        problems.append(InputError(f"{file.name}: {error.strerror or error}"))
 
 
 def _described(file: File, number: int | None, rank: Rank) -> Rank:
