@@ -103,11 +103,14 @@ def test_a_multi_worker_jobs_straggler_is_named_with_its_line(tmp_path):
     assert waiting["communication"] - late["communication"] > late["host"] / 2 > waiting["host"]
 
 
-def test_a_rank_that_ends_before_its_recorder_has_loaded_keeps_its_number(tmp_path):
+def test_a_rank_that_ends_before_its_recorder_has_loaded_keeps_its_number_command_and_variables(tmp_path):
     from tfscope.live.launch import Launch
     from tfscope.storage import store
 
-    launch = Launch([sys.executable, "-c", "pass"], tmp_path / "r", environment={"PMI_RANK": "3"})
+    command = [sys.executable, "-c", "pass", "--password"]
+    launch = Launch([*command, "hunter22"], tmp_path / "r", environment={"PMI_RANK": "3", "API_TOKEN": "hunter22"})
     launch.job.wait()
     launch.wait()
-    assert [rank.process.rank for rank in store.read(tmp_path / "r").ranks] == [3]
+    [process] = [rank.process for rank in store.read(tmp_path / "r").ranks]
+    assert (process.rank, list(process.command[:-1]), process.environment) == (3, command, {"PMI_RANK": "3"})
+    assert "hunter22" not in process.command

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from tfscope.collectors.mailbox import Mailbox
-from tfscope.collectors.process.tasks import rank_of
+from tfscope.live.job_start import JobStart
 from tfscope.live.signals import Relay, passing_signals_to
 from tfscope.recording import InputError, unique
 from tfscope.storage import layout, manifest
@@ -57,8 +57,10 @@ class Launch:
             raise InputError(
                 f"the temporary directory cannot be used ({error.strerror or 'full?'}); set TMPDIR"
             ) from error
-        self._began, environment = time.monotonic(), dict(os.environ) if environment is None else environment
-        self._started = rank_of(environment), time.time_ns()
+        if environment is None:
+            environment = dict(os.environ)
+        self._began = time.monotonic()
+        start_ns = time.time_ns()
         try:
             self.job = subprocess.Popen(
                 command,
@@ -75,6 +77,7 @@ class Launch:
             if fresh:
                 layout.remove(recording)
             raise InputError(f"{command[0]}: cannot run it: {error.strerror}") from error
+        self._start = JobStart(self.job.pid, tuple(command), environment, start_ns)
         if relay:
             relay.serve(self.job)
         self._exited = threading.Event()
@@ -85,7 +88,7 @@ class Launch:
         """Imported while the job does its own imports."""
         from tfscope.live.recorders import Recorders
 
-        return Recorders(self.recording, self.job, self.mailbox, self.watches, *self._started)
+        return Recorders(self.recording, self.job, self.mailbox, self.watches, self._start)
 
     def _reap(self) -> None:
         # Not waitpid until it has ended: that would also take the ptrace stops that an injection waits for.

@@ -5,13 +5,13 @@ from __future__ import annotations
 import subprocess
 import time
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from tfscope.collectors.mailbox import Mailbox
 from tfscope.collectors.process import system
+from tfscope.live.job_start import JobStart
 from tfscope.live.unprobed import Unprobed
-from tfscope.live.watch import POLL_S, SETTLED_POLL_S, SETTLED_S, RecordingDeleted, Watch
+from tfscope.live.watch import POLL_S, SETTLED_POLL_S, RecordingDeleted, Watch
 from tfscope.recording import InputError
 from tfscope.recording.losses import Gap
 from tfscope.recording.notes import Notice
@@ -25,12 +25,14 @@ class Recorders:
         job: subprocess.Popen[bytes],
         mailbox: Mailbox,
         watches: dict[int, Watch],
-        rank: int | None,
-        start_ns: int,
+        start: JobStart,
     ) -> None:
-        self.recording, self.job, self.mailbox, self.watches = recording, job, mailbox, watches
-        self._unprobed, self._began = Unprobed(mailbox), time.monotonic()
-        self._rank, self._start_ns = rank, start_ns
+        self.recording = recording
+        self.job = job
+        self.mailbox = mailbox
+        self.watches = watches
+        self._start = start
+        self._unprobed = Unprobed(mailbox)
         self._closed: set[int] = set()
         self._outer_pids: dict[int, int] = {}
 
@@ -39,7 +41,9 @@ class Recorders:
         """Until the first step, look often, so that stacks cover the start of training."""
         if not any(watch.has_steps for watch in self.watches.values()):
             return POLL_S / 3
-        return POLL_S if time.monotonic() - self._began < SETTLED_S else SETTLED_POLL_S
+        if any(watch.is_settled for watch in self.watches.values()):
+            return SETTLED_POLL_S
+        return POLL_S
 
     def poll(self) -> None:
         if not (self.recording / layout.MANIFEST).exists():
@@ -49,15 +53,7 @@ class Recorders:
         self._unprobed.look(self.job.pid, eagerly=not any(watch.has_steps for watch in self.watches.values()))
         for pid in self._probed_pids():
             if pid not in self.watches:
-                watch = self.watches[pid] = Watch(self.recording, pid, "run", self.mailbox)
-                if not system.is_running(pid):  # it ended while the recorder was loading, so /proc said nothing of it
-                    rank = self._rank if watch.process.rank is None else watch.process.rank
-                    watch.process = replace(
-                        watch.process,
-                        rank=rank,
-                        start_ns=self._start_ns if pid == self.job.pid else watch.process.start_ns,
-                    )
-                    watch.writer.note(watch.process)
+                self.watches[pid] = Watch(self.recording, pid, "run", self.mailbox, job_start=self._start)
         while self._unprobed.declined:
             pid, why = self._unprobed.declined.popitem()
             if pid not in self.watches:

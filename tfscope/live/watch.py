@@ -19,15 +19,17 @@ from tfscope.collectors.process.exits import Exit
 from tfscope.collectors.process.gil import GilSampler
 from tfscope.collectors.process.nvml import Gpus
 from tfscope.collectors.process.pyspy import PySpy
+from tfscope.collectors.process.tasks import rank_of
 from tfscope.collectors.source.lines import Sources
 from tfscope.live import cpu_peak
 from tfscope.live.held_samples import HeldSamples
+from tfscope.live.job_start import JobStart
 from tfscope.live.lookout import Lookout, Rationed
 from tfscope.live.step_pace import StepPace
 from tfscope.recording import InputError
 from tfscope.recording.health_notes import Census
 from tfscope.recording.losses import Gap, Trouble, gap_warnings
-from tfscope.recording.notes import Ended, Graph, Notice, Pipeline, Runtime, Thread, Window
+from tfscope.recording.notes import Ended, Graph, Notice, Pipeline, Process, Runtime, Thread, Window
 from tfscope.recording.secrets import mask_text
 from tfscope.recording.tables import FrameInterner, Samples, Steps
 from tfscope.storage import cache, store
@@ -47,6 +49,21 @@ class RecordingDeleted(InputError):
     pass
 
 
+def _completed(process: Process, job: JobStart) -> Process:
+    """Fill in the description of a process that ended before it could be read. A child inherits only the rank."""
+    if process.rank is None:
+        process = replace(process, rank=rank_of(job.environment))
+    if process.pid != job.pid:
+        return process
+    allowed = sorted(system.ALLOWED_VARIABLES & job.environment.keys())
+    return replace(
+        process,
+        command=tuple(map(system.valid_text, job.command)),
+        environment={name: system.valid_text(job.environment[name]) for name in allowed},
+        start_ns=job.start_ns,
+    )
+
+
 class Watch:
     def __init__(
         self,
@@ -59,10 +76,13 @@ class Watch:
         burst_s: float = 4.0,
         counters_every_s: float = 1.0,
         writer: store.Writer | None = None,
+        job_start: JobStart | None = None,
     ) -> None:
         """`recording` must exist (`manifest.create`). A `mailbox` may also be assigned later, once a probe is in."""
         self.pid, self.mailbox = pid, mailbox
         self.process = system.describe(pid, mode)
+        if job_start and not system.is_running(pid):
+            self.process = _completed(self.process, job_start)
         self.writer = writer or store.Writer(recording, f"{self.process.host}-{pid}")
         self.last_steps = Steps.empty()
         """The rows that the last poll brought. The newest may come again, longer."""
@@ -88,6 +108,11 @@ class Watch:
         self._exit, self._may_hurry = Exit(pid), Rationed(HURRY_S, HURRIES)
         self.lookout = Lookout(self.writer, (time.time_ns() - (system.started_ns(pid) or time.time_ns())) / 1e9)
         self.writer.note(self.process, *self._gpus.notes(), *filter(None, [cpu_peak.known(self.process)]))
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the process is past its start, which is watched more closely."""
+        return time.monotonic() - self._began > SETTLED_S
 
     def poll(self) -> None:
         """Raises RecordingDeleted if there is nowhere left to write. It is not made again behind the user's back."""
@@ -183,9 +208,7 @@ class Watch:
 
     def _poll_counters(self, eased: bool = False) -> None:
         now = self._counted_at = time.monotonic()
-        eased = (
-            eased and self.process.mode == "run" and now - self._began > SETTLED_S and not self.lookout.sentry.wonders
-        )
+        eased = eased and self.process.mode == "run" and self.is_settled and not self.lookout.sentry.wonders
         if not eased or now - self._system_counted_at >= SETTLED_COUNTERS_S:
             self._system_counted_at = now
             self._exit.poll()
