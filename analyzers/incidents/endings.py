@@ -7,11 +7,9 @@ import re
 import signal
 from dataclasses import replace
 
-import numpy as np
-
 from tfscope.analyzers.memory.evidence import resident
 from tfscope.analyzers.progress.activity import Activity
-from tfscope.analyzers.progress.pace import pace_of, place_of
+from tfscope.analyzers.progress.pace import loop_position_of, pace_of
 from tfscope.recording import Rank
 from tfscope.recording.health_notes import Abandoned, Crash
 from tfscope.recording.live_notes import Position
@@ -23,56 +21,67 @@ from tfscope.report.findings import Where
 from tfscope.report.health import Ending
 from tfscope.report.text import duration, size
 
-MINUTE_NS, MAX_MESSAGE = 60 * 10**9, 200
-# An older stack than this does not say where it ended.
-FRESH_S = 3.0
+MINUTE_NS = 60 * 10**9
+MAX_MESSAGE_LENGTH = 200
+# A stack that is older than this does not say where the job ended.
+FRESH_STACK_S = 3.0
+# TensorFlow puts lines that begin like this before an error's real message.
+_PREAMBLE = ("File ", "[[", "Detected at", "Graph execution error", "<stack traces")
 _QUOTED = re.compile(r'^\s*File "(.+)", line (\d{1,9}), in (\S+)', re.MULTILINE)
-_PHASES = {
-    "startup": "before its first step",
-    "shutdown": "after training",
-    "between_epochs": "at the end of epoch {epoch}",
-}
+
+Stack = list[tuple[str, int, str]]
+"""Files, lines and functions, outermost first."""
 
 
 def ending_of(rank: Rank) -> Ending:
-    ended, abandoned, crash = rank.latest(Ended), rank.latest(Abandoned), rank.latest(Crash)
+    """Return how the job ended, or that it has not."""
     if rank.process.mode == "file":
         return Ending(summary="A saved file does not say how the job ended.")
-    if not (ended and ended.job_ended) and not abandoned:
-        return Ending(
-            "running", summary=f"The job {'was still running when the recording ended' if ended else 'is running'}."
-        )
+    ended = rank.latest(Ended)
+    abandoned = rank.latest(Abandoned)
+    if not abandoned and not ended:
+        return Ending("running", summary="The job is running.")
+    if not abandoned and ended and not ended.job_ended:
+        return Ending("running", summary="The job was still running when the recording ended.")
+
+    crash = rank.latest(Crash)
     status = ended.exit_status if ended else None
     exited = any(mark.kind == "exit" for mark in rank.notes(Mark)[-3:])
     if status == 0 or (status is None and exited and not crash):
         return Ending("finished", status, summary="The job finished.")
-    end_ns = ended.time_ns if ended else abandoned.time_ns if abandoned else 0
-    ending, what = _how(status, ended, crash)
+    ending, opening = _kind_of_death(status, ended, crash)
     gaps = {gap.cause for gap in rank.notes(Gap)}
     if not ended and "recorder_fault" in gaps:
         return Ending(summary="The recording stopped before the job did.")
     if ending.kind == "unknown" and ended and "abrupt_end" not in gaps:
         return replace(ending, summary="The job ended, but how cannot be seen from outside on this kernel.")
-    stack, age_s = ([*crash.stack, *_quoted(crash.message)], 0.0) if crash and crash.stack else _last_seen(rank, end_ns)
-    ending = replace(
-        _placed(ending, rank, stack), where=_own_line(stack), last_minute=_last_minute(rank, end_ns), failed=True
-    )
-    at = f", in {ending.where}" if age_s < FRESH_S else f"; {duration(age_s)} earlier it was in {ending.where}"
-    summary = f"{what} {_when(ending)}{at * bool(ending.where)}{_why(ending, ended, crash)}"
-    return replace(ending, summary=summary)
+
+    last_note = ended or abandoned
+    end_ns = last_note.time_ns if last_note else 0
+    stack, age_s = _final_stack(rank, crash, end_ns)
+    where = _own_line(stack)
+    ending = replace(_with_phase(ending, rank, stack), where=where, last_minute=_last_minute(rank, end_ns), failed=True)
+    summary = f"{opening} {_when(ending)}"
+    if where and age_s < FRESH_STACK_S:
+        summary += f", in {where}"
+    elif where:
+        summary += f"; {duration(age_s)} earlier it was in {where}"
+    return replace(ending, summary=summary + _why(ending, ended, crash))
 
 
-def _quoted(message: str) -> list[tuple[str, int, str]]:
-    """TensorFlow quotes the stack that made the failing op, and that of the Python which it was running."""
-    return [(file, int(line), name) for file, line, name in _QUOTED.findall(message)]
+def is_incident(ending: Ending) -> bool:
+    """Return whether the job died. The user's own Ctrl-C is no incident."""
+    return ending.failed and ending.signal != "SIGINT"
 
 
-def _how(status: int | None, ended: Ended | None, crash: Crash | None) -> tuple[Ending, str]:
+def _kind_of_death(status: int | None, ended: Ended | None, crash: Crash | None) -> tuple[Ending, str]:
+    """Return the ending's kind, status and signal, and the words that open its summary."""
+    was_oom_kill = bool(ended and ended.oom_kill)
     if status is not None and status < 0:
         name = f"signal {-status}"
         with contextlib.suppress(ValueError):
             name = signal.Signals(-status).name
-        if name == "SIGKILL" and ended and ended.oom_kill:
+        if name == "SIGKILL" and was_oom_kill:
             return Ending("out_of_memory", 128 - status, name), "Out of memory: the kernel killed the job"
         return Ending("signal", 128 - status, name), "Interrupted (SIGINT)" if name == "SIGINT" else f"Died of {name}"
     if crash and crash.exception == "KeyboardInterrupt":
@@ -81,83 +90,106 @@ def _how(status: int | None, ended: Ended | None, crash: Crash | None) -> tuple[
         return Ending("exception", status), f"Died of {crash.exception}"
     if status is not None:
         return Ending("exception", status), f"Exited with status {status}"
-    if ended and ended.oom_kill:
+    if was_oom_kill:
         return Ending("out_of_memory"), "Out of memory: the kernel killed a process as the job vanished"
     return Ending(), "Vanished" if ended else "The recording breaks off"
 
 
 def _why(ending: Ending, ended: Ended | None, crash: Crash | None) -> str:
-    if (
-        crash
-        and ending.kind == "exception"
-        and (lines := [each.strip() for each in crash.message.splitlines() if each.strip()])
-    ):
-        # TensorFlow puts a stack before the cause.
-        said = [
-            each
-            for each in lines
-            if not each.startswith(("File ", "[[", "Detected at", "Graph execution error", "<stack traces"))
-        ] or lines
-        text = re.sub(r"^\{\{function_node \S+\}\} | \[Op:.*", "", said[0])
-        return f": {text[:MAX_MESSAGE].rstrip('.')}."
+    """Return the rest of the summary, from the punctuation that follows the place."""
+    if crash and ending.kind == "exception" and crash.message.strip():
+        lines = [line.strip() for line in crash.message.splitlines() if line.strip()]
+        message = next((line for line in lines if not line.startswith(_PREAMBLE)), lines[0])
+        message = re.sub(r"^\{\{function_node \S+\}\} | \[Op:.*", "", message)
+        return f": {message[:MAX_MESSAGE_LENGTH].rstrip('.')}."
     if ending.kind == "signal" and ending.signal == "SIGKILL":
-        return ". The kernel shows no kill for want of memory, so a scheduler, a watchdog or a person may have sent it."
-    return "." if ended else ". tfscope was killed, perhaps with the job; `dmesg` or the scheduler's log may say why."
+        return ". The kernel shows no out-of-memory kill, so a scheduler, a watchdog or a person may have sent it."
+    if not ended:
+        return ". tfscope was killed, perhaps with the job; `dmesg` or the scheduler's log may say why."
+    return "."
 
 
-def _last_seen(rank: Rank, end_ns: int) -> tuple[list[tuple[str, int, str]], float]:
-    """The last stack with a line of the user's, since a dying process shows others, and its age."""
+def _final_stack(rank: Rank, crash: Crash | None, end_ns: int) -> tuple[Stack, float]:
+    """Return the crash's stack, or else the last sampled one with a line of the user's; and its age in seconds."""
+    if crash and crash.stack:
+        # TensorFlow's message quotes the stack that made the failing op, and that of any Python which the op ran.
+        quoted = [(file, int(line), function) for file, line, function in _QUOTED.findall(crash.message)]
+        return [*crash.stack, *quoted], 0.0
     stack, seen_ns = Activity(rank).last_own_stack()
     frames = rank.frames
     return [(frames.file[f], int(frames.line[f]), frames.function[f]) for f in stack], (end_ns - seen_ns) / 1e9
 
 
-def _own_line(stack: list[tuple[str, int, str]]) -> Where | None:
+def _own_line(stack: Stack) -> Where | None:
     own = [frame for frame in stack if is_users(frame[0]) and "__autograph_generated" not in frame[0]]
     own = [frame for frame in own if not is_installed(frame[0])] or own
     return Where(*own[-1]) if own else None
 
 
-def _placed(ending: Ending, rank: Rank, stack: list[tuple[str, int, str]]) -> Ending:
-    """The stack is newer than the last step that was sent, and the epoch that began last is newer too."""
-    place, marks, names = place_of(rank), rank.notes(Mark), {name for _, _, name in stack}
-    epoch, step = max([place.epoch or 0, *(mark.epoch for mark in marks[-3:])]) or None, place.step
-    if place.kind is None:
+def _with_phase(ending: Ending, rank: Rank, stack: Stack) -> Ending:
+    """Add the phase, epoch and step. The stack and the epoch marks may both be newer than the last recorded step."""
+    position = loop_position_of(rank)
+    if position.kind is None:
         return replace(ending, phase="startup" if rank.process.mode == "run" else None)
-    loops = [(loop.file, range(loop.first_line, loop.last_line + 1)) for loop in rank.notes(Loop)]
-    in_loop = any(file == own and line in lines for file, line, _ in stack for own, lines in loops)
-    # Keras takes its own frames out of a traceback.
-    in_keras = [mark.kind for mark in marks[-2:] if mark.kind != "exit"][-1:] not in ([], ["loop_end"])
-    if "on_epoch_end" in names or "on_epoch_begin" in names:
+    marks = rank.notes(Mark)
+    epoch = max([position.epoch or 0, *(mark.epoch for mark in marks[-3:])]) or None
+    functions = {function for _, _, function in stack}
+
+    if functions & {"on_epoch_end", "on_epoch_begin"}:
         phase = "between_epochs"
-    elif stack and len(rank.calls) and not (in_loop or in_keras) and not names & {"fit", "evaluate", "predict"}:
+    elif stack and len(rank.calls) and not _is_in_a_loop(rank, stack, marks):
         phase = "shutdown"
+    elif functions & {"evaluate", "predict"} or position.kind == StepKind.EVAL:
+        phase = "eval"
     else:
-        phase = "eval" if names & {"evaluate", "predict"} or place.kind == StepKind.EVAL else "train"
-    return replace(ending, phase=phase, epoch=epoch, step=step if epoch == place.epoch else None)
+        phase = "train"
+    return replace(ending, phase=phase, epoch=epoch, step=position.step if epoch == position.epoch else None)
+
+
+def _is_in_a_loop(rank: Rank, stack: Stack, marks: list[Mark]) -> bool:
+    if any(function in ("fit", "evaluate", "predict") for _, _, function in stack):
+        return True
+    for loop in rank.notes(Loop):
+        if any(file == loop.file and loop.first_line <= line <= loop.last_line for file, line, _ in stack):
+            return True
+    # Keras takes its own frames out of a traceback, so the marks have to tell whether its loop had ended.
+    kinds = [mark.kind for mark in marks[-2:] if mark.kind != "exit"]
+    return bool(kinds) and kinds[-1] != "loop_end"
 
 
 def _when(ending: Ending) -> str:
-    if ending.phase in _PHASES and (ending.epoch or ending.phase != "between_epochs"):
-        return _PHASES[ending.phase].format(epoch=ending.epoch)
-    parts = [f"epoch {ending.epoch:,}"] if ending.epoch else []
-    parts += [f"after step {ending.step:,}"] if ending.step else []
-    doing = {"train": "in training", "eval": "in evaluation"}.get(ending.phase or "", "at an unknown step")
-    return doing + f" ({', '.join(parts)})" * bool(parts)
+    if ending.phase == "startup":
+        return "before its first step"
+    if ending.phase == "shutdown":
+        return "after training"
+    if ending.phase == "between_epochs" and ending.epoch:
+        return f"at the end of epoch {ending.epoch}"
+    activity = {"train": "in training", "eval": "in evaluation"}.get(ending.phase or "", "at an unknown step")
+    details = []
+    if ending.epoch:
+        details.append(f"epoch {ending.epoch:,}")
+    if ending.step:
+        details.append(f"after step {ending.step:,}")
+    return f"{activity} ({', '.join(details)})" if details else activity
 
 
 def _last_minute(rank: Rank, end_ns: int) -> str:
-    parts = []
-    times_ns, used = resident(rank.counters.series)
+    """Return a sentence on the job's memory and step time just before it ended."""
+    minute_ago_ns = end_ns - MINUTE_NS
     trained_ns = [*rank.steps.end_ns[:1], *(each.time_ns for each in rank.notes(Position) if each.kind is not None)]
-    recent = (times_ns >= max(end_ns - MINUTE_NS, min(trained_ns, default=0))) & (used > 0)
-    if recent.sum() > 1:
-        top = int(np.flatnonzero(recent)[np.argmax(used[recent])])  # a dying process has already let go of some
+    parts = []
+
+    times_ns, used = resident(rank.counters.series)
+    recent = used[(times_ns >= max(minute_ago_ns, min(trained_ns, default=0))) & (used > 0)]
+    if len(recent) > 1:
+        # The peak stands for the end, because a dying process has already released some of its memory.
         limit = f" of {size(rank.process.memory_bytes)}" if rank.process.memory_bytes else ""
-        parts.append(f"memory went from {size(used[recent][0])} to {size(used[top])}{limit}")
-    if step_s := pace_of(
-        replace(rank, steps=rank.steps[rank.steps.end_ns > end_ns - MINUTE_NS]), StepKind.TRAIN
-    ).step_s:
+        parts.append(f"memory went from {size(recent[0])} to {size(recent.max())}{limit}")
+    last_steps = replace(rank, steps=rank.steps[rank.steps.end_ns > minute_ago_ns])
+    if step_s := pace_of(last_steps, StepKind.TRAIN).step_s:
         parts.append(f"a step took {duration(step_s)}")
-    since_ns = max(end_ns - MINUTE_NS, min(trained_ns, default=rank.process.start_ns or 0))
-    return f"In its last {duration((end_ns - since_ns) / 1e9)}, {' and '.join(parts)}." if parts else ""
+
+    if not parts:
+        return ""
+    since_ns = max(minute_ago_ns, min(trained_ns, default=rank.process.start_ns or 0))
+    return f"In its last {duration((end_ns - since_ns) / 1e9)}, {' and '.join(parts)}."

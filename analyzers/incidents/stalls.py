@@ -1,11 +1,13 @@
-"""Whether a job that has stopped stepping is stuck, or has a reason."""
+"""Find out what a job that has stopped stepping is doing, and for how long it has been doing it."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from tfscope.analyzers.progress.activity import PREPARES, Activity
+from tfscope.analyzers.progress.state import Stall, StallKind
+from tfscope.analyzers.progress.waits import Wait
+from tfscope.analyzers.progress.wording import thread_action
 from tfscope.recording import Rank
 from tfscope.recording.notes import SourceLine, SourceLoop
 from tfscope.recording.ownership import FRAMEWORK, PROBE, STDLIB, library_of
@@ -13,29 +15,23 @@ from tfscope.report.findings import Where
 from tfscope.report.progress import ThreadState
 from tfscope.report.text import duration
 
-# How long it may take no step: when it is idle, when it spins in the user's code, and when it may have a reason.
-IDLE_S, SPINNING_S, EXCUSED_S = 35.0, 45.0, 600.0
-# TensorFlow can idle for up to a minute when an iterator is dropped, and then goes on.
-DROP_S, _DROPS = 70.0, re.compile(r"^for |\biter\(|\.(fit|evaluate|predict)\(")
-_LOOPS = frozenset({"fit", "evaluate", "predict", "_train_with_estimator_spec"})
+_KERAS_LOOPS = frozenset({"fit", "evaluate", "predict", "_train_with_estimator_spec"})
+_MAY_DROP_ITERATOR = re.compile(r"^for |\biter\(|\.(fit|evaluate|predict)\(")
 _SAVING = re.compile(r"save|checkpoint|ckpt|export|upload", re.IGNORECASE)
 _VALIDATING = re.compile(r"eval|valid|(?<![a-z])(val|test)(?![a-z])", re.IGNORECASE)
-_BY_CHOICE = ("a sleep to end", "standard input", "input or a timer", "the network", "an item from an empty queue")
-# A thread that waits for one of these while the job uses a CPU is not spinning: it has handed work to another.
-_FOR_WORK_ELSEWHERE = (
-    *("a child process", "a pool's worker", "another process", "a future's result", "another thread to end"),
-    *("a file or pipe", "a sleep to end"),
+# A server or an interactive program waits for these on purpose.
+_DELIBERATE_WAITS = frozenset({Wait.SLEEP, Wait.STANDARD_INPUT, Wait.INPUT_OR_TIMER, Wait.NETWORK, Wait.EMPTY_QUEUE})
+# A thread that waits for one of these while the job uses a CPU is not spinning: it has handed the work to another.
+_WAITS_FOR_OTHERS_WORK = frozenset(
+    {Wait.CHILD_PROCESS, Wait.POOL_WORKER, Wait.OTHER_PROCESS, Wait.FUTURE, Wait.THREAD, Wait.FILE_OR_PIPE, Wait.SLEEP}
 )
 
 
-@dataclass(frozen=True)
-class Stall:
-    where: Where
-    summary: str
-
-
 def is_excuse(function: str, library: str | None) -> bool:
-    """Keras's own evaluation has steps, so it needs none."""
+    """Return whether a function's name says that it saves or validates, and so may take no steps for a long time.
+
+    Keras's own evaluation has steps, so only the user's validation functions count.
+    """
     return bool(_SAVING.search(function) or (library is None and _VALIDATING.search(function)))
 
 
@@ -62,50 +58,79 @@ class _TrainingLoop:
 
     def _is_in_keras(self, stack: list[int]) -> bool:
         frames = self._frames
-        return any(frames.function[f] in _LOOPS and library_of(frames.file[f]) == FRAMEWORK for f in stack)
+        return any(frames.function[f] in _KERAS_LOOPS and library_of(frames.file[f]) == FRAMEWORK for f in stack)
 
 
-def stall_of(
-    rank: Rank, model_frame: int, stepless_s: float, now_ns: int, began: bool, mid_pass: bool, excused_ns: int
-) -> Stall | None:
-    """`model_frame` is where it last ran the model, or -1. Unless it `began`, this may be its first step.
+def stalls_of(
+    rank: Rank,
+    *,
+    now_ns: int,
+    stepless_s: float,
+    model_frame: int,
+    excused_ns: int,
+    is_warmed_up: bool,
+    is_mid_pass: bool,
+) -> list[Stall]:
+    """Return for how long the job has been idle in its training loop and, inside a step, for how long busy.
 
-    `excused_ns` is when it was last seen saving or validating.
+    `model_frame` is where the job last ran the model, or -1. `excused_ns` is when it was last seen saving or
+    validating. A job that is not warmed up may still be compiling its first steps.
     """
-    activity, frames = Activity(rank), rank.frames
-    threads, stack, still_ns = activity.threads(), activity.last_stack(), activity.counters_still_since_ns()
-    if not (threads and stack and still_ns):
-        return None
-    loop, waits_for = _TrainingLoop(rank, model_frame), threads[0].waits_for
-    joined_late = model_frame < 0 and loop.loops_of(stack) and waits_for not in (None, *_BY_CHOICE)
-    if not (loop.contains(stack) or joined_late):
-        return None  # it has finished training, or not begun
+    activity = Activity(rank)
+    threads = activity.threads()
+    stack = activity.last_stack()
+    idle_since_ns = activity.counters_still_since_ns()
+    if not (threads and stack and idle_since_ns):
+        return []
 
-    libraries, names = [library_of(frames.file[f]) for f in stack], [frames.function[f] for f in stack]
-    excused = not began or any(map(is_excuse, names, libraries)) or PREPARES & set(names)
-    if not excused:
+    loop = _TrainingLoop(rank, model_frame)
+    waits_for = threads[0].waits_for
+    is_blocked = waits_for is not None and waits_for not in _DELIBERATE_WAITS
+    was_found_blocked_in_a_loop = model_frame < 0 and is_blocked and bool(loop.loops_of(stack))
+    if not (loop.contains(stack) or was_found_blocked_in_a_loop):
+        return []  # it has finished training, or not begun
+
+    libraries = [library_of(rank.frames.file[frame]) for frame in stack]
+    functions = [rank.frames.function[frame] for frame in stack]
+    is_preparing = not is_warmed_up or not PREPARES.isdisjoint(functions)
+    is_excused = is_preparing or any(map(is_excuse, functions, libraries))
+    if not is_excused:
         stepless_s = min(stepless_s, (now_ns - excused_ns) / 1e9)
-    idle_s = min((now_ns - still_ns) / 1e9, stepless_s)
-    below = libraries[len(libraries) - libraries[::-1].index(None) :] if None in libraries else [FRAMEWORK]
-    culprit = culprit_of(threads)
+    called_libraries = _libraries_below_own_code(libraries)
+    culprit = _thread_to_blame(threads)
 
-    may_drop = waits_for is None and (FRAMEWORK in below or _DROPS.search(threads[0].source or ""))
-    idle_limit_s = DROP_S if may_drop else IDLE_S
-    if idle_s >= (EXCUSED_S if excused else idle_limit_s):
-        return _stall(culprit, stepless_s, "no step, and no CPU or I/O")
-    if excused or not loop.is_in_step(stack):
-        return None
+    idle_kind = StallKind.IDLE
+    if is_excused:
+        idle_kind = StallKind.IDLE_WITH_EXCUSE
+    elif waits_for is None and (FRAMEWORK in called_libraries or _MAY_DROP_ITERATOR.search(threads[0].source or "")):
+        idle_kind = StallKind.IDLE_DROPPING_ITERATOR
+    idle_s = min((now_ns - idle_since_ns) / 1e9, stepless_s)
+    idle = _stall(idle_kind, idle_s, culprit, f"Stuck for {duration(stepless_s)}: no step, and no CPU or I/O.")
+    if is_excused or not loop.is_in_step(stack):
+        return [idle]
 
-    # At the start of a pass, a busy producer may be filling a buffer.
-    in_users_code = set(below) <= {STDLIB, PROBE} or (mid_pass and culprit is not threads[0])
-    spins = in_users_code and culprit.waits_for not in _FOR_WORK_ELSEWHERE
-    busy_s = min(stepless_s, (now_ns - _last_elsewhere_ns(activity, loop, waits_for)) / 1e9)
-    if busy_s >= (SPINNING_S if spins else EXCUSED_S):
-        return _stall(culprit, busy_s, "no step, though it is using a CPU, disk or GPU")
-    return None
+    # At the start of a pass, a busy producer may only be filling a buffer.
+    waits_for_producer = is_mid_pass and culprit is not threads[0]
+    runs_own_code = called_libraries <= {STDLIB, PROBE} or waits_for_producer
+    busy_kind = StallKind.BUSY_WITH_EXCUSE
+    if runs_own_code and culprit.waits_for not in _WAITS_FOR_OTHERS_WORK:
+        busy_kind = StallKind.SPINNING
+    busy_s = min(stepless_s, (now_ns - _last_other_work_ns(activity, loop, waits_for)) / 1e9)
+    opening = f"Stuck for {duration(busy_s)}: no step, though it is using a CPU, disk or GPU."
+    return [idle, _stall(busy_kind, busy_s, culprit, opening)]
 
 
-def _last_elsewhere_ns(activity: Activity, loop: _TrainingLoop, waits_for: str | None) -> int:
+def _libraries_below_own_code(libraries: list[str | None]) -> set[str]:
+    """Return the libraries that the user's innermost line has called. None stands for a frame of the user's."""
+    below: set[str] = set()
+    for library in reversed(libraries):
+        if library is None:
+            return below
+        below.add(library)
+    return {FRAMEWORK}
+
+
+def _last_other_work_ns(activity: Activity, loop: _TrainingLoop, waits_for: str | None) -> int:
     """Return when the training thread was last at other work than what it is at now, or 0 if that was not seen.
 
     A job that comes back from a minute of scoring has taken no step for that long, but was not stuck where it is now.
@@ -117,25 +142,27 @@ def _last_elsewhere_ns(activity: Activity, loop: _TrainingLoop, waits_for: str |
             in_step[key] = loop.is_in_step(stack)
         if stack and not in_step[key]:
             return end_ns
-        if waited_for in _FOR_WORK_ELSEWHERE and waits_for not in _FOR_WORK_ELSEWHERE:
+        if waited_for in _WAITS_FOR_OTHERS_WORK and waits_for not in _WAITS_FOR_OTHERS_WORK:
             return end_ns
     return 0
 
 
-def _stall(culprit: ThreadState, seconds: float, signs: str) -> Stall:
+def _stall(kind: StallKind, duration_s: float, culprit: ThreadState, opening: str) -> Stall:
     where = Where(culprit.file, culprit.line, culprit.function)
-    wait = f"waits for {culprit.waits_for}" if culprit.waits_for else "is"
-    return Stall(where, f"Stuck for {duration(seconds)}: {signs}. It {wait} in {where}.")
+    return Stall(kind, duration_s, where, summary=f"{opening} It {thread_action(culprit)} in {where}.")
 
 
-def culprit_of(threads: tuple[ThreadState, ...]) -> ThreadState:
-    """The training thread, unless it waits for a batch that the user's code is making on another."""
-    waits_for_batch = re.search("tf.data|their input|empty queue", threads[0].waits_for or "")
-    producers = [
-        each
-        for each in threads[1:]
-        if each.own_code
-        and waits_for_batch
-        and ("queue" in waits_for_batch[0] or "/tensorflow/" in str(each.stack) or "keras/" in str(each.stack))
-    ]
-    return producers[0] if producers else threads[0]
+def _thread_to_blame(threads: tuple[ThreadState, ...]) -> ThreadState:
+    """Return the training thread, unless it waits for a batch that the user's code is making on another thread."""
+    training_thread = threads[0]
+    in_own_code = [thread for thread in threads[1:] if thread.own_code]
+    producers = []
+    if training_thread.waits_for == Wait.EMPTY_QUEUE:
+        producers = in_own_code
+    elif training_thread.waits_for in (Wait.NEXT_BATCH, Wait.TENSORFLOW_OPS):
+        producers = [thread for thread in in_own_code if _has_framework_frame(thread)]
+    return producers[0] if producers else training_thread
+
+
+def _has_framework_frame(thread: ThreadState) -> bool:
+    return any("/tensorflow/" in frame or "keras/" in frame for frame in thread.stack)

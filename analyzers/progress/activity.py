@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
+from tfscope.analyzers.progress.waits import wait_of
 from tfscope.recording import Rank
 from tfscope.recording.live_notes import Position
 from tfscope.recording.notes import Runtime, SourceLine, Thread
@@ -23,39 +23,20 @@ RATE_SPAN_S = 1.5
 IDLE_GPU = 0.05
 # Only this many of the newest samples are looked at: a week of them says no more about now.
 NEWEST_SAMPLES = 200_000
+# A thread whose last sample is this much older than the newest has ended.
+THREAD_GONE_NS = 500_000_000
 
+# Functions on the stack of a thread that runs the model, and of one that is only tracing or importing.
 RUNS_MODEL = frozenset({"_call_flat", "call_flat", "_call_tf_sessionrun", "imperative_grad"})
-PREPARES = frozenset({"func_graph_from_py_func", "_find_and_load"})  # tracing and importing
-# (file, function) of a library frame, and what a thread inside it waits for. The outermost match counts.
-_WAITS_IN = [
-    (r"iterator_ops\.py", "_next_internal|get_next_as_optional|get_next", "the next batch from tf.data"),
-    (r"multiprocessing/pool\.py", "get|next|wait", "a pool's worker"),
-    (r"/queues?\.py", "get", "an item from an empty queue"),
-    (r"/queues?\.py", "put", "room in a full queue"),
-    (r"futures/_base\.py", "result|wait|as_completed", "a future's result"),
-    (r"/threading\.py", "join", "another thread to end"),
-    (r"/threading\.py", "acquire|__enter__", "a lock or semaphore"),
-    (r"/threading\.py", "wait|wait_for", "an event or condition"),
-    (r"/subprocess\.py|multiprocessing/process\.py", "wait|communicate|join", "a child process"),
-    (r"multiprocessing/(connection|synchronize)\.py", ".*", "another process"),
-    (r"/(socket|ssl)\.py", ".*", "the network"),
-    (r"/selectors\.py", "select", "input or a timer"),
-    (r"eager/execute\.py|client/session\.py", "quick_execute|_call_tf_sessionrun", "TensorFlow's ops or their input"),
-]
-# A wait in C has no frame of its own, so the line that makes it has to tell.
-_WAITS_AT = [
-    (r"\bsleep\(", "a sleep to end"),
-    (r"\bos\.(system|wait\w*)\(", "a child process"),
-    (r"\.acquire\(|^\s*with\b.*(lock|mutex)", "a lock"),
-    (r"\binput\(|stdin", "standard input"),
-    (r"\.(recv\w*|accept|connect)\(", "the network"),
-    (r"\.read\w*\(|\bopen\(", "a file or pipe"),
-]
+PREPARES = frozenset({"func_graph_from_py_func", "_find_and_load"})
 
 
 class Activity:
+    """Answers questions about the newest stacks and counters of one rank."""
+
     def __init__(self, rank: Rank) -> None:
-        self._rank, self._frames = rank, rank.frames
+        self._rank = rank
+        self._frames = rank.frames
         self._samples = rank.samples[-NEWEST_SAMPLES:]
         self._names = {(thread.pid, thread.id): thread.name for thread in rank.notes(Thread) if thread.name}
         self._stacks = {int(frame): rank.frames.stack(int(frame)) for frame in np.unique(self._samples.frame)}
@@ -67,8 +48,10 @@ class Activity:
         edges = np.flatnonzero((samples.pid[1:] != samples.pid[:-1]) | (samples.thread[1:] != samples.thread[:-1])) + 1
         bounds = [0, *edges.tolist(), len(samples)] if len(samples) else []
         parts = [samples[start:end] for start, end in pairwise(bounds)]
-        threads = {(int(rows.pid[0]), int(rows.thread[0])): rows for rows in parts if not self._is_ours(rows)}
-        runtime, pid = self._rank.latest(Runtime), self._rank.process.pid
+        parts = [rows for rows in parts if not self._is_probe_thread(rows)]
+        threads = {(int(rows.pid[0]), int(rows.thread[0])): rows for rows in parts}
+        runtime = self._rank.latest(Runtime)
+        pid = self._rank.process.pid
 
         def precedence(key: tuple[int, int]) -> tuple[bool, ...]:
             stack = self._stacks[int(threads[key].frame[-1])]
@@ -77,18 +60,22 @@ class Activity:
 
         return {key: threads[key] for key in sorted(threads, key=precedence)}
 
+    @cached_property
+    def _source_lines(self) -> dict[tuple[str, int], str]:
+        return {(line.file, line.line): line.text for line in self._rank.notes(SourceLine)}
+
     def _name(self, key: tuple[int, int]) -> str:
         return self._names.get(key) or f"thread {key[1]:#x}"
 
     def _library(self, frame: int) -> str | None:
         return library_of(self._frames.file[frame])
 
-    def _is_ours(self, rows: Samples) -> bool:
+    def _is_probe_thread(self, rows: Samples) -> bool:
         libraries = {self._library(frame) for frame in self._stacks[int(rows.frame[-1])]}
         return PROBE in libraries and self._own_frame(int(rows.frame[-1])) < 0
 
     def _own_frame(self, frame: int) -> int:
-        """The innermost frame of that stack in the user's code, or -1."""
+        """Return the innermost frame of the user's code in the stack that ends at `frame`, or -1."""
         own = (f for f in reversed(self._stacks[frame]) if self._library(f) is None)
         return next((f for f in own if self._frames.file[f] != "<string>"), -1)
 
@@ -140,39 +127,40 @@ class Activity:
         return sum(FRAMEWORK in map(self._library, stack) for stack in running) > 2
 
     def last_stack(self) -> list[int]:
-        """The training thread's."""
+        """Return the training thread's newest stack."""
         rows = next(iter(self._threads.values()), None)
         return [] if rows is None else self._stacks[int(rows.frame[-1])]
 
     def recent_stacks(self) -> Iterator[tuple[int, list[int], str | None]]:
         """Yield the training thread's samples, newest first: when each ended, its stack, and what it waited for."""
         key, rows = next(iter(self._threads.items()), ((0, 0), Samples.empty()))
-        sources = {(line.file, line.line): line.text for line in self._rank.notes(SourceLine)}
         waits: dict[int, str | None] = {}
         for end_ns, frame in zip(rows.end_ns[::-1].tolist(), rows.frame[::-1].tolist(), strict=True):
             if frame not in waits:
-                waits[frame] = self._state(key, frame, sources).waits_for if self._stacks[frame] else None
+                waits[frame] = self._state(key, frame).waits_for if self._stacks[frame] else None
             yield end_ns, self._stacks[frame], waits[frame]
 
     def last_own_stack(self) -> tuple[list[int], int]:
-        """The training thread's last that has a line of the user's, and when it was seen."""
+        """Return the training thread's newest stack that has a line of the user's, and when it was seen."""
         rows = next(iter(self._threads.values()), Samples.empty())
         last = next((row for row in reversed(range(len(rows))) if self._own_frame(int(rows.frame[row])) >= 0), None)
         return ([], 0) if last is None else (self._stacks[int(rows.frame[last])], int(rows.end_ns[last]))
 
     def threads(self) -> tuple[ThreadState, ...]:
-        """Those that still existed at the end."""
+        """Return the state of each thread that still existed at the end, the training thread first."""
         last_ns = int(self._samples.end_ns.max(initial=0))
-        sources = {(line.file, line.line): line.text for line in self._rank.notes(SourceLine)}
-        alive = {key: rows for key, rows in self._threads.items() if rows.end_ns[-1] > last_ns - 500_000_000}
-        return tuple(self._state(key, int(rows.frame[-1]), sources) for key, rows in alive.items())
+        alive = {key: rows for key, rows in self._threads.items() if rows.end_ns[-1] > last_ns - THREAD_GONE_NS}
+        return tuple(self._state(key, int(rows.frame[-1])) for key, rows in alive.items())
 
-    def _state(self, key: tuple[int, int], frame: int, sources: dict[tuple[str, int], str]) -> ThreadState:
-        frames, own = self._frames, self._own_frame(frame)
+    def _state(self, key: tuple[int, int], frame: int) -> ThreadState:
+        frames = self._frames
+        own = self._own_frame(frame)
         stack = [f for f in self._stacks[frame] if self._library(f) != PROBE] or self._stacks[frame]
         shown = own if own >= 0 else stack[-1]
-        file, line = frames.file[shown], int(frames.line[shown])
-        source = sources.get((file, line))
+        library_frames = stack[stack.index(own) + 1 :] if own >= 0 else stack
+        file = frames.file[shown]
+        line = int(frames.line[shown])
+        source = self._source_lines.get((file, line))
         return ThreadState(
             pid=key[0],
             name=self._name(key),
@@ -181,15 +169,6 @@ class Activity:
             function=frames.function[shown],
             own_code=own >= 0,
             source=source.strip() if source else None,
-            waits_for=self._wait(stack[stack.index(own) + 1 :] if own >= 0 else stack, source),
+            waits_for=wait_of([(frames.file[f], frames.function[f]) for f in library_frames], source),
             stack=tuple(f"{frames.function[f]} ({frames.file[f]}:{frames.line[f]})" for f in stack),
         )
-
-    def _wait(self, library_frames: list[int], source: str | None) -> str | None:
-        for frame in library_frames:
-            for file, function, what in _WAITS_IN:
-                if re.search(file, self._frames.file[frame]) and re.fullmatch(function, self._frames.function[frame]):
-                    return what
-        if library_frames or not source:
-            return None
-        return next((what for pattern, what in _WAITS_AT if re.search(pattern, source, re.IGNORECASE)), None)

@@ -18,6 +18,8 @@ from tfscope.recording.secrets import mask_command
 
 SCOPE_VARIABLE = "TFSCOPE_SCOPE"
 """When it is set, only jobs that were started with the same value are found. It separates the users of one account."""
+# `tune` and `bench --lockstep` set this for their copies of a job, which they stop and kill on purpose.
+TRIAL_VARIABLE = "TFSCOPE_TRIAL"
 # A process without TensorFlow is looked at again after this share of its age: imports come early, but in a notebook.
 RECHECK_AGE_SHARE, LONGEST_RECHECK_S = 0.1, 20.0
 _TENSORFLOW = re.compile(r"/(?:libtensorflow_framework|_pywrap_tensorflow_internal)[^/\n]*\.so")
@@ -81,7 +83,7 @@ class Finder:
         self._next_look: dict[int, float] = {}
 
     def jobs(self) -> list[Job]:
-        """Oldest first. A job's data-loading children are part of it, not jobs."""
+        """Return the jobs, oldest first, without their data-loading children or the copies that `tune` runs."""
         pids, now = set(psutil.pids()) - {os.getpid()}, time.monotonic()
         self._jobs = {pid: job for pid, job in self._jobs.items() if job.running}
         self._next_look = {pid: due for pid, due in self._next_look.items() if pid in pids and due > now}
@@ -100,8 +102,12 @@ class Finder:
             return None
         if self._scope and environment_of(pid).get(SCOPE_VARIABLE) != self._scope:
             return None
-        job = job_at(pid) if has_tensorflow(pid) else None
-        return None if job is None or any(map(_VIEWER.search, job.command[:3])) else job
+        if not has_tensorflow(pid) or TRIAL_VARIABLE in environment_of(pid):
+            return None
+        job = job_at(pid)
+        if job is None or any(map(_VIEWER.search, job.command[:3])):
+            return None
+        return job
 
     def _is_helper(self, job: Job) -> bool:
         """A forked or multiprocessing child of a job, unless it has started TensorFlow's runtime for itself."""

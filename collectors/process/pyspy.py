@@ -29,7 +29,7 @@ import numpy as np
 import psutil
 
 from tfscope.collectors.process.permission import may_read
-from tfscope.collectors.process.pyspy_pace import Pace, Stint
+from tfscope.collectors.process.pyspy_pace import Pace, SamplingPlan
 from tfscope.collectors.process.pyspy_trace import parse_chrometrace
 from tfscope.collectors.process.system import descendants, own_pid, start_ticks
 from tfscope.recording.notes import Thread
@@ -72,8 +72,8 @@ class _Chunk:
 class _Spy:
     """One py-spy process."""
 
-    def __init__(self, binary: str, pid: int, scratch: Path, stint: Stint, children: bool) -> None:
-        self.stint, self.children = stint, children
+    def __init__(self, binary: str, pid: int, scratch: Path, plan: SamplingPlan, children: bool) -> None:
+        self.plan, self.children = plan, children
         self.start_cpu_s = self.cpu_s = 0.0
         self.sampling_since = time.monotonic()
         with contextlib.ExitStack() as files:
@@ -81,10 +81,10 @@ class _Spy:
             self._trace = files.enter_context(tempfile.TemporaryFile(dir=scratch))
             self._log = files.enter_context(tempfile.TemporaryFile(dir=scratch))
             # The duration only ends an orphan. py-spy counts it in samples, so it is generous.
-            duration_s = math.ceil(1.5 * stint.length_s + 2 + 10 / stint.rate_hz)
+            duration_s = math.ceil(1.5 * plan.length_s + 2 + 10 / plan.rate_hz)
             command = [binary, "record", "--pid", str(pid), "--nonblocking", "--idle", "--threads", "--full-filenames"]
             command += ["--format", "chrometrace", "--output", f"/dev/fd/{self._trace.fileno()}"]
-            command += ["--rate", str(stint.rate_hz), "--duration", str(duration_s)] + ["--subprocesses"] * children
+            command += ["--rate", str(plan.rate_hz), "--duration", str(duration_s)] + ["--subprocesses"] * children
             self._spawned_ns = time.time_ns()
             # py-spy is stopped with SIGINT, and would inherit the mask with which `run` has blocked that.
             mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
@@ -127,7 +127,7 @@ class _Spy:
         """End it, and return its trace and its log."""
         pid = self._process.pid  # not reaped until below, so the id is still ours
         os.kill(pid, signal.SIGINT if self.sampling else signal.SIGKILL)
-        deadline = time.monotonic() + STOP_TIMEOUT_S + STOP_TIMEOUT_PERIODS / self.stint.rate_hz
+        deadline = time.monotonic() + STOP_TIMEOUT_S + STOP_TIMEOUT_PERIODS / self.plan.rate_hz
         while not self.ended and time.monotonic() < deadline:
             self.listen(deadline - time.monotonic())
         os.kill(pid, signal.SIGKILL)
@@ -251,9 +251,9 @@ class PySpy:
                 continue
             retry_s = FIRST_RETRY_S
             hurried = self._let_run(running)
-            if running.ended or (running.stint.rest_s and not hurried):
+            if running.ended or (running.plan.rest_s and not hurried):
                 self._collect(running)
-                self._rest(FIRST_RETRY_S if running.ended else running.stint.rest_s)
+                self._rest(FIRST_RETRY_S if running.ended else running.plan.rest_s)
                 running = None
         self._collect(running)
 
@@ -301,10 +301,10 @@ class PySpy:
     def _let_run(self, spy: _Spy) -> bool:
         """Wait until it is time for the next py-spy. True if that is early."""
         next_check = time.monotonic() + CHILD_CHECK_S
-        tick_s = TICK_S * (1 if spy.stint.length_s < 8 else 10)
+        tick_s = TICK_S * (1 if spy.plan.length_s < 8 else 10)
         while not spy.ended and not self._closing.is_set():
             now = time.monotonic()
-            left_s = spy.sampling_since + spy.stint.length_s - now
+            left_s = spy.sampling_since + spy.plan.length_s - now
             if left_s <= 0:
                 break
             if self._boosted.is_set():
@@ -316,7 +316,7 @@ class PySpy:
                 if left_s > 2:
                     return True
             if now > next_check and not spy.children:
-                next_check = now + max(CHILD_CHECK_S, spy.stint.length_s / 8)
+                next_check = now + max(CHILD_CHECK_S, spy.plan.length_s / 8)
                 if self._has_children():
                     return True
             spy.listen(min(left_s, tick_s))
@@ -329,9 +329,9 @@ class PySpy:
         os_threads = _os_threads(self._pid) if self._job_lives() else None
         data, log = spy.stop()
         self.cpu_s += spy.cpu_s
-        samples = (time.monotonic() - spy.sampling_since) * spy.stint.rate_hz
+        samples = (time.monotonic() - spy.sampling_since) * spy.plan.rate_hz
         self._pace.measured(spy.start_cpu_s, spy.cpu_s - spy.start_cpu_s, samples)
-        self._chunks.put(_Chunk(data, spy.origin_ns(log), spy.stint.rate_hz, os_threads, relieved_ns))
+        self._chunks.put(_Chunk(data, spy.origin_ns(log), spy.plan.rate_hz, os_threads, relieved_ns))
 
 
 def _os_threads(pid: int) -> frozenset[int]:

@@ -21,7 +21,7 @@ SMOOTHING = 0.4
 
 
 @dataclass(frozen=True)
-class Stint:
+class SamplingPlan:
     """What the next py-spy should do."""
 
     rate_hz: int
@@ -65,11 +65,11 @@ class Pace:
         self._top_until = top_from + added_s
         return self._rate_hz < TOP_RATE_HZ
 
-    def next(self, now: float) -> Stint:
+    def next(self, now: float) -> SamplingPlan:
         first, self._first = self._first, False
         if now < self._top_until:
             self._rate_hz = TOP_RATE_HZ
-            return Stint(TOP_RATE_HZ, FIRST_CHUNK_S if first else SHORTEST_CHUNK_S)
+            return SamplingPlan(TOP_RATE_HZ, FIRST_CHUNK_S if first else SHORTEST_CHUNK_S)
         budget = max(self._budget * KNOWN_S / max(now - self._changed, KNOWN_S), min(self._budget, self._least))
         length_s = min(max(self._start_cpu_s / (RESTART_SHARE * budget), SHORTEST_CHUNK_S), LONGEST_CHUNK_S)
         steady = (1 - BOOST_SHARE) * budget
@@ -77,9 +77,9 @@ class Pace:
         rate_hz = min(max(affordable_hz, LOWEST_RATE_HZ), TOP_RATE_HZ)
         if not first and self._rate_hz // 2 > rate_hz * 1.5:  # on the way down from a boost
             self._rate_hz //= 2
-            return Stint(self._rate_hz, SHORTEST_CHUNK_S)
+            return SamplingPlan(self._rate_hz, SHORTEST_CHUNK_S)
         self._rate_hz = rate_hz
         cpu_s = self._start_cpu_s + rate_hz * length_s * self._sample_cpu_s
         rest_s = max(cpu_s / steady - length_s, 0.0) if affordable_hz < LOWEST_RATE_HZ else 0.0
         young_s = max(UNWRITTEN_SHARE * (now - self._began), SHORTEST_CHUNK_S)
-        return Stint(rate_hz, length_s, rest_s) if length_s <= young_s else Stint(rate_hz, young_s)
+        return SamplingPlan(rate_hz, length_s, rest_s) if length_s <= young_s else SamplingPlan(rate_hz, young_s)

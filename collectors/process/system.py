@@ -57,7 +57,10 @@ def is_running(pid: int) -> bool:
 
 def start_ticks(pid: int) -> int | None:
     """When a live process started, in ticks since boot. With the pid, it tells a process from a later one."""
-    stat = stat_of(pid)
+    return _start_ticks_in(stat_of(pid))
+
+
+def _start_ticks_in(stat: list[str]) -> int | None:
     return int(stat[_START]) if stat and stat[_STATE] not in "ZX" else None
 
 
@@ -181,30 +184,35 @@ class SystemCounters:
 
     def poll(self) -> Counters:
         now_ns = time.time_ns()
-        if self._ticks is None or start_ticks(self._pid) != self._ticks:
+        stat = stat_of(self._pid)
+        if self._ticks is None or _start_ticks_in(stat) != self._ticks:
             return Counters.empty()
+        status = _status_of(self._pid)
         readings: dict[str, float] = defaultdict(float)
         if time.monotonic() >= self._threads_due:
             self._family = [self._pid, *descendants(self._pid)]
             readings |= self._runqueue_wait()
-        for pid in self._family:
-            for name, value in _process_counters(pid).items():
+        processes = [_process_counters(self._pid, stat, status)]
+        processes += [_process_counters(pid, stat_of(pid), _status_of(pid)) for pid in self._family[1:]]
+        for counters in processes:
+            for name, value in counters.items():
                 readings[name] += value
         readings |= self._machine_counters()
         # A child that is killed unreaped, or moves to another parent, takes its share of a total with it.
         for name in readings.keys() - {"memory.rss_bytes", "memory.swap_bytes", "memory.available_bytes"}:
             readings[name] = self._highest[name] = max(readings[name], self._highest.get(name, 0.0))
-        readings |= self._gauges()
+        readings |= self._memory_levels(status)
+        if stat[_STATE] == "T":
+            readings["process.suspended"] = 1
         return Counters.of(time_ns=now_ns, name=list(readings), value=list(readings.values()))
 
-    def _gauges(self) -> dict[str, float]:
-        """Memory that the kernel cannot drop. A worker counts for what it does not share, which is slow to read."""
-        if time.monotonic() >= self._workers_due:
+    def _memory_levels(self, status: Mapping[str, int]) -> dict[str, float]:
+        """Return the memory that the kernel cannot drop. A worker counts only for the pages that it does not share."""
+        if time.monotonic() >= self._workers_due:  # smaps_rollup is slow to read
             began = time.thread_time()
             rollups = (read_fields(f"/proc/{pid}/smaps_rollup") for pid in self._family[1:])
             self._workers_bytes = 1024 * sum(each.get("Private_Dirty", 0) for each in rollups)
             self._workers_due = time.monotonic() + (time.thread_time() - began) / WORKERS_BUDGET
-        status = read_fields(f"/proc/{self._pid}/status")
         if "RssAnon" not in status:
             return {}
         own_kib = sum(status.get(name, 0) for name in ("RssAnon", "RssShmem", "VmSwap"))
@@ -213,7 +221,6 @@ class SystemCounters:
             "memory.workers_bytes": self._workers_bytes,
             "memory.mapped_bytes": 1024 * status.get("RssFile", 0),
             "memory.reserved_bytes": 1024 * status.get("VmData", 0),
-            **({"process.suspended": 1} if stat_of(self._pid)[:1] == ["T"] else {}),
         }
 
     def _runqueue_wait(self) -> dict[str, float]:
@@ -241,16 +248,19 @@ class SystemCounters:
         return readings
 
 
-def _process_counters(pid: int) -> dict[str, float]:
-    """The kernel adds a reaped child's CPU time, faults and I/O to its parent's."""
-    stat = stat_of(pid)
+def _status_of(pid: int) -> dict[str, int]:
+    return read_fields(f"/proc/{pid}/status")
+
+
+def _process_counters(pid: int, stat: list[str], status: Mapping[str, int]) -> dict[str, float]:
+    """Return one process's counters. The kernel adds a reaped child's CPU time, faults and I/O to its parent's."""
     if not stat:
         return {}
     readings = {
         "cpu.process_s": sum(map(int, stat[_CPU])) / TICKS_PER_S,
         "memory.major_faults": int(stat[_MAJOR_FAULTS]) + int(stat[_CHILD_MAJOR_FAULTS]),
         "memory.rss_bytes": int(stat[_RSS]) * PAGE_BYTES,
-        "memory.swap_bytes": read_fields(f"/proc/{pid}/status").get("VmSwap", 0) * 1024,
+        "memory.swap_bytes": status.get("VmSwap", 0) * 1024,
     }
     io = read_fields(f"/proc/{pid}/io")
     names = {"io.read_bytes": "read_bytes", "io.write_bytes": "write_bytes", "io.read_chars": "rchar"}

@@ -5,7 +5,9 @@ import pytest
 
 from tfscope.analyzers.progress import progress_of
 from tfscope.recording import Rank
+from tfscope.recording.health_notes import Incident
 from tfscope.recording.live_notes import Position
+from tfscope.recording.model_notes import Fit
 from tfscope.recording.notes import Ended, Plan, Process, SourceLine, Thread, Window
 from tfscope.recording.tables import Counters, FrameInterner, Samples, StepKind, Steps
 
@@ -60,10 +62,24 @@ def test_trainings_eta_includes_the_time_between_epochs():
     assert progress.eta_s == pytest.approx(150 - 49)
 
 
-@pytest.mark.parametrize(("later_s", "state"), [(0.12, "progressing"), (0.3, "slowed"), (0.05, "progressing")])
+@pytest.mark.parametrize(("later_s", "state"), [(0.16, "progressing"), (0.2, "slowed"), (0.05, "progressing")])
 def test_slowed_means_well_below_the_jobs_own_earlier_rate(later_s, state):
     rank = rank_of(a_pass(0, 600, 0.1), a_pass(60, int(30 / later_s), later_s, first=600), until_s=90)
     assert (progress_of(rank).state, progress_of(rank).steps_per_s) == (state, pytest.approx(1 / later_s))
+
+
+def test_a_larger_model_is_not_a_slowdown_of_the_one_before():
+    passes = a_pass(0, 600, 0.1), a_pass(60, 100, 0.3)
+    assert progress_of(rank_of(*passes, until_s=90)).state == "slowed"
+    assert progress_of(rank_of(*passes, until_s=90, notes=[Fit(60 * S, 2)])).state == "progressing"
+
+
+def test_a_stall_that_the_recorder_raised_holds_while_the_job_spins_and_ends_with_its_next_step():
+    raised = [Incident(56 * S, "stuck", "Stuck for 46 s.")]
+    spinning = progress_of(rank_of(a_pass(0, 100, 0.1), until_s=70, notes=raised))
+    assert (spinning.state, spinning.summary) == ("stuck", "Stuck for 46 s.")
+    resumed = progress_of(rank_of(a_pass(0, 100, 0.1), a_pass(69, 10, 0.1, first=100), until_s=70, notes=raised))
+    assert resumed.state == "progressing"
 
 
 def test_steps_slowed_by_tracing_do_not_count():

@@ -133,14 +133,14 @@ def test_other_files_are_refused(data):
     ("budget", "start_s", "sample_s"), [(0.02, 0.05, 8e-4), (0.003, 0.1, 4e-3), (0.02, 0.01, 1e-5)]
 )
 def test_the_pace_fits_the_budget_however_often_it_is_boosted(budget, start_s, sample_s):
-    pace, now, cpu_s, stints = Pace(budget, 4.0, 0.0), 0.0, 0.0, []
+    pace, now, cpu_s, plans = Pace(budget, 4.0, 0.0), 0.0, 0.0, []
     while now < 40_000:
-        stints.append(stint := pace.next(now))
-        samples = stint.rate_hz * stint.length_s
+        plans.append(plan := pace.next(now))
+        samples = plan.rate_hz * plan.length_s
         pace.measured(start_s, samples * sample_s, samples)
         cpu_s += start_s + samples * sample_s
-        now += stint.length_s + stint.rest_s
+        now += plan.length_s + plan.rest_s
         pace.boost(now)
-    assert stints[0].rate_hz == 100
+    assert plans[0].rate_hz == 100
     assert cpu_s / now < 1.15 * budget
-    assert budget < 0.02 or not any(stint.rest_s for stint in stints)
+    assert budget < 0.02 or not any(plan.rest_s for plan in plans)

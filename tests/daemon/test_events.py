@@ -19,7 +19,7 @@ from tests.screens import SMALL, piloted, text_of
 from tfscope.daemon.alerts import Alerts
 from tfscope.daemon.config import Config
 from tfscope.recording.health_notes import Incident, Status
-from tfscope.storage.status import glance
+from tfscope.storage.status import listing_fields
 from tfscope.tui.top import Top
 
 EVENT = {"pid": 7, "kind": "stuck", "summary": "<!channel> $(touch x)", "command": ["train.py"], "host": "h"}
@@ -129,9 +129,8 @@ def test_hooks_that_hang_or_fail_are_logged_without_the_webhooks_address(hook, l
 @piloted
 async def test_top_shows_the_trouble_and_enter_opens_the_job():
     slowed = Status(0, "slowed", 3, 9, 4.0, 0.4, 900, 2 * 10**9, incidents=(Incident(0, "slowed", "Slowed [b]2.5×."),))
-    jobs = [
-        {"pid": pid, "command": ["/bin/python", "a.py"], **glance(each)} for pid, each in ((5, Status()), (6, slowed))
-    ]
+    statuses = {5: Status(), 6: slowed}
+    jobs = [{"pid": pid, "command": ["/bin/python", "a.py"], **listing_fields(each)} for pid, each in statuses.items()]
     app = Top(lambda: jobs)
     async with app.run_test(size=SMALL) as pilot:
         while "a.py" not in text_of(app):
@@ -143,8 +142,10 @@ async def test_top_shows_the_trouble_and_enter_opens_the_job():
     assert app.return_value == 6
 
 
-def test_the_copies_that_tune_kills_are_not_watched(tmp_path):
+def test_the_copies_that_tune_kills_are_neither_watched_nor_listed(tmp_path):
     with lookalike(tmp_path, env={"TFSCOPE_TRIAL": "1"}) as copy:
         copy.stdout.readline()
         with lookalike(tmp_path) as job, daemon():
             assert list(eventually(watched)) == [job.pid]
+            for command in ("ps", "top"):
+                assert [each["pid"] for each in json.loads(tfscope(command, "--json").stdout)["jobs"]] == [job.pid]

@@ -14,7 +14,7 @@ STEPS_AN_EPOCH = 6000
 
 
 def record_hours(recording, start_ns, hours, steps_per_s, config):
-    """One stint of recording an hour, each followed by upkeep. Yields the recording's usage after each."""
+    """One stretch of recording an hour, each followed by upkeep. Yields the recording's usage after each."""
     manifest.create(recording, ["python", "train.py"])
     epochs, each = EpochLog(), int(600 * steps_per_s)
     for hour in range(hours):

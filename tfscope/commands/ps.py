@@ -29,9 +29,9 @@ def ps(
 
 
 def described(jobs: list[Job]) -> list[dict[str, Any]]:
-    from tfscope.live import roster
+    from tfscope.live.job_listing import describe_jobs
 
-    return roster.described(jobs)
+    return describe_jobs(jobs)
 
 
 def register(app: typer.Typer) -> None:

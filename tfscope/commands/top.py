@@ -21,18 +21,18 @@ def top(
     as_json: Json = False,
 ) -> None:
     """Show each job's rate, trend, state, memory, GPU use and time left. Enter opens one."""
-    from tfscope.daemon.stand_in import StandIn
+    from tfscope.daemon.temporary_trackers import TemporaryTrackers
     from tfscope.render.jobs import top_table
 
-    with contextlib.closing(StandIn(all_users)) as stand_in:
+    with contextlib.closing(TemporaryTrackers(all_users)) as trackers:
         if as_json or not has_terminal():
             deadline = time.monotonic() + LOOK_S
             while (
-                any(not (job["recording"] or job["steps_per_s"]) for job in stand_in.jobs())
+                any(not (job["recording"] or job["steps_per_s"]) for job in trackers.jobs())
                 and time.monotonic() < deadline
             ):
                 time.sleep(0.5)
-            jobs = stand_in.jobs()
+            jobs = trackers.jobs()
             print(
                 json.dumps({"jobs": jobs}, indent=2)
                 if as_json
@@ -43,7 +43,7 @@ def top(
             return
         from tfscope.tui.top import Top
 
-        pid = Top(stand_in.jobs).run()
+        pid = Top(trackers.jobs).run()
     if pid is not None:
         from tfscope.commands.attach import attach
 

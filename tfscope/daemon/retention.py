@@ -47,7 +47,7 @@ class Cut:
     before_ns: int = 0
 
     def apply(self) -> None:
-        """The caller holds the recording's pen. Detail goes only as far as its Workloads are safely stored."""
+        """Make the cut, as far as its Workloads are safely stored. The caller holds the recording's write lock."""
         if self.what == "everything":
             layout.remove(self.path)
             return

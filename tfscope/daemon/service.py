@@ -16,7 +16,6 @@ from pathlib import Path
 from tfscope.analyzers.incidents.odd_rank import odd_one_out
 from tfscope.collectors.probe.memory import give_back
 from tfscope.collectors.process.discovery import Finder, Job
-from tfscope.collectors.process.system import environment_of
 from tfscope.daemon import events, retention
 from tfscope.daemon.alerts import Alerts
 from tfscope.daemon.config import Action, Config
@@ -24,7 +23,7 @@ from tfscope.daemon.lifetime import STOP_S, sole_daemon
 from tfscope.daemon.tracker import Tracker, is_recording_name, recording_name, settings_for
 from tfscope.interpreter import restore_users_path
 from tfscope.live import daemon_socket
-from tfscope.live.continuation import take_pen
+from tfscope.live.continuation import try_write_lock
 from tfscope.live.naming import job_name
 from tfscope.live.session import was_launched
 from tfscope.recording.health_notes import Incident
@@ -35,7 +34,10 @@ from tfscope.storage.layout import is_own_recording
 log = logging.getLogger(__name__)
 # Limits are checked every this many scans.
 UPKEEP_SCANS = 15
-FELLOWS_S, LAST_ALERTS_S = 8.0, 2.0
+# When one rank is stuck, the job's other ranks get this long to stall too.
+OTHER_RANKS_WAIT_S = 8.0
+# On stopping, alerts that are still being sent get this long.
+LAST_ALERTS_S = 2.0
 
 
 class Daemon:
@@ -65,7 +67,7 @@ class Daemon:
                 stack.enter_context(
                     metrics.serving(self._config.metrics_port, self._live, lambda: self._disk_bytes, self._raised)
                 )
-            stack.callback(self._let_go)
+            stack.callback(self._stop_trackers)
             stack.enter_context(daemon_socket.serving(self._directory, self._answer))
             os.chdir("/")  # or its file system could not be unmounted
             log.info("started, with recordings in %s", self._recordings)
@@ -107,15 +109,15 @@ class Daemon:
             if job not in trackers and (action := self._action(job)) != "ignore":
                 log.info("watching %d (%s)", job.pid, action)
                 settings = settings_for(self._config, inject=action == "inject")
-                trackers[job] = Tracker(job, self._recordings / recording_name(job), settings, self._raise)
+                trackers[job] = Tracker(job, self._recordings / recording_name(job), settings, self._publish)
                 trackers[job].start()
         self._trackers = trackers
 
-    def _raise(self, tracker: Tracker, incident: Incident) -> None:
-        """Once, though an earlier daemon may have heard of it too."""
+    def _publish(self, tracker: Tracker, incident: Incident) -> None:
+        """Store an incident as an event and send its alerts, unless an earlier daemon has done so."""
         event = events.event_of(incident, tracker.job.pid, tracker.source, tracker.job.command, socket.gethostname())
         if incident.kind == "stuck" and tracker.health.rank is not None:
-            event["summary"] += self._among_ranks(tracker)
+            event["summary"] += self._describe_other_ranks(tracker)
         try:
             if any(
                 (each["time"], each["pid"], each["kind"]) == (event["time"], event["pid"], event["kind"])
@@ -129,23 +131,22 @@ class Daemon:
         self._raised[incident.kind] += 1
         self._alerts.send(event)
 
-    def _among_ranks(self, tracker: Tracker) -> str:
-        """Its fellows on this machine stall within seconds of it, so they are given a moment."""
+    def _describe_other_ranks(self, tracker: Tracker) -> str:
+        """Return a sentence on where each of the job's ranks on this machine has stalled, if several have."""
         name = job_name(tracker.job.command)
-        fellows = [each for each in self._live() if each.health.rank is not None and job_name(each.job.command) == name]
-        deadline = time.monotonic() + FELLOWS_S
-        while time.monotonic() < deadline and not all(each.health.stalled_in for each in fellows):
+        ranks = [each for each in self._live() if each.health.rank is not None and job_name(each.job.command) == name]
+        deadline = time.monotonic() + OTHER_RANKS_WAIT_S
+        while time.monotonic() < deadline and not all(each.health.stalled_in for each in ranks):
             self._stopping.wait(0.2)
-        places = {each.health.rank or 0: each.health.stalled_in for each in fellows if each.health.stalled_in}
+        places = {each.health.rank or 0: each.health.stalled_in for each in ranks if each.health.stalled_in}
         return f" {odd_one_out(places)[1]}" if len(places) > 1 else ""
 
     def _action(self, job: Job) -> Action:
-        if "TFSCOPE_TRIAL" in environment_of(job.pid):  # `tune` stops and kills its copies on purpose
-            return "ignore"
-        default = self._config.default
-        return self._config.rule_for(job.exact_command) or (
-            "inject" if default == "passive" and was_launched(job) else default
-        )
+        if action := self._config.rule_for(job.exact_command):
+            return action
+        if self._config.default == "passive" and was_launched(job):
+            return "inject"
+        return self._config.default
 
     def _keep_within_limits(self) -> None:
         trackers = {tracker.recording: tracker for tracker in self._live()}
@@ -161,12 +162,12 @@ class Daemon:
             self._settled.pop(path, None)
             if path in trackers:
                 trackers[path].cut(list(group))
-            elif pen := take_pen(path):
-                with pen:
+            elif lock := try_write_lock(path):
+                with lock:
                     for cut in group:
                         cut.apply()
 
-    def _let_go(self) -> None:
+    def _stop_trackers(self) -> None:
         trackers, deadline = self._live(), time.monotonic() + STOP_S
         for tracker in trackers:
             tracker.stop()

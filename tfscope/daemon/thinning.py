@@ -1,6 +1,6 @@
 """Removes a recording's old detail, a segment at a time, and keeps what gives meaning to the rest.
 
-The caller holds the recording's pen. Segments that are wholly old are deleted, which works on a full disk too.
+The caller holds the recording's write lock. Segments that are wholly old are deleted, which works on a full disk too.
 """
 
 from __future__ import annotations

@@ -16,14 +16,14 @@ from tfscope.daemon.config import Config
 from tfscope.daemon.epochs import EpochLog
 from tfscope.daemon.retention import Cut
 from tfscope.live.attachment import Attachment, Settings
-from tfscope.live.continuation import take_pen
+from tfscope.live.continuation import try_write_lock
 from tfscope.live.naming import job_name
 from tfscope.live.session import launchers_recording
 from tfscope.live.watch import RecordingDeleted
 from tfscope.recording.health_notes import Incident, Status
 from tfscope.recording.losses import Gap
 from tfscope.storage import manifest, status
-from tfscope.storage.status import glance
+from tfscope.storage.status import listing_fields
 
 log = logging.getLogger(__name__)
 POLL_S, COUNTERS_EVERY_S = 1.0, 5.0
@@ -33,7 +33,7 @@ TRACE_BUDGET, TRACE_SPACING_S = 0.002, 30.0
 # How long `attach` has to pick up a recording that was lent to it.
 LEND_S = 3.0
 # How long another recorder has to say how the job ended.
-LAST_WORD_S = 8.0
+ENDING_WAIT_S = 8.0
 FIRST_RETRY_S, LAST_RETRY_S = 2.0, 60.0
 
 
@@ -69,7 +69,7 @@ class Tracker(threading.Thread):
         settings: Settings,
         on_event: Callable[[Tracker, Incident], None] = lambda *_: None,
     ) -> None:
-        """`on_event` hears of every incident in the job's status, whoever records it, and maybe more than once."""
+        """`on_event` is called for every incident in the job's status, whoever records it, and maybe more than once."""
         super().__init__(name=f"job {job.pid}", daemon=True)
         self.job, self.recording = job, recording
         self.epochs = EpochLog()
@@ -94,12 +94,15 @@ class Tracker(threading.Thread):
             "recording": str(self.source),
             "command": list(self.job.command),
             "mode": self.mode,
-            **glance(self.health),
+            **listing_fields(self.health),
             "problem": self.problem,
         }
 
     def lend(self) -> Path | None:
-        """Put the pen down for `attach`. None if there is no recording to continue, or it is lent already."""
+        """Release the write lock so that `attach` can take over the recording, and return the recording.
+
+        Returns None if there is no recording to continue, or if it is lent already.
+        """
         if self.mode not in ("passive", "probe"):
             return None
         self._lent_until = float("inf")
@@ -119,25 +122,26 @@ class Tracker(threading.Thread):
         retry_s = FIRST_RETRY_S
         while not self._stopping and self.job.running:
             try:
-                wait_s, retry_s = self._take_a_turn(), FIRST_RETRY_S
+                wait_s, retry_s = self._record_if_free(), FIRST_RETRY_S
             except Exception as error:  # a full disk, most likely
                 log.warning("job %d: %r", self.job.pid, error, exc_info=not isinstance(error, OSError))
                 self.mode, self.problem = "failing", str(error)
                 wait_s, retry_s = retry_s, min(retry_s * 2, LAST_RETRY_S)
-            self._hear(status.of_process(self.source, self.job.pid))
+            self._update_health(status.of_process(self.source, self.job.pid))
             self._interrupt.wait(wait_s)
-        deadline = time.monotonic() + LAST_WORD_S
+        deadline = time.monotonic() + ENDING_WAIT_S
         while not (self._stopping or self.health.ended) and time.monotonic() < deadline:
-            self._hear(status.of_process(self.source, self.job.pid))
+            self._update_health(status.of_process(self.source, self.job.pid))
             time.sleep(0.2)
 
-    def _hear(self, health: Status | None) -> None:
-        heard, self.health = self.health.incidents, health or self.health
+    def _update_health(self, health: Status | None) -> None:
+        known = self.health.incidents
+        self.health = health or self.health
         for incident in self.health.incidents:
-            if incident not in heard:
+            if incident not in known:
                 self._on_event(self, incident)
 
-    def _take_a_turn(self) -> float:
+    def _record_if_free(self) -> float:
         """Record until interrupted, unless someone else is doing it. Returns how long to wait before the next."""
         self._interrupt.clear()
         if self._stopping:
@@ -151,11 +155,11 @@ class Tracker(threading.Thread):
             return COUNTERS_EVERY_S
         self._lent_until = min(self._lent_until, time.monotonic() + LEND_S)
         manifest.create(self.recording, list(self.job.command))
-        pen = take_pen(self.recording) if time.monotonic() >= self._lent_until else None
-        if pen is None:
+        lock = try_write_lock(self.recording) if time.monotonic() >= self._lent_until else None
+        if lock is None:
             self.mode = "attached"
             return POLL_S / 2
-        with pen:
+        with lock:
             cuts, self._cuts = self._cuts, []
             for cut in cuts:
                 cut.apply()
@@ -168,23 +172,23 @@ class Tracker(threading.Thread):
                 attachment.writer.note(Gap(self._began_ns, time.time_ns(), "recording_deleted"))
                 self._deleted, self._began_ns = False, time.time_ns()
             while attachment.poll():
-                self._sum_up(attachment)
-                self._hear(attachment.status)
+                self._summarise_epochs(attachment)
+                self._update_health(attachment.status)
                 self.mode = "probe" if attachment.probed else "passive"
                 self.problem = attachment.writer.error or attachment.fallback
                 attachment.writer.error = None  # so that the status clears once there is room again
                 if self._interrupt.wait(POLL_S):
                     break
         except RecordingDeleted:
-            self._deleted = True  # the next turn begins another
+            self._deleted = True  # the next attempt creates a new recording
         finally:
             try:
                 attachment.writer.note(*self.epochs.close(time.time_ns()))
             finally:
                 attachment.close()
-                self._hear(attachment.status)
+                self._update_health(attachment.status)
 
-    def _sum_up(self, attachment: Attachment) -> None:
+    def _summarise_epochs(self, attachment: Attachment) -> None:
         if attachment.probed:
             attachment.writer.note(*self.epochs.add_steps(attachment.steps))
         else:

@@ -16,7 +16,7 @@ from tfscope.collectors.process.discovery import Job
 from tfscope.collectors.process.loop_counters import LoopCounters, StepCounter
 from tfscope.collectors.process.permission import may_read, owner_of, why_denied
 from tfscope.live.continuation import ContinuingWriter
-from tfscope.live.lookout import Rationed
+from tfscope.live.rate_limit import RateLimiter
 from tfscope.live.watch import Watch
 from tfscope.recording.health_notes import Status
 from tfscope.recording.live_notes import Position, Probed
@@ -30,7 +30,7 @@ LOADER_LIFE_S = 600.0
 # With the probe in, frames are read only to look for signs of life, once it has been this long without a step.
 PROBE_SILENCE_S = 1.5
 # When a reading gave no rate, or an incident is suspected, the next comes this soon.
-HURRY_S = 1.5
+EARLY_READING_S = 1.5
 UNDERCOUNT = "Steps were counted between readings of the job's frames, so those at each end of a pass are missing."
 NO_ANSWER = (
     "the job did not load the probe: its main thread ran no Python meanwhile, or another tfscope is attached to it"
@@ -67,7 +67,8 @@ class Attachment:
         self._mailbox: Mailbox | None = None
         self._probed: Probed | None = None
         self._readable, self._own_pid = may_read(job.pid), system.own_pid(job.pid)
-        self._may_hurry, self._may_read = Rationed(HURRY_S), Rationed(times=3)
+        self._early_readings = RateLimiter(EARLY_READING_S)
+        self._readings_for_length = RateLimiter(burst=3)
         self._counter, self._inferring = StepCounter(), False
         self._resources = contextlib.ExitStack()
         self._watch = Watch(
@@ -94,7 +95,7 @@ class Attachment:
 
     @property
     def status(self) -> Status:
-        return self._watch.lookout.sentry.status
+        return self._watch.health.detector.status
 
     def request_window(self) -> bool:
         """Trace from the next step. False if the probe is not in the job. Any thread may call it."""
@@ -148,10 +149,10 @@ class Attachment:
         if len(self.steps):
             self._stepped = time.monotonic()
         silent = not self.probed or time.monotonic() - self._stepped > PROBE_SILENCE_S
-        sentry = self._watch.lookout.sentry
+        detector = self._watch.health.detector
         # The probe knows no length for a loop of the job's own, so its counters are read now and then all the same.
-        wanted = silent or (not sentry.has_plan and self._may_read(True))
-        hurry = not self.probed and self._may_hurry(sentry.wants_position)
+        wanted = silent or (not detector.has_plan and self._readings_for_length.allow())
+        hurry = not self.probed and detector.needs_loop_counters and self._early_readings.allow()
         self._record(self._loop_counters.poll(wanted=self._readable and wanted, now=hurry))
         return True
 
@@ -179,7 +180,7 @@ class Attachment:
         for position in positions:
             if len(steps := self._counter.advance(position)):
                 self.steps = steps
-                self._watch.lookout.append(steps)
+                self._watch.health.append(steps)
                 if not self._inferring:
                     self._inferring = True
                     self.writer.note(StepSource("inferred"), Notice(UNDERCOUNT))

@@ -17,7 +17,7 @@ from tfscope.recording.losses import Gap
 from tfscope.recording.notes import Process
 from tfscope.recording.tables import Calls, Frames, Samples, Table
 from tfscope.storage import store
-from tfscope.storage.layout import PEN
+from tfscope.storage.layout import WRITE_LOCK
 from tfscope.storage.segments import rewrite_segment
 
 # A handover between recorders takes a few seconds, and is no gap worth a warning.
@@ -26,15 +26,15 @@ Note = tuple[str, str]
 """A note's kind and its JSON."""
 
 
-def take_pen(recording: Path) -> IO[bytes] | None:
-    """The right to write to or thin `recording`, until the file is closed. None if another process has it."""
-    pen = open(recording / PEN, "ab")  # noqa: SIM115 - the caller closes it
+def try_write_lock(recording: Path) -> IO[bytes] | None:
+    """Lock `recording` for writing or thinning until the returned file is closed. None if another process has it."""
+    lock = open(recording / WRITE_LOCK, "ab")  # noqa: SIM115 - the caller closes it
     try:
-        fcntl.flock(pen, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        pen.close()
+        lock.close()
         return None
-    return pen
+    return lock
 
 
 def segments(directory: Path, table: str, damaged_too: bool = False) -> Iterator[tuple[Path, pa.Table]]:

@@ -82,8 +82,8 @@ def stop_recorder(recorder: Recorder, cut_short_by: str = "") -> None:
 
 def _record(output: str | None, trace: bool, command: list[str], pid: int, notebook: bool = False) -> None:
     from tfscope.collectors.mailbox import Mailbox
-    from tfscope.live.glance import Glance
     from tfscope.live.naming import claim
+    from tfscope.live.status_line import StatusLine
     from tfscope.live.watch import POLL_S, Watch
     from tfscope.recording.notes import Notice
     from tfscope.storage import manifest
@@ -101,14 +101,19 @@ def _record(output: str | None, trace: bool, command: list[str], pid: int, noteb
         watch.writer.note(dataclasses.replace(watch.process, start_ns=time.time_ns(), command=shown))
         loader = mailbox.loader_source(time.time_ns() + 3600 * 10**9, launched=True)
         print(json.dumps({"path": str(path), "loader": loader}), flush=True)
-        glance, said = Glance(path), ""
+        status_line = StatusLine(path)
+        sent = ""
         os.set_blocking(1, False)  # a kernel that is too busy to read must not hold the recording up
         try:
             while not select.select([sys.stdin], [], [], POLL_S)[0]:
                 watch.poll()
-                if notebook and (line := glance.line(watch.last_steps, watch.lookout.sentry.status)[:600]) != said:
+                if not notebook:
+                    continue
+                line = status_line.update(watch.last_steps, watch.health.detector.status)[:600]
+                if line != sent:
+                    sent = line
                     with contextlib.suppress(OSError):
-                        os.write(1, json.dumps(said := line).encode() + b"\n")
+                        os.write(1, json.dumps(line).encode() + b"\n")
             if cause := sys.stdin.readline().strip():
                 watch.writer.note(Notice(f"The block was cut short by {cause}."))
         except InputError as error:

@@ -16,7 +16,7 @@ from tfscope.collectors.process.discovery import Finder, Job, has_tensorflow, jo
 from tfscope.collectors.process.permission import owner_of
 from tfscope.live import daemon_socket, growing
 from tfscope.live.attachment import Attachment, Settings
-from tfscope.live.continuation import take_pen
+from tfscope.live.continuation import try_write_lock
 from tfscope.live.naming import RUNS, claim, release
 from tfscope.recording import InputError, Rank
 from tfscope.storage import manifest, store
@@ -86,7 +86,7 @@ class Session:
         self.history: str | None = None
         """Who recorded the job before: `tfscope run` or `the daemon`."""
         self._attachment: Attachment | None = None
-        self._pen: IO[bytes] | None = None
+        self._write_lock: IO[bytes] | None = None
         self._saved: list[Path] = []
         self._closed = False
         self._reader: Rereader | None = None
@@ -105,10 +105,10 @@ class Session:
             return None
         recording, deadline = Path(answer["recording"]), time.monotonic() + HANDOVER_S
         with contextlib.suppress(OSError):
-            while (pen := take_pen(recording)) is None and time.monotonic() < deadline:
+            while (lock := try_write_lock(recording)) is None and time.monotonic() < deadline:
                 time.sleep(0.05)
-            self._pen = pen
-        return recording if self._pen else None
+            self._write_lock = lock
+        return recording if self._write_lock else None
 
     @property
     def fallback(self) -> str | None:
@@ -148,8 +148,8 @@ class Session:
             if not self._attachment:
                 growing.end_copy(self.output, not self.job.running)  # `run` goes on writing the original
         finally:
-            if self._pen:
-                self._pen.close()
+            if self._write_lock:
+                self._write_lock.close()
             self._hand_to_owner()
 
     def _hand_to_owner(self) -> None:

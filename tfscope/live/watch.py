@@ -22,9 +22,10 @@ from tfscope.collectors.process.pyspy import PySpy
 from tfscope.collectors.process.tasks import rank_of
 from tfscope.collectors.source.lines import Sources
 from tfscope.live import cpu_peak
+from tfscope.live.health_monitor import HealthMonitor
 from tfscope.live.held_samples import HeldSamples
 from tfscope.live.job_start import JobStart
-from tfscope.live.lookout import Lookout, Rationed
+from tfscope.live.rate_limit import RateLimiter
 from tfscope.live.step_pace import StepPace
 from tfscope.recording import InputError
 from tfscope.recording.health_notes import Census
@@ -41,7 +42,8 @@ SETTLED_S, SETTLED_POLL_S, SETTLED_COUNTERS_S = 30.0, 1.0, 2.5
 # How long the probe gets to take its hooks out; it looks for orders every 0.4 s.
 DETACH_S = 2.0
 # While an incident is suspected, py-spy is made to hand over its samples this often, this many times.
-HURRY_S, HURRIES = 9.0, 6
+FRESH_STACKS_EVERY_S = 9.0
+FRESH_STACKS_BURST = 6
 CRASHES = (signal.SIGILL, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV)
 
 
@@ -105,8 +107,10 @@ class Watch:
         self._python_input = self._gil_sampled = self._on_cpu = self._traced = False
         self._updater: subprocess.Popen[bytes] | None = None
         self._update_due = time.monotonic() + cache.EVERY_S
-        self._exit, self._may_hurry = Exit(pid), Rationed(HURRY_S, HURRIES)
-        self.lookout = Lookout(self.writer, (time.time_ns() - (system.started_ns(pid) or time.time_ns())) / 1e9)
+        self._exit = Exit(pid)
+        self._fresh_stacks = RateLimiter(FRESH_STACKS_EVERY_S, FRESH_STACKS_BURST)
+        job_age_s = (time.time_ns() - (system.started_ns(pid) or time.time_ns())) / 1e9
+        self.health = HealthMonitor(self.writer, job_age_s)
         self.writer.note(self.process, *self._gpus.notes(), *filter(None, [cpu_peak.known(self.process)]))
 
     @property
@@ -126,8 +130,8 @@ class Watch:
             self._poll_counters(eased=True)
         self._sample_gil()
         self._keep_workloads()
-        self.lookout.poll()
-        if self._may_hurry(self.lookout.sentry.wonders):
+        self.health.poll()
+        if self.health.detector.needs_fresh_samples and self._fresh_stacks.allow():
             self.pyspy.hurry()
 
     def stop_stacks(self) -> None:
@@ -169,7 +173,7 @@ class Watch:
             self._updater.wait()
         if self._on_cpu and self._traced and not running and self.process.mode == "run":
             self.writer.note(*filter(None, [cpu_peak.measured(self.process, ended.time_ns)]))
-        self.lookout.end(ended)
+        self.health.end(ended)
         self.writer.end(ended)
         if self.writer.error and self.writer.directory.is_dir():
             self.alarms.append(
@@ -208,14 +212,15 @@ class Watch:
 
     def _poll_counters(self, eased: bool = False) -> None:
         now = self._counted_at = time.monotonic()
-        eased = eased and self.process.mode == "run" and self.is_settled and not self.lookout.sentry.wonders
+        is_quiet = self.is_settled and not self.health.detector.needs_fresh_samples
+        eased = eased and self.process.mode == "run" and is_quiet
         if not eased or now - self._system_counted_at >= SETTLED_COUNTERS_S:
             self._system_counted_at = now
             self._exit.poll()
-            self.lookout.append(self._counters.poll())
+            self.health.append(self._counters.poll())
         if choices := self._gpus.check_numbering():
             self.writer.note(*choices)
-        self.lookout.append(self._gpus.poll())
+        self.health.append(self._gpus.poll())
 
     def _poll_probe(self) -> None:
         delivery = self.mailbox.read(self._own_pid) if self.mailbox else Delivery()
@@ -228,8 +233,8 @@ class Watch:
         for cell in (note for note in delivery.notes if isinstance(note, Cell)):  # first, since other notes name them
             self._sources.add_cell(cell.file, cell.text, cell.number)
         self.writer.note(*(stored for note in delivery.notes for stored in self._take_note(note)))
-        self.lookout.append(delivery.calls)
-        self.lookout.append(delivery.steps)
+        self.health.append(delivery.calls)
+        self.health.append(delivery.steps)
         self.last_steps = delivery.steps
         if fresh := set(delivery.steps.kind.tolist()) - self._kinds_seen:
             self._kinds_seen |= fresh
@@ -299,5 +304,5 @@ class Watch:
         frames, samples = self._held.take(awaited, time.monotonic())
         frames = self._sources.original(frames)
         self.writer.note(*threads, *self._sources.cite_frames(frames))
-        self.lookout.append(frames)
-        self.lookout.append(samples)
+        self.health.append(frames)
+        self.health.append(samples)

@@ -76,7 +76,7 @@ class Abandoned:
 
 @dataclass(frozen=True)
 class Status:
-    """A job at a glance. A later recorder carries on from it."""
+    """A live job's current state. A later recorder carries on from it."""
 
     time_ns: int = 0
     state: Literal["progressing", "slowed", "busy", "stuck", "unknown"] = "unknown"

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 FORMAT, VERSION = "tfscope-recording", 1
-MANIFEST, PROCESSES, PEN, CLAIM = "manifest.json", "processes", ".writer", ".claim-"
+MANIFEST, PROCESSES, WRITE_LOCK, CLAIM = "manifest.json", "processes", ".writer", ".claim-"
 CACHE, KEPT, STATUS = "workloads.cache", "workloads.kept", "status.json"
 _TABLE = r"(steps|calls|frames|samples|counters|notes)-\d{8}\.(arrows|draft)"
 _CACHE = r"workloads\.(cache|kept)(\.[0-9a-f]{8}\.(draft|damaged))?"

@@ -29,8 +29,8 @@ def of_process(recording: Path, pid: int) -> Status | None:
     return next(filter(None, map(read, (recording / PROCESSES).glob(f"*-{pid}"))), None)
 
 
-def glance(status: Status) -> dict[str, Any]:
-    """As `daemon status`, `ps` and `top` give it. `incident` is the newest, unless the job has recovered from it."""
+def listing_fields(status: Status) -> dict[str, Any]:
+    """Return what `daemon status`, `ps` and `top` show. `incident` is the newest, unless the job has recovered."""
     names = ("state", "epoch", "step", "steps_per_s", "trend", "eta_s", "memory_bytes", "memory_full_in_s", "gpu_use")
     trouble = [each for each in status.incidents if each.kind in (status.state, "died")][-1:]
     trouble = trouble or [each for each in status.incidents if each.kind == "memory" and status.memory_full_in_s]

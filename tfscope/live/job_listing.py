@@ -15,14 +15,19 @@ from tfscope.recording.health_notes import Status
 from tfscope.storage import status
 
 
-def described(jobs: Sequence[Job]) -> list[dict[str, Any]]:
-    """A job that nothing records has no `recording`, and its state is unknown."""
+def describe_jobs(jobs: Sequence[Job]) -> list[dict[str, Any]]:
+    """Return a row for each job. One that nothing records has no `recording`, and its state is unknown."""
     gpus = gpus_by_pid()
     watched = {each["pid"]: each for each in (daemon_socket.ask({"command": "status"}) or {}).get("jobs", ())}
     rows = []
     for job in jobs:
-        launchers, known = launchers_recording(job), watched.get(job.pid, {})
-        glance = status.glance((launchers and status.of_process(launchers, job.pid)) or Status())
+        from_daemon = watched.get(job.pid, {})
+        if launchers := launchers_recording(job):
+            recording = str(launchers)
+            health = status.listing_fields(status.of_process(launchers, job.pid) or Status())
+        else:
+            recording = from_daemon.get("recording")
+            health = {name: from_daemon.get(name, value) for name, value in status.listing_fields(Status()).items()}
         rows.append(
             {
                 "pid": job.pid,
@@ -30,8 +35,8 @@ def described(jobs: Sequence[Job]) -> list[dict[str, Any]]:
                 "age_s": round((time.time_ns() - job.started_ns) / 1e9, 1),
                 "gpus": gpus.get(job.pid, []),
                 "command": list(job.command),
-                "recording": str(launchers) if launchers else known.get("recording"),
-                **(glance if launchers else {name: known.get(name, value) for name, value in glance.items()}),
+                "recording": recording,
+                **health,
             }
         )
     return rows

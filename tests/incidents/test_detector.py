@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import pytest
 
+from tfscope.analyzers.incidents.detector import IncidentDetector
 from tfscope.analyzers.incidents.odd_rank import odd_one_out
-from tfscope.analyzers.incidents.sentry import Sentry
 from tfscope.recording.live_notes import Position
 from tfscope.recording.model_notes import Fit
 from tfscope.recording.notes import Process, Runtime, SourceLine, SourceLoop, Thread
@@ -29,13 +29,13 @@ MODES = ["probe", "counters", "stacks"]
 
 @dataclass
 class Job:
-    """Feeds a sentry what each kind of recorder would, as late as it would."""
+    """Feeds a detector what each kind of recorder would, as late as it would."""
 
     mode: str
     length: int = 200
     leak: float = 0.0
     model: int = 1
-    sentry: Sentry = field(default_factory=Sentry)
+    detector: IncidentDetector = field(default_factory=IncidentDetector)
 
     def __post_init__(self):
         self.now = self.cpu = self.read_at = self.handed_at = self.looked_at = 0.0
@@ -50,9 +50,9 @@ class Job:
             Thread(7, 1, "MainThread"),
             *lines,
         ):
-            self.sentry.take(note)
+            self.detector.add(note)
         if self.mode == "probe":
-            self.sentry.take(Runtime(thread=1))
+            self.detector.add(Runtime(thread=1))
 
     @property
     def ns(self):
@@ -69,24 +69,24 @@ class Job:
                 self._record()
 
     def _record(self):
-        sentry, self.looked_at = self.sentry, self.now
+        detector, self.looked_at = self.detector, self.now
         if self.rows and self.mode == "probe":
-            sentry.take(steps := Steps.from_rows(self.rows))
-            sentry.take(Calls.of(start_ns=steps.start_ns, end_ns=steps.end_ns))
+            detector.add(steps := Steps.from_rows(self.rows))
+            detector.add(Calls.of(start_ns=steps.start_ns, end_ns=steps.end_ns))
         self.rows = []
-        if self.mode in ("counters", "epochs") and (sentry.wants_position or self.now - self.read_at >= 24):
+        if self.mode in ("counters", "epochs") and (detector.needs_loop_counters or self.now - self.read_at >= 24):
             self.read_at, step = self.now, self.step if self.mode == "counters" else None
-            sentry.take(Position(self.ns, int(self.kind), self.epoch, step, model=self.model))
-        if self.now - self.handed_at >= (9 if sentry.wonders else 30) and len(self.samples) > 1:
+            detector.add(Position(self.ns, int(self.kind), self.epoch, step, model=self.model))
+        if self.now - self.handed_at >= (9 if detector.needs_fresh_samples else 30) and len(self.samples) > 1:
             self.handed_at, pairs = self.now, zip(self.samples, self.samples[1:], strict=False)
-            sentry.take(self.interner.take())
-            sentry.take(Samples.from_rows((a, b, 7, 1, frame) for (a, frame), (b, _) in pairs))
+            detector.add(self.interner.take())
+            detector.add(Samples.from_rows((a, b, 7, 1, frame) for (a, frame), (b, _) in pairs))
             self.samples = self.samples[-1:]
         used = GB + self.leak * self.now
         readings = {"cpu.process_s": self.cpu, "memory.used_bytes": used, "memory.rss_bytes": used}
         readings |= {"process.suspended": 1} if self.suspended else {}
-        sentry.take(Counters.of(time_ns=self.ns, name=list(readings), value=list(readings.values())))
-        self.incidents += sentry.look(self.ns)
+        detector.add(Counters.of(time_ns=self.ns, name=list(readings), value=list(readings.values())))
+        self.incidents += detector.update(self.ns)
 
     def train(self, seconds, read_s=0.02, model_s=0.08, between=lambda: None):
         until = self.now + seconds
@@ -110,10 +110,10 @@ class Job:
 def test_a_slowdown_is_raised_once_within_a_minute_with_its_line_and_so_is_the_recovery(mode, length, healthy_s):
     job = Job(mode, length).train(healthy_s).train(200, read_s=0.2 if mode == "stacks" else 0.14)
     [(kind, line, after_s)] = job.seen(healthy_s)
-    assert (kind, line, job.sentry.status.state) == ("slowed", 5, "slowed")
+    assert (kind, line, job.detector.status.state) == ("slowed", 5, "slowed")
     assert after_s < (80 if mode == "stacks" else 60)
     assert [kind for kind, *_ in job.train(120).seen()] == ["slowed", "recovered"]
-    assert job.sentry.status.state == "progressing"
+    assert job.detector.status.state == "progressing"
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -124,7 +124,7 @@ def test_a_stall_is_raised_once_within_a_minute(mode, stack, busy, words):
     job = Job(mode).train(70)
     job.spend(900, stack, busy)
     [(kind, line, after_s)] = job.seen(70)
-    assert (kind, line, job.sentry.status.state, job.sentry.status.steps_per_s) == ("stuck", 5, "stuck", 0)
+    assert (kind, line, job.detector.status.state, job.detector.status.steps_per_s) == ("stuck", 5, "stuck", 0)
     assert after_s < (75 if busy and mode != "probe" else 60)
     assert words in job.incidents[0].summary
     assert [kind for kind, *_ in job.train(90).seen()] == ["stuck", "recovered"]
@@ -182,7 +182,7 @@ def test_a_long_first_step_a_suspension_and_a_rest_after_training_are_no_inciden
     job.spend(200, MODEL, busy=False)
     job.train(60).suspended = True
     job.spend(300, READ, busy=False)
-    assert job.sentry.status.state == "unknown"
+    assert job.detector.status.state == "unknown"
     job.suspended = False
     job.train(60).spend(2000, AFTER, busy=False)
     assert job.seen() == []
@@ -193,7 +193,7 @@ def test_another_model_has_a_usual_rate_of_its_own(mode):
     job = Job(mode).train(90)
     job.model = 2
     if mode == "probe":
-        job.sentry.take(Fit(job.ns, 2))
+        job.detector.add(Fit(job.ns, 2))
     assert job.train(200, model_s=0.5).seen() == []
 
 
@@ -213,19 +213,19 @@ def test_the_time_that_validation_took_does_not_count_against_the_wait_that_foll
 
 def test_a_reading_that_shows_an_advance_is_no_proof_of_a_stall():
     job = Job("counters").train(60)
-    job.sentry.take(Position(job.ns, 0, 5, 10, model=1))
+    job.detector.add(Position(job.ns, 0, 5, 10, model=1))
     job.mode, job.epoch, job.step = "unread", 5, 10
     job.train(3)
     job.spend(30, READ, busy=False)
-    job.sentry.take(Position(job.ns, 0, 6, 10, model=1))
+    job.detector.add(Position(job.ns, 0, 6, 10, model=1))
     job.spend(11, READ, busy=False)
     assert job.seen() == []
 
 
 def test_a_later_recorder_does_not_raise_an_incident_again():
     first = Job("probe").train(90).train(60, read_s=0.3)
-    second = Job("probe", sentry=Sentry(first.sentry.status)).train(90, read_s=0.3)
-    assert (len(first.seen()), second.seen(), second.sentry.status.state) == (1, [], "slowed")
+    second = Job("probe", detector=IncidentDetector(first.detector.status)).train(90, read_s=0.3)
+    assert (len(first.seen()), second.seen(), second.detector.status.state) == (1, [], "slowed")
     assert [kind for kind, *_ in second.train(30).seen()] == ["recovered"]
 
 
@@ -233,7 +233,7 @@ def test_a_later_recorder_does_not_raise_an_incident_again():
 def test_memory_is_an_incident_only_if_it_will_run_out_soon(leak, kinds):
     job = Job("probe", leak=leak).train(400)
     assert [kind for kind, *_ in job.seen()] == kinds
-    assert job.sentry.status.memory_full_in_s == (pytest.approx(15 * GB / leak - 400, rel=0.05) if leak else None)
+    assert job.detector.status.memory_full_in_s == (pytest.approx(15 * GB / leak - 400, rel=0.05) if leak else None)
 
 
 @pytest.mark.parametrize(
