@@ -4,7 +4,7 @@ READY := .venv/.ready
 # Modules are compiled when first imported, which is quicker than compiling all of TensorFlow, and then kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test test-slow test-all lint generated schema bench
+.PHONY: setup demo test test-slow test-all lint generated schema bench replays
 
 setup: $(READY)
 
@@ -44,6 +44,11 @@ generated: schema
 
 schema: setup
 	$(BIN)/python -c 'from tfscope.render.as_json import schema; print(schema())' > docs/report.schema.json
+
+# One of the known-cause jobs needs tqdm, which nothing else does.
+replays: setup
+	$(BIN)/python -m pip install --quiet --no-compile --upgrade --target .venv/replays/site-packages tqdm
+	$(BIN)/python -m tests.replays.record $(JOBS)
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)

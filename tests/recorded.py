@@ -11,6 +11,8 @@ from tfscope.analyzers.job.analysis import analyze
 from tfscope.storage.load import load
 
 JOBS = Path(__file__).parent / "jobs"
+# Findings that any live job can get: from other processes, and from TensorFlow's random stall on dropping an iterator.
+BY_CHANCE = {"busy-machine", "input-restarts", "input-stall"}
 
 
 def tfscope(*arguments, **options):

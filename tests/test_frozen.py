@@ -64,10 +64,18 @@ def test_a_version_1_recording_opens_whole():
     assert len(rank.traces) == len(list(FROZEN.glob("plugins/profile/*/*.xplane.pb"))) > 0
 
 
+def is_in(rank, frame, function):
+    return function in rank.frames.function[rank.frames.stack(frame)]
+
+
 def test_a_version_1_recording_tells_its_jobs_story():
     report = analyze(load([FROZEN]))
     assert (report.steps.count, len(report.epochs), report.throughput.batch_size) == (320, 8, 128)
-    assert sum(report.ledger.values()) == pytest.approx(report.wall_s)
+    # By the raw rows: from the end of the first step, which is warm-up, to the end of the last index rebuild.
+    [rank] = load([FROZEN]).ranks
+    rebuilding = rank.samples[[is_in(rank, frame, "rebuild_index") for frame in rank.samples.frame]]
+    clock_s = (rebuilding.end_ns.max() - rank.steps.end_ns[0]) / 1e9
+    assert sum(report.ledger.values()) == pytest.approx(clock_s, rel=0.01)
     problems = {finding.where.function for finding in report.findings if finding.severity == "problem"}
     assert (report.verdict.category, problems) == ("host", {"sample_negatives", "rebuild_index"})
     assert (report.fluctuation.period_epochs, report.fluctuation.cause.where.line) == (2, 24)

@@ -195,9 +195,12 @@ def test_whatever_a_job_does_every_instant_is_counted_once(actions):
         else:
             job.python(seconds) if action == "python" else job.call(seconds, SAVE)
     report = job.report()
-    assert sum(report.ledger.values()) == pytest.approx(report.wall_s)
-    assert min(report.ledger.values()) >= 0
-    assert sum(phase.wall_s for phase in report.phases.values()) == pytest.approx(sum(s for _, s in actions), abs=1e-6)
+    clock_s = sum(seconds for _, seconds in actions)
+    assert sum(sum(phase.ledger.values()) for phase in report.phases.values()) == pytest.approx(clock_s, abs=1e-6)
+    assert sum(phase.ledger["io"] for phase in report.phases.values()) == pytest.approx(
+        sum(seconds for action, seconds in actions if action == "save"), abs=1e-6
+    )
+    assert min(report.ledger.values()) >= 0 and sum(report.ledger.values()) <= clock_s + 1e-6
 
 
 PACKAGES = "/env/lib/python3.11/site-packages"

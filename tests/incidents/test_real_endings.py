@@ -199,10 +199,6 @@ def test_old_kills_and_a_neighbours_are_not_the_jobs_even_once_its_cgroup_is_rem
 
 
 KNOWN = {
-    "bounded_buffer": (None, False),
-    "cache_outgrows_memory": ("Cache", True),
-    "kept_predictions": ("remember_activations", False),
-    "models_in_loop": ("run_trial", False),
     "killed_while_growing": ("SIGKILL", 2, "gather_embeddings"),
     "segfault": ("SIGSEGV", 3, "read_sensor"),
 }
@@ -210,13 +206,9 @@ KNOWN = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", KNOWN)
-def test_the_known_leaks_and_deaths(shared, tmp_path, name):
+def test_the_known_deaths(shared, tmp_path, name):
+    """The known leaks are in tests/test_replays.py, since a pause in a live job can look like memory levelling off."""
     job, environment = shared / f"incidents/{name}.py", {"PYTHONPATH": str(shared / "jobs")}
     tfscope("run", "-o", tmp_path / "r", "--", sys.executable, job, env=environment)
-    found = report(tmp_path)
-    ending, memory = found["ending"], found["memory"]
-    where = memory["cause"]["where"] if memory["growing"] else {}
-    if ending["failed"]:
-        assert (ending["signal"], ending["epoch"], ending["where"]["function"]) == KNOWN[name]
-    else:
-        assert (where.get("stage") or where.get("function"), memory["runs_out"]) == KNOWN[name]
+    ending = report(tmp_path)["ending"]
+    assert (ending["signal"], ending["epoch"], ending["where"]["function"]) == KNOWN[name]

@@ -11,7 +11,7 @@ import time
 import numpy as np
 import tensorflow as tf
 
-STEPS, EXTRA_S = 50, 0.08
+STEPS, EXTRA_S = 40, 0.25
 
 
 def augment(values):

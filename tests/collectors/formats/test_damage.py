@@ -130,7 +130,14 @@ def test_damage_gives_a_sound_report_or_one_line(tmp_path, name, seeds=range(60)
             assert str(error).startswith(f"{path}: ") and "\n" not in str(error)
         else:
             assert min(result["ledger"].values()) >= 0, path
-            assert sum(result["ledger"].values()) == approx(result["wall_s"]), path
+            assert 0 <= (result["verdict"]["share"] or 0) <= 1 + 1e-9, path
+
+
+def test_a_log_that_is_cut_short_has_the_time_between_the_lines_that_are_left(tmp_path):
+    """Its lines are 9, 2, 2.5, 2 and 2.5 s apart, and the first gap is warm-up."""
+    lines = TEXTS["clocked"].splitlines(keepends=True)
+    ledgers = [report(write(tmp_path / f"{kept}", "".join(lines[:kept]))).ledger for kept in (5, 6)]
+    assert [sum(ledger.values()) for ledger in ledgers] == approx([2 + 2.5 + 2, 2 + 2.5 + 2 + 2.5])
 
 
 def test_one_bad_file_in_a_directory_is_a_warning(tmp_path):
