@@ -45,6 +45,8 @@ class FindingView:
     heading: str
     place: str
     """`train.py:25`, or else the stage, op or library. The rank follows, if there is one."""
+    placed_heading: str
+    """The heading and the place together. An op is left out, because its name can be very long."""
     source: str
     """The text of the line at `place`."""
     excerpt: tuple[ExcerptLine, ...]
@@ -93,14 +95,16 @@ def explain_command(rule: str) -> str:
 
 
 def _view(number: int, finding: Finding, report: Report, sources: Sources) -> FindingView:
+    heading = title_of(finding)
     return FindingView(
         number=number,
         id=finding.id,
         is_problem=finding.severity == "problem",
         category=finding.category,
         where=finding.where,
-        heading=title_of(finding),
+        heading=heading,
         place=_place(finding.where),
+        placed_heading=": ".join(filter(None, [heading, _place(replace(finding.where, op=None))])),
         source=printable(finding.source or ""),
         excerpt=_excerpt(finding, sources),
         evidence=finding.evidence,

@@ -38,9 +38,8 @@ def finding_blocks(report: Report) -> Iterator[Block]:
 
 
 def _finding(view: FindingView) -> Iterator[Block]:
-    title = ": ".join(filter(None, [view.heading, view.place]))
     severity = "problem" if view.is_problem else "info"
-    yield Heading(f"{view.number}. {title} ({severity})")
+    yield Heading(f"{view.number}. {view.placed_heading} ({severity})")
     if view.source:
         yield f"{view.place}: {view.source}"
     if view.caller:
