@@ -206,7 +206,7 @@ class CallLog:
             if len(self._sites) >= _MAX_SITES:
                 raise OverflowError(f"TensorFlow is called from more than {_MAX_SITES} places")
             number, where = len(self._sites), (place.file, place.line, place.function, place.api)
-            self._outbox.send(records.Site(number, call.name, *where, call.eager, call.graph, *call.traits))
+            self._outbox.send(records.Site(number, call.name, *where, call.eager, call.graph, *call.traits, place.end))
             self._sites[key] = number
         place.sites[call.name, call.traits] = self._sites[key]
         return self._sites[key]

@@ -44,7 +44,8 @@ class Probe:
         journal = self._journal = Journal(self._mailbox, self.launched, self._guard, self.wake, self.patches.records)
         self.outbox, self.calls, self.manual = journal.outbox, journal.calls, journal.manual
         others = BackendHooks(journal, self._guard)
-        self._observers = TensorFlowHooks(journal, self._origins), KerasHooks(journal, others), others
+        tensorflow, keras = TensorFlowHooks(journal, self._origins), KerasHooks(journal, others)
+        self._observers = tensorflow, keras, others, journal.models.choices
         if self.launched:
             journal.on_first_step = lambda: attempt(self._crashes.catch, journal.outbox)
         self._awake = False

@@ -8,6 +8,7 @@ from typing import Any, Dict
 
 from . import graphs
 from .arguments import leaves
+from .call_places import place_of
 from .objects import Remembered, class_name, code_of, fields, is_frameworks, is_library_object, name_of, whole_number
 from .ownership import is_users
 from .runtime import may_read_tensors
@@ -32,7 +33,7 @@ class Origins(Remembered[Dict[str, Any]]):
                 break
             frame = frame.f_back
         if frame is not None and is_users(frame.f_code.co_filename):
-            origin.update(file=frame.f_code.co_filename, line=frame.f_lineno)
+            origin.update(place_of(frame))
         self.put(dataset, origin)
 
 

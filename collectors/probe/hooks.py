@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 class Hook(NamedTuple):
     observer: str
-    """The method of TensorFlowHooks, KerasHooks or BackendHooks that hears of each call."""
+    """The method of TensorFlowHooks, KerasHooks, BackendHooks or Choices that hears of each call."""
     modules: tuple[str, ...]
     functions: tuple[str, ...]
     reason: str
@@ -225,6 +225,36 @@ HOOKS = (
         ("jax._src.compiler", "torch._dynamo.convert_frame"),
         ("compile_or_get_cached", "_compile"),
         "A step is compiled, perhaps not for the first time.",
+    ),
+    Hook(
+        "object_configured",
+        ("keras.src.trainers.trainer", *_MODELS, *_FUNCTIONS),
+        ("Trainer.compile", "Model.compile", "Function.__init__"),
+        "The call that says how a step is compiled is where an edit goes.",
+    ),
+    Hook(
+        "sequence_made",
+        ("keras.src.trainers.data_adapters.py_dataset_adapter",),
+        ("PyDataset.__init__",),
+        "The same for a PyDataset's workers.",
+    ),
+    Hook(
+        "policy_set",
+        ("keras.src.dtype_policies.dtype_policy", *_keras_2("mixed_precision.policy")),
+        ("set_dtype_policy", "set_global_policy"),
+        "The same for the precision.",
+    ),
+    Hook(
+        "eager_mode_set",
+        _FUNCTIONS + _tf("eager.polymorphic_function.eager_function_run"),
+        ("run_functions_eagerly",),
+        "The same for eager mode.",
+    ),
+    Hook(
+        "threads_set",
+        _tf("framework.config"),
+        ("set_intra_op_parallelism_threads",),
+        "The same for the threads of an op.",
     ),
     Hook("profiler", ("jax._src.profiler",), ("start_trace",), "JAX, too, runs one profiler at a time."),
     Hook("profiler_server", ("jax._src.profiler",), ("start_server",), "Its server may start one at any time."),

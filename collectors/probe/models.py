@@ -8,6 +8,7 @@ from types import FrameType
 from typing import Any
 
 from . import records, settings
+from .choices import Choices
 from .classes import mro_of, namespace_of
 from .guard import attempt
 from .objects import Remembered, class_name, code_of, fields
@@ -31,6 +32,7 @@ class Models:
         self.rebuilt: set[int] = set()
         """The models whose weights have the shapes of an earlier one's."""
         self.strategy: str | None = None
+        self.choices = Choices()
 
     def layer_made(self, layer: Any) -> None:
         frame: FrameType | None = sys._getframe(1)
@@ -71,15 +73,15 @@ class Models:
         if fields(model):
             number = self._numbers.get(model) or self._next()
             self._numbers.put(model, number)
-            self._send(number, place, settings.of_fit(callbacks, loop))
+            self._send(number, place, settings.of_fit(callbacks, loop), self.choices.of_fit(model, loop))
 
-    def loop_begins(self, number: int, place: Place | None, jit: bool | None, since_ns: int = 0) -> None:
-        """A loop of the job's own trains this model."""
+    def loop_begins(self, number: int, place: Place | None, jit: bool | None, since_ns: int = 0, step: Any = None) -> None:
+        """A loop of the job's own trains this model, perhaps through the tf.function `step`."""
         layers = [layer for layer, _ in self._layers.living() if settings.policy_of(layer)]
         policies = Counter(map(settings.policy_of, layers))
         usual = max(reversed(layers), key=lambda layer: policies[settings.policy_of(layer)], default=None)
         found = {**settings.of_process(usual), "jit_compile": jit, "strategy": self.strategy}
-        self._send(number, place, found, since_ns)
+        self._send(number, place, found, self.choices.of_loop(step), since_ns)
 
     def describe_any(self) -> None:
         """An eager loop, or a Session's, has no function or `fit` to announce it."""
@@ -90,12 +92,12 @@ class Models:
         self._count += 1
         return self._count
 
-    def _send(self, number: int, place: Place | None, found: dict[str, Any], since_ns: int = 0) -> None:
+    def _send(self, number: int, place: Place | None, found: dict[str, Any], choices: list[dict[str, Any]], since_ns: int = 0) -> None:
         fit = records.Fit(0, number, file=place.file if place else None, line=place.line if place else None, **found)
         if fit in self._sent or len(self._sent) >= MAX_FITS:
             return
         self._sent.add(fit)
-        self._outbox.send(fit._replace(time_ns=since_ns or now_ns()))
+        self._outbox.send(fit._replace(time_ns=since_ns or now_ns(), choices=tuple(choices)))
         if len(self._sent) <= MAX_LAYER_LISTS:
             described = [_described(layer, place) for layer, place in self._layers.living()[-MAX_LAYERS:]]
             self._outbox.send(records.Layers([each for each in described if each["name"]]))

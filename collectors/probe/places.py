@@ -8,6 +8,7 @@ from types import CodeType, FrameType
 from typing import Any, Callable
 
 from .bytecode import LoopCode, loops_of
+from .call_places import end_of_call
 from .ownership import is_users
 from .variables import reader_of
 
@@ -53,6 +54,7 @@ class Place:
         self.position, self.loops = position, loops
         self.file = frame.f_code.co_filename if frame else None
         self.line = frame.f_lineno if frame else None
+        self.end = end_of_call(frame) if frame else None
         self.function = frame.f_code.co_name if frame else None
         self.api: str | None = None
         self.in_keras_loop = False

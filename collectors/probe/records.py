@@ -55,6 +55,7 @@ class Site(NamedTuple):
     reads_input: bool
     jit: bool
     backward_passes: int
+    end: tuple[int, int] | None = None
 
 
 @_record("Retrace")
@@ -154,6 +155,8 @@ class Fit(NamedTuple):
     padded_to: int | None = None
     longest: int | None = None
     mean_length: int | None = None
+    step_limits: tuple[int, ...] = ()
+    choices: tuple[dict[str, Any], ...] = ()
 
 
 @_record("Layers")

@@ -76,6 +76,7 @@ def of_fit(callbacks: Any, loop: FrameType) -> dict[str, Any]:
     listed = list(list.__iter__(listed)) if issubclass(type(listed), list) else []
     strategy = class_name(known.get("_distribute_strategy", known.get("_distribution_strategy")))
     verbose, frequency = variables(loop, ("verbose", "validation_freq"))
+    limits = map(whole_number, variables(loop, ("steps_per_epoch", "validation_steps")))
     return {
         **of_process(model),
         **_of_data(loop),
@@ -90,6 +91,7 @@ def of_fit(callbacks: Any, loop: FrameType) -> dict[str, Any]:
         "batch_callbacks": tuple(class_name(each) for each in listed[:32] if _hears_batches(each)),
         "histograms": any(whole_number(fields(each).get("histogram_freq")) for each in listed),
         "validation_freq": whole_number(frequency),
+        "step_limits": tuple(limit for limit in limits if limit and limit > 0),
     }
 
 

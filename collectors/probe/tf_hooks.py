@@ -175,7 +175,7 @@ class TensorFlowHooks:
         self._models.put(graph, model)
         if traits.kind == "train" and not call.place.in_keras_loop:
             jit = jit or (traits.jit and graphs.mostly_jit(graph, ops))
-            self._journal.models.loop_begins(model or 0, call.place, jit, call.start_ns)
+            self._journal.models.loop_begins(model or 0, call.place, jit, call.start_ns, call.subject)
         if self._journal.launched or call.flags & TRACED:
             call.flags |= FIRST_RUN
         if self._wants_graph(call.name, traits, len(ops)):

@@ -7,21 +7,20 @@ import re
 from typing import Any
 
 from ..probe import datasets, graphs
+from ..probe.call_places import KERAS_METHODS, frames, users_call
 from ..probe.objects import Remembered, fields, is_frameworks
 from ..probe.ownership import is_users
 from ..probe.runtime import is_eager
 from .purity import doubt_about
-from .sites import frames, site
 from .wrapping import Imports, after, argument, before, homes
 
-KERAS = ("fit", "evaluate", "predict", "train_on_batch", "test_on_batch", "predict_on_batch")
 # Stages that give the same elements, in the same order, in every pass. Any other is taken not to.
 _STEADY = re.compile(
     r"(Parallel|Padded|Flat)?(Map|Batch|Interleave)|Tensor(Slice)?|Range|TFRecord|TextLine|FixedLengthRecord|Csv|Filter"
     r"|Zip|Take|Skip|Prefetch|Unbatch|Concatenate|Shard|Window|Cache|Options|Restructured|ParseExample|Generator"
 )
 _DRAWS = re.compile(r"Random|Sample|Multinomial|TruncatedNormal|Rng|Shuffle|Timestamp")
-_FREE = re.compile(r"Placeholder|Const|Identity|NoOp|FloorMod|ExpandDims|Reshape|Squeeze|EnsureShape|Pack")
+_TRIVIAL = re.compile(r"Placeholder|Const|Identity|NoOp|FloorMod|ExpandDims|Reshape|Squeeze|EnsureShape|Pack")
 _DISTRIBUTING = ("experimental_distribute_dataset", "distribute_datasets_from_function", "__iter__")
 _MOST_PIPELINES, _MOST_STAGES = 24, 200
 
@@ -52,41 +51,41 @@ class Pipelines:
         called, self._called = self._called, []
         self._python.put(dataset, generators or called)
         kind = "Generator" if generators else _kind(dataset)
-        effects, where = self._effects(dataset, kind), site((*KERAS, *_DISTRIBUTING))
+        effects, where = self._effects(dataset, kind), users_call((*KERAS_METHODS, *_DISTRIBUTING))
         sources = [self._origins.get(each) for each in ([] if generators else dataset._inputs())]
         upstream = (each["varies"] if each else "its source was not seen" for each in sources)
         varies = next(filter(None, [effects["varies"], *upstream]), None)
-        self._origins.put(dataset, {"id": next(self._numbers), "site": where, "kind": kind, "varies": varies})
+        self._origins.put(dataset, {"id": next(self._numbers), "place": where, "kind": kind, "varies": varies})
         if where and len(self.made) < _MOST_STAGES:
-            made = self.made.setdefault(str((where, kind)), {"site": where, "count": 0})
+            made = self.made.setdefault(str((where, kind)), {"place": where, "count": 0})
             made.update(count=made["count"] + 1, varies=made.get("varies") or varies)
-            made.update(ordered=made.get("ordered") or effects["ordered"])
+            made.update(order_matters=made.get("order_matters") or effects["order_matters"])
 
     def _iterated(self, _: Any, dataset: Any = None, *__: Any, **___: Any) -> None:
         if len(self.described) < _MOST_PIPELINES and is_eager() and dataset is not None:
             stages: list[dict[str, Any]] = []
             self._describe(dataset, None, stages)
-            if any(stage["site"] for stage in stages):
-                self.described.setdefault(str([stage["id"] for stage in stages if stage["site"]]), stages)
+            if any("file" in stage for stage in stages):
+                self.described.setdefault(str([stage["id"] for stage in stages if "file" in stage]), stages)
 
     def _describe(self, dataset: Any, parent: int | None, stages: list[dict[str, Any]]) -> None:
         """The last stage first."""
-        origin = self._origins.get(dataset) or {"id": -1, "site": None, "kind": _kind(dataset)}
+        origin = self._origins.get(dataset) or {"id": -1, "place": None, "kind": _kind(dataset)}
         kind = origin["kind"]
-        stage = {"kind": kind, "id": origin["id"], "site": origin["site"], "parent": parent}
+        stage = {"kind": kind, "id": origin["id"], "parent": parent, **(origin["place"] or {})}
         stages.append(stage)
         if not is_frameworks(dataset) or len(stages) > _MOST_STAGES:
-            stage["varies"] = stage["ordered"] = f"{kind} cannot be looked into"
+            stage["varies"] = stage["order_matters"] = f"{kind} cannot be looked into"
             return
-        count = int(dataset.cardinality()) if hasattr(dataset, "cardinality") else -2
-        stage.update(self._effects(dataset, kind), count=count, size=datasets._size(dataset))
+        count = int(dataset.cardinality()) if hasattr(dataset, "cardinality") else -1
+        stage.update(self._effects(dataset, kind), cardinality=count if count >= 0 else None, size=datasets._size(dataset))
         stage["element_bytes"] = datasets._element_bytes(dataset)
         number = len(stages) - 1
         for source in () if kind == "Generator" else dataset._inputs():
             self._describe(source, number, stages)
 
     def _effects(self, dataset: Any, kind: str) -> dict[str, Any]:
-        """`ordered` says why its calls must come in order, and `varies` why a later pass may differ."""
+        """`order_matters` says why its calls must come in order, and `varies` why a later pass may differ."""
         wrappers = dataset._functions() if hasattr(dataset, "_functions") else ()
         ops = [op for wrapper in wrappers for op in graphs.all_ops(wrapper.function.graph)]
         python = self._python.get(dataset) or [] if kind == "Generator" or graphs.runs_python(ops) else None
@@ -103,8 +102,8 @@ class Pipelines:
             varies = varies or later
         if not _STEADY.fullmatch(kind):
             varies = {"Shuffle": "it shuffles", "Repeat": "it repeats"}.get(kind, f"{kind} may differ between passes")
-        free = kind.endswith("Map") and all(_FREE.fullmatch(op.type) for op in ops)
-        return {"ordered": ordered, "varies": ordered or varies, "python": python is not None, "free": free}
+        trivial = kind.endswith("Map") and all(_TRIVIAL.fullmatch(op.type) for op in ops)
+        return {"order_matters": ordered, "varies": ordered or varies, "python": python is not None, "trivial": trivial}
 
 
 def _kind(dataset: Any) -> str:

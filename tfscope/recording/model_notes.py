@@ -6,7 +6,18 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tfscope.recording.kinds import note
-from tfscope.recording.notes import Gpu
+from tfscope.recording.notes import CallPlace, Gpu
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The call at which the job chose something about how it trains."""
+
+    name: Literal["compile", "function", "policy", "eagerly", "threads", "sequence_made", "sequence_class"]
+    """`function` makes the step's tf.function. `sequence_class` is the `__getitem__` of a PyDataset or Sequence."""
+    value: str
+    """What `policy`, `eagerly` or `threads` was set to, or the name of the `sequence_class`."""
+    place: CallPlace
 
 
 @note("Fit")
@@ -50,6 +61,17 @@ class Fit:
     """The width of an array of tokens, with zeros at one end of its rows. The next two are of a sample of those."""
     longest: int | None = None
     mean_length: int | None = None
+    step_limits: tuple[int, ...] = ()
+    """The `steps_per_epoch` and `validation_steps` that it was given."""
+    choices: tuple[Choice, ...] = ()
+    """Those that were made while the probe was there."""
+
+    @property
+    def is_keras_3(self) -> bool:
+        return (self.keras or "").partition(".")[0] not in ("", "1", "2")
+
+    def choice(self, name: str) -> Choice | None:
+        return next((each for each in self.choices if each.name == name), None)
 
 
 @dataclass(frozen=True)
@@ -112,3 +134,18 @@ class CpuPeak:
 
     flops_per_s: float
     bytes_per_s: float
+
+
+@note("SourceEdit")
+class SourceEdit:
+    """What came of making a rule's edit on the job's source. A report has no files, so the recorder makes it."""
+
+    rule: str
+    change: str
+    """With `file` and `line`, says which of the rule's changes it is."""
+    file: str | None = None
+    line: int | None = None
+    diff: str | None = None
+    """A unified diff, with secrets masked."""
+    obstacle: str | None = None
+    """Why the edit could not be made."""

@@ -123,6 +123,16 @@ class SourceLine:
     """Whether its function, or another of the file's that it calls, may draw random numbers."""
 
 
+@dataclass(frozen=True)
+class CallPlace:
+    """Where a call stands in the user's source."""
+
+    file: str
+    line: int
+    end: tuple[int, int] | None = None
+    """The line and the byte in it at which the call ends, which tell the calls of one line apart."""
+
+
 @note("Site")
 class Site:
     """A place from which the training thread calls TensorFlow."""
@@ -146,6 +156,18 @@ class Site:
     """The `name` of its Graph note."""
     backward_passes: int = 0
     """Gradient computations in its graph; 0 if it was traced before the probe came."""
+    end: tuple[int, int] | None = None
+    """As in CallPlace."""
+
+    @property
+    def place(self) -> CallPlace | None:
+        return _call_place(self.file, self.line, self.end)
+
+
+def _call_place(file: str | None, line: int | None, end: tuple[int, int] | None) -> CallPlace | None:
+    if file is None or line is None:
+        return None
+    return CallPlace(file, line, end)
 
 
 @note("Retrace")
@@ -323,6 +345,13 @@ class DatasetStage:
     """Whether its function writes to a variable, so that the order of its calls matters."""
     crops: bool = False
     """Whether its function crops or resizes."""
+    end: tuple[int, int] | None = None
+    """As in CallPlace."""
+
+    @property
+    def place(self) -> CallPlace | None:
+        """Return the user's call that made it."""
+        return _call_place(self.file, self.line, self.end)
 
 
 @note("Pipeline")
