@@ -41,7 +41,8 @@ _PATTERNS = {
     Work.WAIT: r"(MultiDevice)?IteratorGetNext\w*|QueueDequeue\w*|(Ordered)?(Map)?Unstage\w*|ReaderRead\w*|infeed",
     Work.ITERATOR: r"\w*Iterator\w*|\w*Dataset\w*",
     Work.ENQUEUE: r"QueueEnqueue\w*",
-    Work.IO: r"Save(V2|Slices)?|Restore(V2|Slice)?|MergeV2Checkpoints|\w*Summary\w*|Print(V2)?|WriteFile",
+    # DebugNumericSummary writes nothing: it is how enable_check_numerics looks at a tensor.
+    Work.IO: r"Save(V2|Slices)?|Restore(V2|Slice)?|MergeV2Checkpoints|(?!Debug)\w*Summary\w*|Print(V2)?|WriteFile",
     Work.COLLECTIVE: (
         r"_?(Collective|Nccl|Horovod|Byteps)\w*|(all-(reduce|gather|to-all)|reduce-scatter|collective-).*"
         r"|(send|recv)(-done)?"

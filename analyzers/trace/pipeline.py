@@ -62,15 +62,28 @@ def merge_stages(stages: Iterable[Stage]) -> list[Stage]:
     by_path: dict[str, list[Stage]] = defaultdict(list)
     for stage in stages:
         by_path[stage.path].append(stage)
-    seen: Counter[str] = Counter()
-    # The costliest keep the plain names, because those are the ones that the traces' blame refers to.
-    order = sorted(by_path, key=lambda path: (len(by_path[path][0].name), -sum(s.wait_s for s in by_path[path])))
-    names = {path: numbered(by_path[path][0].kind, seen) for path in order}
+    names = _distinct_names(by_path)
     merged = []
     for path, parts in by_path.items():
         consumer = re.sub(r"\[\d*\]$", "", path.rpartition("::")[0])
         merged.append(replace(_summed(parts), name=names[path], parent=names.get(consumer)))
     return _judged(merged)
+
+
+def _distinct_names(by_path: dict[str, list[Stage]]) -> dict[str, str]:
+    """The traces blame a stage by its name, so each keeps its own. Of two with one name, the costlier does."""
+    costliest_first = sorted(by_path, key=lambda path: -sum(stage.wait_s for stage in by_path[path]))
+    owners: dict[str, str] = {}
+    for path in costliest_first:
+        owners.setdefault(by_path[path][0].name, path)
+    names = {path: name for name, path in owners.items()}
+    seen: Counter[str] = Counter()
+    for path in costliest_first:
+        while path not in names:
+            name = numbered(by_path[path][0].kind, seen)
+            if name not in owners:
+                names[path] = name
+    return names
 
 
 def _summed(parts: Sequence[Stage]) -> Stage:

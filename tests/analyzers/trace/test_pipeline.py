@@ -3,6 +3,7 @@ import pytest
 from tests import xplanes
 from tfscope.analyzers.timeline import Blame
 from tfscope.analyzers.trace import combine, locate, summarise
+from tfscope.analyzers.trace.pipeline import merge_stages
 from tfscope.collectors.xplane import read_xplane
 from tfscope.recording.notes import DatasetStage, Pipeline
 from tfscope.report.findings import Where
@@ -151,3 +152,13 @@ def test_a_map_after_a_cache_is_not_taken_for_the_one_that_the_cache_hides():
     stages = chain("Root", "Batch", "Map", "MemoryCacheImpl")
     located = locate(stages, [built("Batch", "Map", "Cache", "Map", "TensorSlice")])
     assert [stage.line for stage in located] == [None, 1, 2, 3]
+
+
+def test_merged_stages_keep_the_names_by_which_the_ledger_blames_them():
+    def stage(name, path, wait_s):
+        return Stage(name, None, wait_s, False, "Map", path, wait_s=wait_s, elements=1, traced_s=9.0)
+
+    training = [stage("Map", "Map", 1.0), stage("Map#2", "Map::Map", 0.1), stage("Map#3", "Map::Map::Map", 5.0)]
+    validation = [stage("Map", "Batch::Map", 0.5)]
+    names = {each.path: each.name for each in merge_stages([*validation, *training])}
+    assert names == {"Map": "Map", "Map::Map": "Map#2", "Map::Map::Map": "Map#3", "Batch::Map": "Map#4"}
