@@ -4,7 +4,7 @@ READY := .venv/.ready
 # Modules are compiled when first imported, which is quicker than compiling all of TensorFlow, and then kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test test-slow test-all lint generated schema bench replays
+.PHONY: setup demo test test-slow test-all lint generated examples replays schema bench
 
 setup: $(READY)
 
@@ -40,7 +40,10 @@ lint: setup
 	$(BIN)/lint-imports
 
 generated: schema
-	$(BIN)/python -m docs.diagnoses
+	$(BIN)/python -m docs.rule_pages
+
+examples: setup
+	$(BIN)/python -m tests.rules.examples $(RULES)
 
 schema: setup
 	$(BIN)/python -c 'from tfscope.render.as_json import schema; print(schema())' > docs/report.schema.json

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfscope.analyzers.diagnoses import diagnose
-from tfscope.analyzers.diagnoses.findings import Context
+from tfscope.analyzers.advice import findings_in
+from tfscope.analyzers.facts import Job
 from tfscope.analyzers.timeline import Blame
 from tfscope.analyzers.workload import EpochPart, Readings, StepRows, Workload
 from tfscope.collectors.source.idioms import Idioms
@@ -73,7 +73,7 @@ def source(text):
 
 
 def findings(work):
-    return diagnose(Context(work))
+    return findings_in(Job.recorded(work))
 
 
 def offered(work):

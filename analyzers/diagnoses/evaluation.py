@@ -6,174 +6,189 @@ from collections.abc import Iterator
 from math import ceil
 
 from tfscope.analyzers.diagnoses.dispatch import looped_calls
-from tfscope.analyzers.diagnoses.findings import Context, total
-from tfscope.analyzers.remedies.evaluation import LARGER, Passes
+from tfscope.analyzers.diagnoses.grouping import line_of, total
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.symptoms.passes import (
+    Passes,
+    RepeatedEpochs,
+    SmallEvalBatches,
+    TrainingLaps,
+    ValidationDominates,
+    ValidationLaps,
+)
 from tfscope.analyzers.timeline import Blame, Seconds
 from tfscope.analyzers.workload import Workload
-from tfscope.analyzers.workload.fits import current
 from tfscope.analyzers.workload.passes import steps_to_read
-from tfscope.recording.notes import Site
+from tfscope.recording.notes import Pipeline, Site
 from tfscope.recording.tables import StepKind
-from tfscope.report.findings import Finding, Where
+from tfscope.report.findings import Where
 from tfscope.report.text import counted, duration
 
 # Validation dominates from this share of the run, if there are enough passes for some to be left out.
-VALIDATION_SHARE, MIN_PASSES = 0.4, 3
-# Batches are too small when they are under this size, and dispatch takes this share of evaluation.
-SMALL_BATCH, DISPATCH_SHARE = 64, 0.4
+VALIDATION_SHARE = 0.4
+MIN_PASSES = 3
+# Batches are too small when they are under this size, a pass has this many, and dispatch takes this share of it.
+SMALL_BATCH = 64
+MANY_BATCHES = 16
+DISPATCH_SHARE = 0.4
 # A pass is of the wrong length from this many laps of its data.
 LAPS = 1.9
 
 
-def _site(work: Workload) -> Site | None:
+def _evaluation_site(work: Workload) -> Site | None:
     sites = [site for site in work.sites.values() if site.kind == "model"]
     return max(sites, key=lambda site: work.calls.get(site.id, 0), default=None)
 
 
-def _where(work: Workload) -> Where:
-    return work.where(site) if (site := _site(work)) else Where()
+def _where(work: Workload, site: Site | None) -> Where:
+    return work.where(site) if site else Where()
 
 
-def _own(work: Workload, phase: str) -> Seconds:
+def _seconds_of_steps(work: Workload, phase: str) -> Seconds:
     return {b: s for b, s in work.by_phase.get(phase, {}).items() if b.category not in ("compile", "profiler")}
 
 
-def _data_steps(work: Workload, kind: StepKind) -> float | None:
-    """The steps that would read this kind's data once, where it repeats. Random draws make each lap a new test."""
-    if kind == StepKind.TRAIN and (fit := current(work)).examples and fit.batch_size:
-        return fit.examples / fit.batch_size
-    loops = ("fit",) if kind == StepKind.TRAIN else ("evaluate", "predict")
-    own = [each for each in work.pipelines if each.loop in loops]
-    if not own and kind == StepKind.EVAL and (site := _site(work)) and (source := work.line_at(work.where(site))):
-        lines = range(source.loops[0].first_line, source.loops[0].last_line + 1) if source.loops else range(0)
-        own = [each for each in work.pipelines if each.loop is None and each.file == site.file and each.line in lines]
-    fresh = bool(own) and kind == StepKind.EVAL and any(stage.random for stage in own[0].stages)
-    return steps_to_read(own[0]) if own and not fresh else None
+def _training_data_steps(job: Job) -> float | None:
+    """Return the steps that would read the training data once, where it repeats."""
+    if job.fit.examples and job.fit.batch_size:
+        return job.fit.examples / job.fit.batch_size
+    pipeline = next((each for each in job.work.pipelines if each.loop == "fit"), None)
+    return steps_to_read(pipeline) if pipeline else None
 
 
-def _evaluation_steps(work: Workload) -> float:
-    """In one pass."""
+def _evaluation_data_steps(work: Workload) -> float | None:
+    """Return the steps that would read the evaluation data once. Random draws make each lap a new test."""
+    pipeline = _evaluation_pipeline(work)
+    if pipeline is None or any(stage.random for stage in pipeline.stages):
+        return None
+    return steps_to_read(pipeline)
+
+
+def _evaluation_pipeline(work: Workload) -> Pipeline | None:
+    for pipeline in work.pipelines:
+        if pipeline.loop in ("evaluate", "predict"):
+            return pipeline
+    site = _evaluation_site(work)
+    source = work.line_at(work.where(site)) if site else None
+    if source is None or not source.loops:
+        return None
+    lines = range(source.loops[0].first_line, source.loops[0].last_line + 1)
+    by_hand = (each for each in work.pipelines if each.loop is None)
+    return next((each for each in by_hand if each.file == source.file and each.line in lines), None)
+
+
+def _steps_in_evaluation(work: Workload) -> float:
     steps = work.steps.of_kind(StepKind.EVAL)
     return float(steps.count.sum()) / max(work.evaluation_passes, work.validation_passes, 1)
 
 
-def _laps(work: Workload) -> float:
-    once = _data_steps(work, StepKind.EVAL)
-    return _evaluation_steps(work) / once if once else 1.0
+def _evaluation_laps_its_data(work: Workload) -> bool:
+    once = _evaluation_data_steps(work)
+    return bool(once and _steps_in_evaluation(work) / once >= LAPS)
 
 
-def validation_laps(context: Context) -> Iterator[Finding]:
-    work = context.work
-    if (once := _data_steps(work, StepKind.EVAL)) and _laps(work) >= LAPS:
-        steps, seconds = _evaluation_steps(work), _own(work, "eval")
-        evidence = (
-            f"Each evaluation runs {steps:,.0f} steps, but its data repeats after {ceil(once):,}, so it goes round "
-            f"{steps / once:,.0f} times. That takes {duration(total(seconds))}."
-        )
-        yield from _lapping(context, "validation-laps", seconds, _site(work), "eval", evidence, steps, once)
+def validation_laps(job: Job) -> Iterator[Passes]:
+    work = job.work
+    once = _evaluation_data_steps(work)
+    if not once or not _evaluation_laps_its_data(work):
+        return
+    steps = _steps_in_evaluation(work)
+    evidence = (
+        f"Each evaluation runs {steps:,.0f} steps, but its data repeats after {ceil(once):,}, so it goes round "
+        f"{steps / once:,.0f} times. That takes {duration(total(_seconds_of_steps(work, 'eval')))}."
+    )
+    yield from _laps(ValidationLaps, job, evidence, steps, once)
 
 
-def training_laps(context: Context) -> Iterator[Finding]:
-    work = context.work
-    # An epoch may be as long as its author likes, unless it has a step for each example, or a lap for each epoch.
+def training_laps(job: Job) -> Iterator[Passes]:
+    """An epoch may be as long as its author likes, unless it has a step for each example, or a lap for each epoch."""
+    work = job.work
     training = work.steps.of_kind(StepKind.TRAIN)
-    if (once := _data_steps(work, StepKind.TRAIN)) and work.epochs and len(training):
-        steps, size = max(part.epoch.steps for part in work.epochs), training.quantile(training.batch_size)
-        counts = {
-            stage.count
-            for each in work.pipelines
-            if each.loop == "fit"
-            for stage in each.stages
-            if stage.kind == "Repeat"
-        }
-        if (epochs := len(work.epochs)) > 1 and counts == {epochs} and abs(steps - once * epochs) < 1:
-            evidence = f"The dataset repeats {epochs} times, and fit reads all of that in each of its {epochs} epochs."
-            yield from _lapping(
-                context, "repeated-epochs", _own(work, "train"), work.training_site, "train", evidence, steps, once
-            )
-        elif size >= LAPS and abs(steps - once * size) < 1:
-            evidence = (
-                f"An epoch has {steps:,} steps, which is the number of examples, so in batches of {size:,.0f} it goes "
-                f"round the data {steps / once:,.0f} times."
-            )
-            yield from _lapping(
-                context, "training-laps", _own(work, "train"), work.training_site, "train", evidence, steps, once
-            )
-
-
-def _lapping(
-    context: Context, id: str, seconds: Seconds, site: Site | None, phase: str, evidence: str, steps: float, once: float
-) -> list[Finding]:
-    if not seconds:
-        return []
-    passes = Passes(
-        work=context.work,
-        id=id,
-        category=max(ledger := context.work.ledger_in(phase), key=ledger.__getitem__),
-        seconds=seconds,
-        where=context.work.where(site) if site else Where(),
-        phase=phase,
-        evidence=evidence,
-        otherwise="",
-        site=site,
-        steps=steps,
-        data_steps=ceil(once),
-    )
-    return context.findings(passes)
-
-
-def validation_dominates(context: Context) -> Iterator[Finding]:
-    work, passes = context.work, context.work.validation_passes
-    seconds = {Blame(category): s for category, s in work.validation.items() if category not in ("compile", "profiler")}
-    share = total(seconds) / (context.wall_s or 1)
-    if passes < MIN_PASSES or share < VALIDATION_SHARE or _laps(work) >= LAPS:
+    once = _training_data_steps(job)
+    if not (once and work.epochs and len(training)):
         return
-    site = _site(work)
-    if site and (site.eager or (site.file, site.line) in looped_calls(context)):
-        return  # it is slow for a reason that costs nothing to remove
-    yield from context.findings(
-        Passes(
-            work=work,
-            id="validation-dominates",
-            category=max(seconds, key=seconds.__getitem__).category,
+    epochs = len(work.epochs)
+    steps = max(part.epoch.steps for part in work.epochs)
+    batch_size = training.quantile(training.batch_size)
+    stages = [stage for each in work.pipelines if each.loop == "fit" for stage in each.stages]
+    repeats = {stage.count for stage in stages if stage.kind == "Repeat"}
+    if epochs > 1 and repeats == {epochs} and abs(steps - once * epochs) < 1:
+        evidence = f"The dataset repeats {epochs} times, and fit reads all of that in each of its {epochs} epochs."
+        yield from _laps(RepeatedEpochs, job, evidence, steps, once)
+    elif batch_size >= LAPS and abs(steps - once * batch_size) < 1:
+        evidence = (
+            f"An epoch has {steps:,} steps, which is the number of examples, so in batches of {batch_size:,.0f} it "
+            f"goes round the data {steps / once:,.0f} times."
+        )
+        yield from _laps(TrainingLaps, job, evidence, steps, once)
+
+
+def _laps(kind: type[Passes], job: Job, evidence: str, steps: float, once: float) -> Iterator[Passes]:
+    work = job.work
+    phase = "eval" if kind is ValidationLaps else "train"
+    site = _evaluation_site(work) if kind is ValidationLaps else work.training_site
+    ledger = work.ledger_in(phase)
+    if seconds := _seconds_of_steps(work, phase):
+        yield kind(
+            job=job,
+            category=max(ledger, key=ledger.__getitem__),
             seconds=seconds,
-            where=_where(work),
-            phase="eval",
-            evidence=f"Validation ran {counted(passes, 'time')} and took {share:.0%} of the run.",
-            otherwise="",
+            where=_where(work, site),
+            phase=phase,
+            evidence=evidence,
             site=site,
-            passes=passes,
+            steps=steps,
+            data_steps=ceil(once),
         )
+
+
+def validation_dominates(job: Job) -> Iterator[Passes]:
+    work = job.work
+    seconds = {Blame(category): s for category, s in work.validation.items() if category not in ("compile", "profiler")}
+    share = total(seconds) / (work.wall_s or 1)
+    if work.validation_passes < MIN_PASSES or share < VALIDATION_SHARE or _evaluation_laps_its_data(work):
+        return
+    site = _evaluation_site(work)
+    if site and (site.eager or line_of(site) in looped_calls(work)):
+        return  # it is slow for a reason that costs nothing to remove
+    yield ValidationDominates(
+        job=job,
+        category=max(seconds, key=seconds.__getitem__).category,
+        seconds=seconds,
+        where=_where(work, site),
+        phase="eval",
+        evidence=f"Validation ran {counted(work.validation_passes, 'time')} and took {share:.0%} of the run.",
+        site=site,
+        passes=work.validation_passes,
     )
 
 
-def small_batches(context: Context) -> Iterator[Finding]:
-    work, site = context.work, _site(context.work)
+def small_batches(job: Job) -> Iterator[Passes]:
+    work = job.work
     steps = work.durations[(work.durations.kind == StepKind.EVAL) & (work.durations.batch_size > 0)]
-    seconds, passes = _own(work, "eval"), max(work.evaluation_passes, 1)
-    eval_s, cost_s = total(seconds), work.ledger_in("eval")["framework"]
-    if steps.rows.sum() < LARGER * passes or not context.matters(cost_s) or cost_s < DISPATCH_SHARE * eval_s:
+    if steps.rows.sum() < MANY_BATCHES * max(work.evaluation_passes, 1):
         return
-    if (size := int(steps.quantile(steps.batch_size))) >= SMALL_BATCH or _laps(work) >= LAPS:
+    seconds = _seconds_of_steps(work, "eval")
+    eval_s = total(seconds)
+    cost_s = work.ledger_in("eval")["framework"]
+    if not job.matters(cost_s) or cost_s < DISPATCH_SHARE * eval_s or _evaluation_laps_its_data(work):
         return
-    if site and site.eager and size > 1:
+    site = _evaluation_site(work)
+    size = int(steps.quantile(steps.batch_size))
+    if size >= SMALL_BATCH or (site and site.eager and size > 1):
         return
-    once = _data_steps(work, StepKind.EVAL)
-    yield from context.findings(
-        Passes(
-            work=work,
-            id="small-eval-batches",
-            category="framework",
-            seconds={b: s for b, s in seconds.items() if b.category in ("framework", "compute", "input", "io")},
-            where=_where(work),
-            phase="eval",
-            evidence=f"In batches of {size}, {duration(cost_s)} of evaluation's {duration(eval_s)} is dispatch.",
-            otherwise="",
-            site=site,
-            steps=_evaluation_steps(work),
-            batch_size=size,
-            data_steps=ceil(once) if once else None,
-        )
+    once = _evaluation_data_steps(work)
+    yield SmallEvalBatches(
+        job=job,
+        category="framework",
+        seconds={b: s for b, s in seconds.items() if b.category in ("framework", "compute", "input", "io")},
+        where=_where(work, site),
+        phase="eval",
+        evidence=f"In batches of {size}, {duration(cost_s)} of evaluation's {duration(eval_s)} is dispatch.",
+        site=site,
+        steps=_steps_in_evaluation(work),
+        batch_size=size,
+        data_steps=ceil(once) if once else None,
     )
 
 

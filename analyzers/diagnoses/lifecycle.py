@@ -3,52 +3,67 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-from tfscope.analyzers.diagnoses.findings import Context, by_function, total
-from tfscope.analyzers.diagnoses.pipeline import RARE, STALL
-from tfscope.analyzers.remedies.python_work import PythonWork
-from tfscope.analyzers.timeline import DROP, ledger_of
-from tfscope.report.findings import Finding
+from tfscope.analyzers.diagnoses.grouping import by_function, total
+from tfscope.analyzers.diagnoses.pipeline import STALL_CAUSE, STALL_IS_RARE
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.symptoms.lifecycle import SlowPhase, SlowShutdown, SlowStartup, SlowWarmup
+from tfscope.analyzers.timeline import DROP, Seconds, ledger_of
+from tfscope.report.findings import Where
 from tfscope.report.text import duration
 
-# A phase matters from this share of the run. Start-up has to last the first time too, since every job has its imports.
-LONG_SHARE, STARTUP_S, OTHER_S = 0.2, 30.0, 3.0
-# Each function that takes this share of the phase gets a finding.
+# A phase matters from this share of the run.
+LONG_SHARE = 0.2
+# Every job has its imports, so start-up has to last this long too. The other phases have the second limit.
+LONG_STARTUP_S = 30.0
+LONG_PHASE_S = 3.0
+# Each function that takes this share of the phase is a symptom.
 PART_SHARE = 0.2
-_WHEN = {"startup": "before the first step", "warmup": "in the first step", "shutdown": "after the last step"}
-_IMPORTS = "That is importing modules. `python -X importtime` lists them; drop or defer any that training does not use."
-_ONCE = "It is paid once in each run, however long that is."
+_PHASES: dict[str, tuple[type[SlowPhase], str]] = {
+    "startup": (SlowStartup, "before the first step"),
+    "warmup": (SlowWarmup, "in the first step"),
+    "shutdown": (SlowShutdown, "after the last step"),
+}
 
 
-def slow_ends(context: Context) -> Iterator[Finding]:
-    work = context.work
-    for phase, when in _WHEN.items():
-        phase_s = total(work.by_phase.get(phase, {}))
-        if phase_s <= max(STARTUP_S if phase == "startup" else OTHER_S, LONG_SHARE * context.run_s):
+def slow_phases(job: Job) -> Iterator[SlowPhase]:
+    for phase in _PHASES:
+        whole = job.work.by_phase.get(phase, {})
+        phase_s = total(whole)
+        least_s = LONG_STARTUP_S if phase == "startup" else LONG_PHASE_S
+        if phase_s <= max(least_s, LONG_SHARE * job.run_s):
             continue
-        own = {blame: seconds for blame, seconds in work.by_phase[phase].items() if blame.category != "profiler"}
-        for number, (where, seconds) in enumerate(by_function(context, own)):
-            cost_s, ledger = total(seconds), ledger_of(seconds)
-            if (number and cost_s < PART_SHARE * phase_s) or not (where.file or phase_s > STARTUP_S):
+        own = {blame: seconds for blame, seconds in whole.items() if blame.category != "profiler"}
+        for number, (where, seconds) in enumerate(by_function(job.work, own)):
+            is_minor = number > 0 and total(seconds) < PART_SHARE * phase_s
+            if is_minor or not (where.file or where.stage or phase_s > LONG_STARTUP_S):
                 break
-            category = max(ledger, key=ledger.__getitem__)
-            what = ("tracing and compiling " if category == "compile" else "in ") + (str(where) or "unknown code")
-            stalled = where.op == DROP and any(each.autotune for each in work.pipelines)
-            what = f"in dropping the iterator at {where.place}. {STALL.rstrip('.')}" if stalled else what
-            symptom = PythonWork(
-                work=work,
-                id=f"slow-{phase}",
-                category=category,
-                seconds=seconds,
-                where=where,
-                phase=phase,
-                evidence=f"{duration(phase_s)} passes {when}, {duration(cost_s)} of it {what}.",
-                otherwise=RARE if stalled else _IMPORTS if where.library == "import" else _ONCE,
-                repeated=False,
-                severity="problem",
-            )
-            yield from (each if each.remedy else replace(each, severity="info") for each in context.findings(symptom))
+            yield _slow_phase(job, phase, phase_s, where, seconds)
 
 
-DIAGNOSES = (slow_ends,)
+def _slow_phase(job: Job, phase: str, phase_s: float, where: Where, seconds: Seconds) -> SlowPhase:
+    kind, when = _PHASES[phase]
+    ledger = ledger_of(seconds)
+    category = max(ledger, key=ledger.__getitem__)
+    code = str(where) or "unknown code"
+    explanation = "It is paid once in each run, however long that is."
+    if where.op == DROP and any(each.autotune for each in job.work.pipelines):
+        what = f"in dropping the iterator at {where.place}. {STALL_CAUSE}"
+        explanation = STALL_IS_RARE
+    elif category == "compile":
+        what = f"tracing and compiling {code}."
+    else:
+        what = f"in {code}."
+    return kind(
+        job=job,
+        category=category,
+        seconds=seconds,
+        where=where,
+        phase=phase,
+        evidence=f"{duration(phase_s)} passes {when}, {duration(total(seconds))} of it {what}",
+        explanation=explanation,
+        severity="problem",
+    )
+
+
+DIAGNOSES = (slow_phases,)

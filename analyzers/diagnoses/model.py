@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tfscope.analyzers.diagnoses.findings import Context, largest, total
-from tfscope.analyzers.remedies.model import at
-from tfscope.analyzers.remedies.model_work import ModelWork
+from tfscope.analyzers.diagnoses.grouping import costliest, largest, total
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.symptoms.model import CostliestOps, ModelWork
+from tfscope.analyzers.symptoms.wording import at
+from tfscope.analyzers.workload import Workload
 from tfscope.analyzers.workload.roofline import peaks_of, rated
-from tfscope.report.findings import Finding, Where
-from tfscope.report.machine import Op
+from tfscope.report.findings import Where
 
 # From this share of the run, the model's ops are what there is to talk about.
 COMPUTE_BOUND_SHARE = 0.5
@@ -20,59 +21,76 @@ LOOK_INSIDE_SHARE = 0.15
 LAYER_SHARE = 0.1
 
 
-def inside_step(context: Context) -> Iterator[Finding]:
-    seconds = context.seconds_in("compute")
-    if not seconds or total(seconds) < LOOK_INSIDE_SHARE * context.wall_s:
+def inside_step(job: Job) -> Iterator[ModelWork]:
+    work = job.work
+    seconds = job.seconds_in("compute")
+    if not seconds:
         return
     model = ModelWork(
-        work=context.work,
-        id="compute-ops",
+        job=job,
         category="compute",
         seconds=seconds,
+        where=work.where(work.training_site) if work.training_site else Where(),
+        phase=job.phase_of(seconds),
         evidence="",
-        otherwise="",
-        phase=context.phase_of(seconds),
     )
-    site = context.work.training_site
-    offers = context.offers(replace(model, where=context.work.where(site) if site else Where()))
-    yield from offers
-    if total(seconds) >= COMPUTE_BOUND_SHARE * context.wall_s and all(each.severity == "info" for each in offers):
-        yield from _costliest(context, model)
+    # A loop runs so many small ops that most of its cost is their dispatch.
+    unrolled = {each.frames for each in work.unrolled if each.through != "rnn"}
+    in_loops = model.with_dispatch(lambda op: op.frames in unrolled or (op.loop is not None and op.through != "rnn"))
+    if max(total(seconds), total(in_loops)) < LOOK_INSIDE_SHARE * work.wall_s:
+        return
+    if total(seconds) >= COMPUTE_BOUND_SHARE * work.wall_s:
+        model = replace(model, costliest=_costliest_ops(model))
+    yield model
 
 
-def _costliest(context: Context, model: ModelWork) -> Iterator[Finding]:
-    """None of this is waste, so it is `info`, and has no remedy."""
+def _costliest_ops(model: ModelWork) -> CostliestOps | None:
+    """None of this is known to be waste, so it is `info`."""
     named = {blame: seconds for blame, seconds in model.seconds.items() if blame.where.op}
     if not named:
-        return
+        return None
     kind, seconds = largest(named, lambda where: (where.op or "").rpartition(":")[2])
-    op = max(seconds, key=seconds.__getitem__).where.op
+    op = costliest(seconds).op
     kinds = "XLA's fused" if kind == "fusion" else kind
     evidence = f"{kinds} ops take {total(seconds) / total(named):.0%} of compute; the costliest is {op}."
     made = model.origin(op).where
-    if (costliest := _rated(context, op)) and costliest.bound:
-        share = costliest.share_of_peak
-        peak = "memory bandwidth" if costliest.bound == "memory" else "FLOP/s"
-        evidence += f" That op is limited by {costliest.bound}"
-        evidence += "." if share is None else f", and reaches {share:.0%} of the device's peak {peak}."
-    if in_layers := model.of_ops(lambda origin: origin.layer):
-        layer = model.commonest(in_layers, lambda origin: origin.layer)
-        own = model.of_ops(lambda origin: origin.layer == layer)
-        if layer and total(own) >= LAYER_SHARE * total(named):
-            place = Where(layer.file, layer.line)
-            evidence += (
-                f" The costliest layer is {layer.name} ({layer.kind}{at(place)}), with {total(own) / total(named):.0%}."
-            )
-    fix = "This is the model's own arithmetic, so there is little to gain but from a smaller model or a faster device."
-    where = Where(made.file, made.line, made.function, op=op)
-    yield context.finding(
-        "compute-ops", "compute", total(seconds), where, evidence, fix, phase=model.phase, severity="info"
+    return CostliestOps(
+        job=model.job,
+        category="compute",
+        seconds=seconds,
+        where=Where(made.file, made.line, made.function, op=op),
+        phase=model.phase,
+        evidence=evidence + _limit_of(model.work, op) + _costliest_layer(model, total(named)),
+        explanation=(
+            "This is the model's own arithmetic, so there is little to gain but from a smaller model or a faster "
+            "device."
+        ),
+        severity="info",
     )
 
 
-def _rated(context: Context, name: str | None) -> Op | None:
-    op = next((each for each in context.work.ops if f"{each.name}:{each.type}" == name), None)
-    return op and rated(op, peaks_of(context.work).get(op.device))
+def _limit_of(work: Workload, name: str | None) -> str:
+    op = next((each for each in work.ops if f"{each.name}:{each.type}" == name), None)
+    if op is None:
+        return ""
+    op = rated(op, peaks_of(work).get(op.device))
+    if not op.bound:
+        return ""
+    if op.share_of_peak is None:
+        return f" That op is limited by {op.bound}."
+    peak = "memory bandwidth" if op.bound == "memory" else "FLOP/s"
+    return f" That op is limited by {op.bound}, and reaches {op.share_of_peak:.0%} of the device's peak {peak}."
+
+
+def _costliest_layer(model: ModelWork, compute_s: float) -> str:
+    in_layers = model.of_ops(lambda origin: origin.layer)
+    if not in_layers:
+        return ""
+    layer = model.commonest(in_layers, lambda origin: origin.layer)
+    share = total(model.of_ops(lambda origin: origin.layer == layer)) / compute_s
+    if layer is None or share < LAYER_SHARE:
+        return ""
+    return f" The costliest layer is {layer.name} ({layer.kind}{at(Where(layer.file, layer.line))}), with {share:.0%}."
 
 
 DIAGNOSES = (inside_step,)

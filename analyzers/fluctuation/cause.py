@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from tfscope.analyzers.advice.findings import make_finding
 from tfscope.analyzers.compare.differences import Side, changes, counter_changes, counter_readings
-from tfscope.analyzers.diagnoses.findings import Context
 from tfscope.analyzers.timeline import Intervals, Seconds, union
+from tfscope.analyzers.workload import Workload
 from tfscope.recording.tables import Column
 from tfscope.report.findings import Finding, Saving, Where
 from tfscope.report.text import duration
@@ -17,7 +18,8 @@ Stretch = tuple[Column, Column, int]
 
 
 @dataclass(frozen=True)
-class Contrast(Context):
+class Contrast:
+    work: Workload
     blame_in: Callable[[Intervals], Seconds]
     """For the training in some of the Workload's time. Which time matters is known only once a pattern is found."""
 
@@ -33,7 +35,16 @@ def cause_of(context: Contrast, slow: Stretch, fast: Stretch, findings: list[Fin
             return None
         evidence = f"The slow steps take {duration(extra_s)} more in all, and nothing shows where.{counters}"
         fix = "Record the job with `tfscope run` or `tfscope attach` to see the line or op."
-        return context.finding("fluctuation", "unattributed", extra_s, Where(), evidence, fix, severity="info")
+        return make_finding(
+            context.work,
+            id="fluctuation",
+            category="unattributed",
+            seconds=extra_s,
+            where=Where(),
+            evidence=evidence,
+            fix=fix,
+            severity="info",
+        )
     top = known[0]
     what = str(top.where) or top.category
     part = "all" if top.delta_s >= extra_s else duration(top.delta_s)
@@ -42,10 +53,19 @@ def cause_of(context: Contrast, slow: Stretch, fast: Stretch, findings: list[Fin
     for finding in findings:  # the catalogue may already know this cause, and its fix
         if finding.category == top.category and _same_place(finding.where, top.where):
             where = replace(finding.where, op=top.where.op or finding.where.op)
-            share = top.delta_s / context.wall_s
+            share = top.delta_s / context.work.wall_s
             return replace(finding, seconds=top.delta_s, share=share, where=where, evidence=evidence, saving_s=saving)
     fix = f"Look at what changes for {what} in those steps: `tfscope compare PATH --epochs A B` lists the differences."
-    return context.finding("fluctuation", top.category, top.delta_s, top.where, evidence, fix, saving)
+    return make_finding(
+        context.work,
+        id="fluctuation",
+        category=top.category,
+        seconds=top.delta_s,
+        where=top.where,
+        evidence=evidence,
+        fix=fix,
+        saving=saving,
+    )
 
 
 def _same_place(one: Where, other: Where) -> bool:

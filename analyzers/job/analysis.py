@@ -15,6 +15,7 @@ from tfscope.analyzers.ledger.rank import RankAnalysis
 from tfscope.analyzers.progress import progress_of
 from tfscope.analyzers.workload.stretches import RankWorkloads
 from tfscope.recording import Rank, Recording, unique
+from tfscope.recording.model_notes import SourceEdit
 from tfscope.report import Report
 from tfscope.report.options import Options
 
@@ -41,7 +42,7 @@ def reported(workloads: RankWorkloads, span: tuple[int, int] | None = None) -> R
     """On all of a rank, or on a range of its time."""
     rank, identity = workloads.rank, identity_of(workloads.rank)
     work = workloads.between(*span) if span else workloads.whole
-    report = report_of(work)
+    report = report_of(work, rank.notes(SourceEdit))
     running = work.process.mode != "file" and not (workloads.whole.ended and workloads.whole.ended.job_ended)
     report = replace(
         report,

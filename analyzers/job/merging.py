@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from tfscope.analyzers.diagnoses import ranked
+from tfscope.analyzers.advice import ranked
 from tfscope.analyzers.job.health import of_ranks
 from tfscope.analyzers.job.rank_report import Reported, mean_rank
 from tfscope.analyzers.job.saved_files import name_of

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from tfscope.analyzers.diagnoses import diagnose
-from tfscope.analyzers.diagnoses.findings import Context
-from tfscope.analyzers.diagnoses.memory import memory_in
+from tfscope.analyzers.advice import findings_in
+from tfscope.analyzers.facts import Job
 from tfscope.analyzers.job.caveats import caveats
 from tfscope.analyzers.job.ranks import Identity
 from tfscope.analyzers.job.verdict import verdict_of
 from tfscope.analyzers.ledger.extrapolation import DEVICE
-from tfscope.analyzers.remedies.what_if import speed_ups
+from tfscope.analyzers.simulator.what_if import speed_ups
 from tfscope.analyzers.timeline import Seconds
 from tfscope.analyzers.workload import Workload
 from tfscope.analyzers.workload.fits import fits_of, longest, settings_of, step_parts
 from tfscope.analyzers.workload.roofline import arithmetic_of, peaks_of, rated
 from tfscope.analyzers.workload.speed import step_stats, throughput
 from tfscope.recording import Rank, unique
+from tfscope.recording.model_notes import SourceEdit
 from tfscope.recording.tables import StepKind
 from tfscope.report import PHASES, SCHEMA, Epoch, Fluctuation, Phase, Report
 from tfscope.report.findings import Cause, Ledger
@@ -60,9 +60,13 @@ def outline_of(part: Reported) -> Reported:
     return replace(part, work=outline, report=report)
 
 
-def report_of(work: Workload) -> Report:
-    """All but its progress and its fluctuation."""
-    findings, process, steps, speed = diagnose(Context(work)), work.process, step_stats(work), throughput(work)
+def report_of(work: Workload, source_edits: Sequence[SourceEdit] = ()) -> Report:
+    """Return all of the report but its progress and its fluctuation."""
+    job = Job.recorded(work)
+    findings = findings_in(job, source_edits)
+    process = work.process
+    steps = step_stats(work)
+    speed = throughput(work)
     fits = fits_of(work)
     if work.logged and len(fits) > 1:  # a log's fits may have nothing in common
         own = longest(work)[1]
@@ -87,7 +91,7 @@ def report_of(work: Workload) -> Report:
         warnings=unique(caveats(work)),
         settings=settings_of(work),
         fits=fits if counts_steps(work) else [replace(fit, steps=0, median_ms=None) for fit in fits if fits[1:]],
-        memory=memory_in(work),
+        memory=job.memory,
         arithmetic=arithmetic_of(work),
         bounds=work.bounds,
         started=work.start_ns / 1e9 if is_dated(work.start_ns) and not work.logged else None,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tfscope.analyzers.diagnoses.memory import GROWTH
+from tfscope.analyzers.symptoms.machine import MemoryGrowth
 from tfscope.report import Verdict
 from tfscope.report.findings import Category, Finding, Ledger, Where
 
@@ -43,7 +43,7 @@ def verdict_of(
 
 def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
     wall_s = sum(ledger.values())
-    findings = [finding for finding in findings if finding.id != GROWTH]
+    findings = [finding for finding in findings if finding.id != MemoryGrowth.id]
     first = findings[0] if findings and findings[0].severity == "problem" else None
     if first and first.phase in _OUTSIDE and first.seconds > wall_s:
         title, what = _WORDS[first.category]

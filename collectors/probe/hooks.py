@@ -229,7 +229,7 @@ HOOKS = (
     Hook(
         "object_configured",
         ("keras.src.trainers.trainer", *_MODELS, *_FUNCTIONS),
-        ("Trainer.compile", "Model.compile", "Function.__init__"),
+        ("BaseTrainer.compile", "Trainer.compile", "Model.compile", "Function.__init__"),
         "The call that says how a step is compiled is where an edit goes.",
     ),
     Hook(

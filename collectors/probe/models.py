@@ -75,7 +75,9 @@ class Models:
             self._numbers.put(model, number)
             self._send(number, place, settings.of_fit(callbacks, loop), self.choices.of_fit(model, loop))
 
-    def loop_begins(self, number: int, place: Place | None, jit: bool | None, since_ns: int = 0, step: Any = None) -> None:
+    def loop_begins(
+        self, number: int, place: Place | None, jit: bool | None, since_ns: int = 0, step: Any = None
+    ) -> None:
         """A loop of the job's own trains this model, perhaps through the tf.function `step`."""
         layers = [layer for layer, _ in self._layers.living() if settings.policy_of(layer)]
         policies = Counter(map(settings.policy_of, layers))
@@ -92,7 +94,9 @@ class Models:
         self._count += 1
         return self._count
 
-    def _send(self, number: int, place: Place | None, found: dict[str, Any], choices: list[dict[str, Any]], since_ns: int = 0) -> None:
+    def _send(
+        self, number: int, place: Place | None, found: dict[str, Any], choices: list[dict[str, Any]], since_ns: int = 0
+    ) -> None:
         fit = records.Fit(0, number, file=place.file if place else None, line=place.line if place else None, **found)
         if fit in self._sent or len(self._sent) >= MAX_FITS:
             return

@@ -92,6 +92,16 @@ class Sources:
                 notes.append(SourceLine(file, line, *named, **idioms.facts_at(line)))
         return notes
 
+    def text_of(self, file: str) -> str | None:
+        """Return a file or a cell as it was when it was first cited, which may be before the user last saved it."""
+        parsed = self._parsed(file)
+        return "\n".join(parsed[0].lines) if parsed else None
+
+    def short_name(self, file: str) -> str:
+        """Return the file's path from the job's working directory, or just its name if it lies outside that."""
+        path = Path(self._directory, file)
+        return str(path.relative_to(self._directory)) if path.is_relative_to(self._directory) else path.name
+
     def placed(self, kept: Kept) -> Kept:
         """With the line that adds to it, if only one does: in the files where it was found, or else in any."""
         own = [

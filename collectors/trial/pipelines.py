@@ -78,7 +78,9 @@ class Pipelines:
             stage["varies"] = stage["order_matters"] = f"{kind} cannot be looked into"
             return
         count = int(dataset.cardinality()) if hasattr(dataset, "cardinality") else -1
-        stage.update(self._effects(dataset, kind), cardinality=count if count >= 0 else None, size=datasets._size(dataset))
+        stage.update(
+            self._effects(dataset, kind), cardinality=count if count >= 0 else None, size=datasets._size(dataset)
+        )
         stage["element_bytes"] = datasets._element_bytes(dataset)
         number = len(stages) - 1
         for source in () if kind == "Generator" else dataset._inputs():

@@ -104,14 +104,20 @@ class Survey:
             self._gradient_frames = users_frames() if users_call(KERAS_METHODS) else []
         elif self._function is not None:
             self._count(
-                "function", self._choices.place_for(self._function), jit=fields(self._function).get("_jit_compile") is True
+                "function",
+                self._choices.place_for(self._function),
+                jit=fields(self._function).get("_jit_compile") is True,
             )
 
     def _update(self, *_: Any, **__: Any) -> None:
         """An eager step is in the innermost frame that has both the gradient and the update under it."""
         earlier, self._gradient_frames = self._gradient_frames, []
         common = next((frame for frame in users_frames() if frame in earlier), None)
-        if common is not None and self._function is None and not any(f.f_code.co_name in KERAS_METHODS for f in frames()):
+        if (
+            common is not None
+            and self._function is None
+            and not any(f.f_code.co_name in KERAS_METHODS for f in frames())
+        ):
             self._count("eager_step", place_of(common))
 
     def _layer_call(*args: Any, **kwargs: Any) -> Any:

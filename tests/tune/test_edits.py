@@ -1,19 +1,25 @@
-"""Each switch's edit, on written-down source and what a trial would have seen of it."""
+"""The edits that `tune` tries, on written-down source and what a trial would have seen of it."""
 
 import ast
 import textwrap
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
-from tfscope.analyzers.remedies.catalogue import REMEDIES
-from tfscope.recording.model_notes import Fit
-from tfscope.recording.notes import Process
-from tfscope.tune.editor import Editor, Obstacle
+from tfscope.analyzers.facts.survey import Call, DatasetsMade, FitCall, Stage, Survey
+from tfscope.analyzers.rules.catalogue import RULES
+from tfscope.analyzers.rules.change import Change
+from tfscope.analyzers.rules.edits import RemoveStatement
+from tfscope.analyzers.workload import Workload
+from tfscope.recording.model_notes import Choice, Fit
+from tfscope.recording.notes import CallPlace, Process
+from tfscope.trials.copy import Variant
+from tfscope.tune import candidates
+from tfscope.tune.laboratory import Profile
 from tfscope.tune.patches import Project
-from tfscope.tune.survey import Call, Made, Setting, Site, Source, Stage, Survey, Training
-from tfscope.tune.switches import SWITCHES, changes_for
-from tfscope.tune.switches.model import Job
+from tfscope.tune.proposals import Proposal
+from tfscope.tune.versions import Version
 
 MACHINE, KERAS_3 = Process(cores=4, cpu_flags=("avx512_bf16",)), Fit(keras="3.9.0", dtype_policy="float32")
 
@@ -31,44 +37,46 @@ class Script:
         """That of the first call of that name."""
         calls = [each for each in ast.walk(ast.parse(self.source)) if isinstance(each, ast.Call)]
         call = min((c for c in calls if ast.unparse(c.func).endswith(name)), key=lambda c: c.end_lineno)
-        return Site(str(self.path), call.func.end_lineno, (call.end_lineno, call.end_col_offset))
+        return CallPlace(str(self.path), call.func.end_lineno, (call.end_lineno, call.end_col_offset))
 
-    def fit(self, settings=KERAS_3, limits=(), **rest):
-        compiled = self.site("compile") if "compile" in self.source else None
-        return Survey(
-            fits=(
-                Training(settings, self.site("fit") if "fit" in self.source else None, compiled, limits, 100, **rest),
-            )
-        )
+    def fit(self, settings=KERAS_3, limits=(), choices=(), **rest):
+        if "compile" in self.source:
+            choices = (*choices, Choice("compile", "", self.site("compile")))
+        settings = replace(settings, step_limits=limits, choices=choices)
+        return Survey(fits=(FitCall(settings, self.site("fit") if "fit" in self.source else None, 100, **rest),))
 
     def pipeline(self, *stages):
         """From the source on, each as its call, its kind, and any facts."""
         built = [
-            Stage(kind, n, self.site(call), n - 1 if n else None, **dict(*facts))
+            Stage(kind, n - 1 if n else None, **vars(self.site(call)), **dict(*facts))
             for n, (call, kind, *facts) in enumerate(stages[::-1])
         ]
-        return Survey(pipelines=(tuple(built),), made=tuple(Made(each.site, 1, None, None) for each in built))
+        return Survey(pipelines=(tuple(built),), made=tuple(DatasetsMade(each.place, 1) for each in built))
 
-    def edited(self, name, survey, **job):
+    def candidate(self, name, survey, allow_precision=False, files=(), profile=None):
+        """The job has been seen to begin a second pass, so that a cache can be tried."""
+        check = SimpleNamespace(survey=survey, steps=200, first_pass=100)
+        version = Version(Variant(["python"], dict(files)), check, profile)
+        found = candidates.Candidates(Project(self.path.parent), (), allow_precision).after(version, version, [])
+        return next((each for each in found if each.trial.name == name), None)
+
+    def edited(self, name, survey, **options):
         """The source after the change of that name, or why there is none."""
-        changes = [change for _, change in changes_for(Job(survey, None, MACHINE, **job)) if change.name == name]
-        if not changes or changes[0].obstacle:
-            return changes[0].obstacle if changes else None
-        self.editor = Editor(Project(self.path.parent), {})
-        try:
-            changes[0].edit(self.editor)
-        except Obstacle as obstacle:
-            return str(obstacle)
-        return self.editor.result()[self.path].decode()
+        self.last = self.candidate(name, survey, **options)
+        if self.last is None or self.last.variant is None:
+            return self.last and self.last.trial.reason.removeprefix("not tried: ")
+        return self.last.variant.files[self.path].decode()
+
+
+@pytest.fixture(autouse=True)
+def machine(monkeypatch):
+    monkeypatch.setattr(candidates.system, "describe", lambda *_: MACHINE)
+    monkeypatch.setattr(candidates, "free_bytes", lambda: 10**10)
 
 
 @pytest.fixture
 def script(tmp_path):
     return Script(tmp_path)
-
-
-def test_the_remedies_that_are_said_to_be_tunable_are_those_with_a_switch():
-    assert {r.id for r in REMEDIES if r.tunable} == {id for each in SWITCHES for id in (each.remedy, *each.also)}
 
 
 @pytest.mark.parametrize(
@@ -94,32 +102,31 @@ def test_an_argument_is_added_in_the_calls_own_layout(script, before, after):
 def test_a_files_encoding_and_line_endings_are_kept(script, encoding, ending, head):
     survey = script(f"{head}\n# é\nm.compile()\n").fit()
     script.path.write_bytes(script.source.replace("\n", ending).encode(encoding))
-    editor = Editor(Project(script.path.parent), {})
-    next(c for _, c in changes_for(Job(survey, None, MACHINE)) if c.name == "jit_compile=True").edit(editor)
-    assert editor.result()[script.path] == script.path.read_bytes().replace(b"()", b"(jit_compile=True)")
+    edited = script.candidate("jit_compile=True", survey).variant.files[script.path]
+    assert edited == script.path.read_bytes().replace(b"()", b"(jit_compile=True)")
 
 
 def test_an_edit_among_unseen_arguments_is_for_a_trial_only(script):
     edited = script("m.compile(**options)").edited("jit_compile=True", script.fit())
-    assert edited == "m.compile(**{**options, 'jit_compile': True})" and "from elsewhere" in script.editor.doubt
+    assert edited == "m.compile(**{**options, 'jit_compile': True})" and "from elsewhere" in script.last.doubt
 
 
 def test_an_edit_in_an_installed_package_is_for_a_trial_only(tmp_path):
     (package := tmp_path / "site-packages" / "trainer").mkdir(parents=True)
     script = Script(package)("m.compile()")
-    assert script.edited("jit_compile=True", script.fit()) and script.editor.doubt == "it is in an installed package"
+    assert script.edited("jit_compile=True", script.fit()) and script.last.doubt == "it is in an installed package"
 
 
 def test_steps_per_execution_divides_the_limits_and_never_starves_a_callback(script):
     script("m.compile()\nm.fit()\n")
     assert "(steps_per_execution=25)" in script.edited("steps_per_execution=25", script.fit(limits=(100, 75)))
     hearing = script.fit(replace(KERAS_3, batch_callbacks=("Warmup",)))
-    assert script.edited("steps_per_execution=32", hearing) == "Warmup needs to hear of every batch"
+    assert script.edited("steps_per_execution=32", hearing) == "callback Warmup runs on every batch"
     assert script.edited("steps_per_execution=32", script.fit(replace(KERAS_3, strategy="MirroredStrategy"))) is None
 
 
 def test_xla_is_set_on_a_decorator(script):
-    survey = Survey(calls=(Call("function", Site(str(script.path), 1), 1),))
+    survey = Survey(calls=(Call("function", CallPlace(str(script.path), 1), 1),))
     assert (
         script("@tf.function\ndef step(): ...\n")
         .edited("jit_compile=True", survey)
@@ -136,7 +143,7 @@ data = (
     .batch(8)
 )
 """
-RANDOM = {"ordered": "it draws at random", "varies": "it draws at random"}
+RANDOM = {"order_matters": "it draws at random", "varies": "it draws at random"}
 STAGES = ("source", "TensorSlice"), ("source().map", "Map"), ("decode).map", "Map", RANDOM), ("batch", "Batch")
 
 
@@ -154,15 +161,15 @@ def test_only_a_map_that_is_not_random_is_made_parallel_and_tensorflow_is_import
 
 def test_no_cache_goes_where_the_same_line_also_makes_random_data_or_where_it_would_not_fit(script):
     survey = script(CHAIN).pipeline(*STAGES)
-    shared = replace(survey, made=(*survey.made, Made(script.site("source().map"), 1, "it shuffles", None)))
+    shared = replace(survey, made=(*survey.made, DatasetsMade(script.site("source().map"), 1, "it shuffles", None)))
     assert "would freeze" in script.edited("cache", shared)
-    large = script.pipeline(STAGES[0], (*STAGES[1], {"count": 10**6, "element_bytes": 10**5}))
-    assert "100 GB" in script.edited("cache", large, free_bytes=10**10)
+    large = script.pipeline(STAGES[0], (*STAGES[1], {"cardinality": 10**6, "element_bytes": 10**5}))
+    assert "100 GB" in script.edited("cache", large)
 
 
 def test_no_cache_goes_in_a_helper_that_will_make_a_dataset_that_was_not_seen(script):
     script("def load(data):\n    return data.map(decode)\nfirst = load(source())\nsecond = load(noisy())\n")
-    assert "did not see" in script.edited("cache", script.pipeline(("source", "Range"), ("map", "Map")))
+    assert "was not seen" in script.edited("cache", script.pipeline(("source", "Range"), ("map", "Map")))
 
 
 def test_a_shuffle_is_moved_after_the_cache(script):
@@ -195,16 +202,18 @@ def test_workers_go_where_each_keras_takes_them(script, keras, constructor, chan
     script(
         f"class Rows(Base):\n    def __init__(self, n, **kwargs):\n        {constructor}\nrows = Rows(8)\nm.fit(rows)\n"
     )
-    source = Source("Rows", script.site("Rows"), Site(str(script.path), 2), None)
-    assert script.edited("workers=4", script.fit(Fit(keras=keras), source=source)) == script.source.replace(*change)
-    stateful = script.fit(Fit(keras=keras), source=replace(source, ordered="__getitem__ changes cursor"))
+    fit = Fit(keras=keras, data="sequence")
+    made = Choice("sequence_made", "", script.site("Rows"))
+    choices = made, Choice("sequence_class", "Rows", CallPlace(str(script.path), 2))
+    assert script.edited("workers=4", script.fit(fit, choices=choices)) == script.source.replace(*change)
+    stateful = script.fit(fit, choices=choices, order_matters="__getitem__ changes cursor")
     assert "would reorder or copy" in script.edited("workers=4", stateful)
 
 
 def test_predict_becomes_predict_on_batch_only_for_single_batches(script):
-    call = Call("predict", script("q = m.predict(state, verbose=0)[0]\n").site("predict"), 50, fits=True)
+    call = Call("predict", script("q = m.predict(state, verbose=0)[0]\n").site("predict"), 50, one_batch=True)
     assert script.edited("predict_on_batch", Survey(calls=(call,))) == "q = m.predict_on_batch(state)[0]\n"
-    assert script.edited("predict_on_batch", Survey(calls=(replace(call, fits=False),))) is None
+    assert script.edited("predict_on_batch", Survey(calls=(replace(call, one_batch=False),))) is None
 
 
 LOOP = """
@@ -280,6 +289,25 @@ def test_precision_goes_down_only_when_allowed_and_up_where_the_machine_lacks_th
     assert 'numpy\n\nkeras.mixed_precision.set_global_policy("mixed_bfloat16")\n' in script.edited(
         "mixed_bfloat16", survey, allow_precision=True
     )
-    policy = Setting("policy", "mixed_float16", script("set_global_policy(POLICY)").site("set_global_policy"))
-    assert script.edited("float32", Survey(settings=(policy,))) == 'set_global_policy("float32")'
-    assert script.edited("float32", Survey(settings=(replace(policy, value="mixed_bfloat16"),))) is None
+    policy = Choice("policy", "mixed_float16", script("set_global_policy(POLICY)").site("set_global_policy"))
+    assert script.edited("float32", Survey(choices=(policy,))) == 'set_global_policy("float32")'
+    assert script.edited("float32", Survey(choices=(replace(policy, value="mixed_bfloat16"),))) is None
+
+
+def test_advice_from_a_profile_is_tried_at_its_line_though_a_kept_change_has_moved_that(script):
+    script("for step in steps:\n    train()\n    gc.collect()\n")
+    place = CallPlace(str(script.path), 3)
+    change = Change(
+        name="no collect", place=place, edits=(RemoveStatement(place, "collect"),), side_effect="it may grow"
+    )
+    profile = Profile(None, Workload(), [Proposal(RULES["no-collect"], change)], {}, None)
+    kept = {script.path: b"import os\n\n" + script.path.read_bytes()}
+    edited = script.edited("no collect", Survey(), files=kept, profile=profile)
+    assert edited == "import os\n\nfor step in steps:\n    train()\n"
+    assert (script.last.trial.where.line, script.last.doubt) == (3, "it may grow")
+
+
+def test_a_later_fit_that_may_have_a_batch_callback_rules_steps_per_execution_out(script):
+    script("m.compile()\nm.fit()\nclass Late:\n    def on_train_batch_end(self): ...\nm.fit(callbacks=[Late()])\n")
+    assert "a later fit" in script.edited("steps_per_execution=32", script.fit())
+    assert "steps_per_execution=32" in script.edited("steps_per_execution=32", replace(script.fit(), ended=True))

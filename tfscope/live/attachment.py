@@ -104,6 +104,10 @@ class Attachment:
         self._mailbox.request_window(self._own_pid)
         return True
 
+    def store_source_edits(self) -> None:
+        """As in Watch. The daemon leaves this out, so that it stays small."""
+        self._watch.store_source_edits()
+
     def _inject(self, settings: Settings) -> None:
         from tfscope.collectors.inject import Declined, inject  # a passive daemon never needs the ELF reader
 

@@ -119,6 +119,7 @@ def _record(output: str | None, trace: bool, command: list[str], pid: int, noteb
         except InputError as error:
             watch.alarms.append(f"The recording is lost: {error}.")
         watch.close(job_ended=True)
+        watch.store_source_edits()
         for alarm in [] if notebook else watch.alarms:  # the report has them too
             print(f"tfscope: {alarm}", file=sys.stderr)
     finally:

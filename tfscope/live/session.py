@@ -143,6 +143,7 @@ class Session:
         try:
             if self._attachment:
                 self._attachment.close()
+                self._attachment.store_source_edits()
             if self.source != self.output:
                 growing.copy(self.source, self.output)
             if not self._attachment:

@@ -89,6 +89,7 @@ class Watch:
         self.last_steps = Steps.empty()
         """The rows that the last poll brought. The newest may come again, longer."""
         self.has_steps = False
+        self._has_calls = False
         self.alarms: list[str] = []
         """What went wrong so badly that the user should hear of it without asking for a report."""
         self._heard_ns = self.process.start_ns or time.time_ns()
@@ -181,6 +182,18 @@ class Watch:
             )
         self._gpus.close()
 
+    def store_source_edits(self) -> None:
+        """After `close`, add the diffs of the recording's advice to it. A fault here costs only the diffs."""
+        if not self._has_calls or not self.writer.directory.is_dir():
+            return
+        try:
+            from tfscope.live.source_edits import source_edits_of  # it brings the analyzers
+
+            self.writer.note(*source_edits_of(self.writer.recording, self.writer.directory, self._sources))
+        except Exception as error:
+            self.writer.note(Notice(f"The advice has no diffs, because making them failed ({type(error).__name__})."))
+        self.writer.close()
+
     def _sample_gil(self) -> None:
         """Once, and only where Python makes the batches."""
         if self._gil and self._gil.done:
@@ -236,6 +249,7 @@ class Watch:
         self.health.append(delivery.calls)
         self.health.append(delivery.steps)
         self.last_steps = delivery.steps
+        self._has_calls = self._has_calls or len(delivery.calls) > 0
         if fresh := set(delivery.steps.kind.tolist()) - self._kinds_seen:
             self._kinds_seen |= fresh
             self.has_steps = True
@@ -281,6 +295,7 @@ class Watch:
             case Graph():
                 return [*self._sources.cite(frame[:2] for stack in note.stacks for frame in stack.frames), note]
         cited = [note, *getattr(note, "stages", ()), *getattr(note, "layers", ())]
+        cited += [choice.place for choice in getattr(note, "choices", ())]
         return [*self._sources.cite((getattr(each, "file", None), getattr(each, "line", None)) for each in cited), note]
 
     def _keep_window(self, window: Window) -> list[Any]:

@@ -1,4 +1,4 @@
-"""What is left to try on the best version so far: the user's patches, and then the switches."""
+"""What is left to try on the best version so far: the user's patches, and then the rules' changes."""
 
 from __future__ import annotations
 
@@ -7,17 +7,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.rules import Change
+from tfscope.analyzers.workload import Workload
+from tfscope.analyzers.workload.fits import current
 from tfscope.collectors.process import system
+from tfscope.editing.apply import apply_edits
+from tfscope.editing.editor import Obstacle, shown
 from tfscope.recording import InputError
+from tfscope.recording.notes import CallPlace
 from tfscope.report import Report
 from tfscope.report.findings import Where
 from tfscope.report.tuning import Trial
 from tfscope.trials.copy import Variant, free_bytes
-from tfscope.tune.editor import Editor, Obstacle
-from tfscope.tune.laboratory import Check
-from tfscope.tune.patches import Project
-from tfscope.tune.switches import changes_for
-from tfscope.tune.switches.model import Change, Job
+from tfscope.tune.laboratory import Check, Profile
+from tfscope.tune.patches import Files, Project
+from tfscope.tune.proposals import Proposal, proposals_for
+from tfscope.tune.survey import real_path
 from tfscope.tune.versions import Version
 
 # The share of the budget that a first pass over the data may take.
@@ -41,9 +47,31 @@ class Candidates:
         self._project, self._patches, self.allow_precision = project, patches, allow_precision
         self._machine = system.describe(os.getpid(), "run")
 
-    def job(self, best: Version) -> Job:
-        variables = {**os.environ, **best.variant.environment}
-        return Job(best.check.survey, best.report, self._machine, variables, self.allow_precision, free_bytes())
+    def proposals(self, best: Version) -> list[Proposal]:
+        profile = best.profile
+        if profile is None:
+            return proposals_for(self._job(best, Workload()), None)
+        advised = self._still_in_place(profile, best.variant.files)
+        return proposals_for(self._job(best, profile.work), profile.report, advised)
+
+    def _job(self, best: Version, work: Workload) -> Job:
+        """The times are the profile's. What the job does is taken from the newest check, which has every edit."""
+        survey = best.check.survey
+        process = replace(self._machine, environment={**os.environ, **best.variant.environment})
+        fit = survey.fits[0].settings if survey.fits else current(work)
+        return Job(replace(work, process=process), survey, fit, free_bytes())
+
+    def _still_in_place(self, profile: Profile, files: Files) -> Iterator[Proposal]:
+        """Yield the profile's advice with its lines as they are in `files`, which may have had edits since."""
+
+        def moved(place: CallPlace) -> CallPlace:
+            path = Path(real_path(place.file, profile.layer))
+            line = self._project.line_after(profile.files, files, path, place.line)
+            end = place.end and (place.end[0] + line - place.line, place.end[1])
+            return CallPlace(str(path), line, end)
+
+        for proposal in profile.advised:
+            yield replace(proposal, change=proposal.change.with_places(moved))
 
     def after(self, best: Version, original: Version, trials: Sequence[Trial]) -> Iterator[Candidate]:
         tried = {(trial.name, trial.where) for trial in trials}
@@ -51,17 +79,32 @@ class Candidates:
         for patch in self._patches:
             if (patch.name, Where(str(patch))) not in tried:
                 yield self._from_patch(patch, best.variant)
-        for switch, change in changes_for(self.job(best)):
-            site = change.site
-            line = self._project.original_line(best.variant.files, site.path, site.line) if site else None
-            trial = Trial(change.name, switch.remedy, Where(site.file if site else None, line))
-            if (trial.name, trial.where) not in tried and (switch.undoes, trial.where) not in kept:
-                tried.add((trial.name, trial.where))
-                obstacle = change.obstacle or _out_of_reach(change, original.check, best.report)
-                yield self._from_change(trial, replace(change, obstacle=obstacle), best.variant)
+        for proposal in self.proposals(best):
+            change = proposal.change
+            trial = Trial(change.name, proposal.rule.id, self._original_place(change, best.variant))
+            undoes = proposal.rule.search.undoes if proposal.rule.search else None
+            if (trial.name, trial.where) in tried or (undoes and (undoes, trial.where) in kept):
+                continue
+            tried.add((trial.name, trial.where))
+            if reason := self._why_not_tried(change, original.check, best.report):
+                yield Candidate(replace(trial, reason=f"not tried: {reason}"), change, None)
+            else:
+                yield self._from_change(trial, change, best.variant)
+
+    def _original_place(self, change: Change, best: Variant) -> Where:
+        if change.place is None:
+            return Where()
+        return Where(
+            change.place.file, self._project.original_line(best.files, Path(change.place.file), change.place.line)
+        )
+
+    def _why_not_tried(self, change: Change, original: Check, report: Report | None) -> str | None:
+        if change.lowers_precision and not self.allow_precision:
+            return "it changes precision (--allow-precision)"
+        return change.not_tried or _out_of_reach(change, original, report)
 
     def _from_patch(self, patch: Path, best: Variant) -> Candidate:
-        trial, change = Trial(patch.name, None, Where(str(patch))), Change(patch.name, None)
+        trial, change = Trial(patch.name, None, Where(str(patch))), Change(name=patch.name)
         try:
             files = self._project.with_patch(best.files, patch)
         except InputError:  # it is a rival of one that was kept
@@ -76,20 +119,19 @@ class Candidates:
         return version.variant.files == self._project.with_patch({}, Path(trial.where.file))
 
     def _from_change(self, trial: Trial, change: Change, best: Variant) -> Candidate:
-        editor = Editor(self._project, best.files)
+        variant = replace(best, environment={**best.environment, **change.environment})
+        if not change.edits:
+            return Candidate(trial, change, variant)
         try:
-            if change.obstacle:
-                raise Obstacle(change.obstacle)
-            if change.edit:
-                change.edit(editor)
-            variant = Variant(best.command, editor.result(), {**best.environment, **change.environment})
+            edited = apply_edits(change.edits, lambda file: self._project.content(best.files, Path(file)))
         except Obstacle as obstacle:
             return Candidate(replace(trial, reason=f"not tried: {obstacle}"), change, None)
-        except Exception as error:  # source of a shape that an edit has not met is no reason to lose the search
-            return Candidate(
-                replace(trial, reason=f"not tried: the edit failed ({type(error).__name__})"), change, None
-            )
-        return Candidate(trial, change, variant, editor.doubt, editor.forced)
+        files = {Path(file): content for file, content in edited.files.items()}
+        doubts = [*map(self._project.why_not_patched, files), change.side_effect]
+        if edited.unseen_arguments:
+            doubts.append(f"the call at {shown(edited.unseen_arguments)} takes arguments from elsewhere")
+        variant = replace(variant, files={**best.files, **files})
+        return Candidate(trial, change, variant, next(filter(None, doubts), None), edited.unseen_arguments is not None)
 
     def in_words(self, best: Version, candidate: Candidate) -> str:
         assert candidate.variant

@@ -12,14 +12,21 @@ import numpy as np
 
 from tfscope.analyzers.compare.results import Row
 from tfscope.analyzers.compare.turns import Log
-from tfscope.analyzers.job.analysis import analyze
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.facts.survey import Survey
+from tfscope.analyzers.job.analysis import merged, reported
+from tfscope.analyzers.workload import Workload
+from tfscope.analyzers.workload.stretches import RankWorkloads
 from tfscope.recording import InputError
 from tfscope.report import Report
+from tfscope.report.options import Options
 from tfscope.storage.load import load
 from tfscope.trials.copy import Copy, Failed, Mode, Place, Variant
 from tfscope.trials.first_copy import run_first
 from tfscope.trials.lockstep import Match, Needs
-from tfscope.tune.survey import Survey, survey_of
+from tfscope.tune.patches import Files
+from tfscope.tune.proposals import Proposal, advised_in
+from tfscope.tune.survey import survey_of
 
 LEAST_STEPS = 12
 
@@ -48,14 +55,24 @@ class Check:
 
     @property
     def pass_steps(self) -> int | None:
-        lengths = (pipeline[0].count for pipeline in self.survey.pipelines)
-        return self.first_pass or self.plan[1] or next((each for each in lengths if each > 0), None)
+        lengths = (pipeline[0].cardinality for pipeline in self.survey.pipelines)
+        return self.first_pass or self.plan[1] or next(filter(None, lengths), None)
 
     @property
     def planned_steps(self) -> int | None:
         if self.survey.ended:
             return self.steps
         return self.plan[0] * self.pass_steps if self.plan[0] and self.pass_steps else None
+
+
+@dataclass(frozen=True)
+class Profile:
+    report: Report
+    work: Workload
+    advised: list[Proposal]
+    files: Files
+    """The version that was profiled. With `layer`, it says what the places in `advised` refer to."""
+    layer: Path | None
 
 
 class Laboratory:
@@ -101,7 +118,7 @@ class Laboratory:
                 copy.turn(position=2**62 if like.survey.ended else like.log.reached, patience_s=patience_s)
             return _check_of(copy)
 
-    def profile(self, variant: Variant, seconds: float, position: int) -> Report | None:
+    def profile(self, variant: Variant, seconds: float, position: int) -> Profile | None:
         """For `seconds` after its first step, and at least to `position`. None if that shows nothing."""
         recording = self._directory / "profiles" / str(len(list(self._directory.glob("profiles/*"))) + 1)
         try:
@@ -112,9 +129,14 @@ class Laboratory:
                 if not copy.ended:
                     copy.turn(seconds, position)
                 copy.finish_recording()
-            return analyze(load([recording]))
+            loaded = load([recording])
         except (Failed, InputError):
             return None
+        options = Options()
+        parts = [reported(RankWorkloads(rank, options)) for rank in loaded.ranks]
+        work = max((part.work for part in parts), key=lambda work: work.step_count, default=Workload())
+        report = merged(parts, options, loaded.warnings)
+        return Profile(report, work, advised_in(Job.recorded(work)), variant.files, copy.layer)
 
     def match(self, before: Variant, after: Variant, stalls: bool) -> Match:
         return Match(self.place, (before, after), (self._log("before"), self._log("after")), self.needs, stalls)

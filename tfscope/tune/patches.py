@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import difflib
-import io
 import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from tfscope.editing.diffs import lines_of, masked_file, unified_diff
 from tfscope.recording import InputError
 from tfscope.recording.ownership import is_installed
-from tfscope.recording.secrets import mask_source, mask_text
 from tfscope.recording.text import decoded
 
 Files = Mapping[Path, bytes]
@@ -38,30 +37,38 @@ class Project:
             return "it is in an installed package"
         return None if path.is_relative_to(self.directory) else "its file is outside the working directory"
 
+    def content(self, files: Files, path: Path) -> bytes | None:
+        return files[path] if path in files else self.original(path)
+
     def original_line(self, files: Files, path: Path, line: int) -> int:
-        if path not in files:
+        return self.line_after(files, {}, path, line)
+
+    def line_after(self, before: Files, after: Files, path: Path, line: int) -> int:
+        """Return the number that a line of one version has in another, or that of the nearest line."""
+        old = self.content(before, path)
+        new = self.content(after, path)
+        if old == new:
             return line
-        matcher = difflib.SequenceMatcher(None, _lines(self.original(path)), _lines(files[path]), autojunk=False)
-        spans = (each for each in matcher.get_opcodes() if each[3] < line <= each[4])
-        return next((min(start + line - first, max(end, 1)) for _, start, end, first, _ in spans), line)
+        matcher = difflib.SequenceMatcher(None, lines_of(new), lines_of(old), autojunk=False)
+        for _, new_start, new_end, old_start, old_end in matcher.get_opcodes():
+            if old_start < line <= old_end:
+                return min(new_start + line - old_start, max(new_end, 1))
+        return line
 
     def diff(self, files: Files) -> bytes:
-        """With no `diff --git` line, so that git takes the paths from the working directory, even below its root."""
-        return self._diff(files, lambda _, content: content)
+        return b"".join(unified_diff(self._name(path), self.original(path), files[path]) for path in sorted(files))
 
     def shown_diff(self, files: Files) -> str:
-        """Return the diff with secrets masked. Each file is masked whole, since a hunk may lack a secret's name."""
-        return self._diff(files, lambda path, content: _masked(path, content).encode()).decode(errors="replace")
+        """Return the diff with secrets masked."""
+        diffs = []
+        for path in sorted(files):
+            original = self.original(path)
+            before = None if original is None else _masked(path, original).encode()
+            diffs.append(unified_diff(self._name(path), before, _masked(path, files[path]).encode()))
+        return b"".join(diffs).decode(errors="replace")
 
-    def _diff(self, files: Files, shown: Callable[[Path, bytes], bytes]) -> bytes:
-        lines: list[bytes] = []
-        for path, content in sorted(files.items()):
-            name, before = os.fsencode(path.relative_to(self.directory)), self.original(path)
-            name += b"\t" * (b" " in name)
-            old = b"/dev/null" if before is None else b"a/" + name
-            sides = _lines(shown(path, before or b"")), _lines(shown(path, content))
-            lines += difflib.diff_bytes(difflib.unified_diff, *sides, old, b"b/" + name)
-        return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+    def _name(self, path: Path) -> bytes:
+        return os.fsencode(path.relative_to(self.directory))
 
     def in_words(self, before: Files, after: Files) -> Iterator[str]:
         for path, content in after.items():
@@ -138,13 +145,8 @@ def _git(patch: Path, text: bytes, directory: str, *options: str) -> bytes:
 
 
 def _masked(path: Path, content: bytes) -> str:
-    mask = mask_source if path.suffix == ".py" else mask_text
-    return mask(decoded(content))
+    return masked_file(path.name, decoded(content))
 
 
 def _read(path: Path) -> bytes | None:
     return path.read_bytes() if path.is_file() else None
-
-
-def _lines(content: bytes | None) -> list[bytes]:
-    return io.BytesIO(content or b"").readlines()

@@ -55,7 +55,7 @@ def _frozen(survey: Survey) -> list[str]:
     for pipeline in survey.pipelines:
         cached: set[int] = set()
         for number, stage in enumerate(pipeline):
-            if stage.parent in cached and stage.varies and (stage.ordered or stage.kind == "Shuffle"):
+            if stage.parent in cached and stage.varies and (stage.order_matters or stage.kind == "Shuffle"):
                 found.append(stage.varies)
             cached |= {number} if stage.kind == "Cache" or stage.parent in cached else set()
     return found

@@ -19,7 +19,6 @@ from tfscope.tune.candidates import FIRST_PASS, Candidate, Candidates
 from tfscope.tune.laboratory import Check, Laboratory
 from tfscope.tune.patches import Files, Project
 from tfscope.tune.referee import Referee
-from tfscope.tune.switches import changes_for
 from tfscope.tune.versions import Version, concluded
 
 # The shares of the budget for the first check, a profile, one trial, and the confirmation.
@@ -111,11 +110,8 @@ class Search:
     def _needs_more(self, check: Check) -> bool:
         """The second pass shows what a cache or an epoch's end does, if it is within reach."""
         spent_s, reach_s = sum(check.log.seconds), self._share(FIRST_PASS)
-        caches = [
-            change.fills_after
-            for _, change in changes_for(self._candidates.job(Version(Variant(self._command), check)))
-            if change.fills_after is not None
-        ]
+        proposals = self._candidates.proposals(Version(Variant(self._command), check))
+        caches = [each.change.fills_after for each in proposals if each.change.fills_after is not None]
         steps = max([*caches, check.pass_steps or 0])
         if not steps:
             return bool(caches) and spent_s < reach_s
@@ -125,15 +121,16 @@ class Search:
         self._say("Profiling")
         best = self._best
         second_pass = best.check.log.reached if best.check.first_pass or best.fills_after else 0
-        report = self._lab.profile(best.variant, self._share(PROFILE), second_pass)
-        if best.fills_after is not None and report and len(report.epochs) > 1:
+        profile = self._lab.profile(best.variant, self._share(PROFILE), second_pass)
+        if profile is None:
+            return
+        report = profile.report
+        if best.fills_after is not None and len(report.epochs) > 1:
             later = report.epochs[1:]
             ledger = {category: sum(epoch.ledger[category] for epoch in later) for category in report.ledger}
             report = replace(report, ledger=ledger, wall_s=sum(ledger.values()))
-        self._best = replace(best, report=report or best.report)
-        self.verdict = self.verdict or (
-            report.verdict.displaced or report.verdict.summary if report and not best.gains else None
-        )
+        self._best = replace(best, profile=replace(profile, report=report))
+        self.verdict = self.verdict or (report.verdict.displaced or report.verdict.summary if not best.gains else None)
 
     def _to_confirm_s(self, candidate: Candidate) -> float:
         """What to keep back, in case this or an earlier change is kept."""
@@ -187,7 +184,7 @@ class Search:
                 return False
             return judging.is_decided(timing, usual_s)
 
-        match = self._lab.match(self._best.variant, candidate.variant, change.stalls)
+        match = self._lab.match(self._best.variant, candidate.variant, change.cures_stall)
         seconds = max(min(CLOSE_CALL * usual_s, self._lab.left_s / 3), usual_s)
         return match.time(seconds, is_decided, skip_steps=fills_after or 0, least_steps=self._least_steps(fills_after))
 
@@ -196,7 +193,9 @@ class Search:
         assert candidate.variant
         change, best = candidate.change, self._best
         self._say(f"Checking the results of {trial.name}")
-        precision = best.precision or change.precision or (self._candidates.allow_precision and trial.remedy is None)
+        precision = (
+            best.precision or change.changes_precision or (self._candidates.allow_precision and trial.remedy is None)
+        )
         check, same = self._referee.check(candidate.variant, precision)
         trial = replace(trial, results=same.results, checked_steps=same.steps)
         if same.results == "changed" or (same.results == "unknown" and not change.safe):
@@ -209,8 +208,8 @@ class Search:
             return trial
         trial = replace(trial, kept=True, reason=f"kept as safe, though {same.detail}" if same.detail else "kept")
         fills_after = best.fills_after if change.fills_after is None else change.fills_after
-        gains, stalls = (*best.gains, timing), best.stalls or change.stalls
-        self._keep(Version(candidate.variant, check, best.report, precision, fills_after, gains, trial, stalls))
+        gains, stalls = (*best.gains, timing), best.stalls or change.cures_stall
+        self._keep(Version(candidate.variant, check, best.profile, precision, fills_after, gains, trial, stalls))
         return trial
 
     def _keep(self, version: Version) -> None:

@@ -11,7 +11,7 @@ from tfscope.report.comparison import Ratio
 from tfscope.report.tuning import Trial, Tuning
 from tfscope.trials.copy import Variant
 from tfscope.tune import judging
-from tfscope.tune.laboratory import Check
+from tfscope.tune.laboratory import Check, Profile
 
 NOTABLE_STALL, NOTABLE_ONCE_S = 0.1, 0.5
 
@@ -20,7 +20,8 @@ NOTABLE_STALL, NOTABLE_ONCE_S = 0.1, 0.5
 class Version:
     variant: Variant
     check: Check
-    report: Report | None = None
+    profile: Profile | None = None
+    """The newest, which may be of an earlier version."""
     precision: bool = False
     fills_after: int | None = None
     gains: tuple[Timing, ...] = ()
@@ -28,6 +29,10 @@ class Version:
     results: Trial | None = None
     """Against the original."""
     stalls: bool = False
+
+    @property
+    def report(self) -> Report | None:
+        return self.profile.report if self.profile else None
 
 
 def concluded(

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from tests import xplanes
+from tfscope.analyzers.advice.offers import offers_for
 from tfscope.analyzers.diagnoses import gpu
-from tfscope.analyzers.diagnoses.findings import Context
+from tfscope.analyzers.facts import Job
 from tfscope.analyzers.ledger.rank import RankAnalysis
 from tfscope.analyzers.workload.making import workload_of
 from tfscope.collectors.xplane import read_xplane
@@ -26,8 +27,9 @@ def diagnose(path, *notes, readings=None):
     ]
     rank = Rank(traces=[trace], counters=Counters.concat(counters))
     rank.add(*notes)
-    context = Context(workload_of(RankAnalysis(rank, Options())))
-    return {finding.id: finding for diagnosis in gpu.DIAGNOSES for finding in diagnosis(context)}
+    job = Job.recorded(workload_of(RankAnalysis(rank, Options())))
+    symptoms = [symptom for diagnosis in gpu.DIAGNOSES for symptom in diagnosis(job)]
+    return {offer.finding.id: offer.finding for symptom in symptoms for offer in offers_for(symptom)}
 
 
 @pytest.fixture

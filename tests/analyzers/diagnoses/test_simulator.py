@@ -5,7 +5,7 @@ import pytest
 
 from tests.written import blame, workload
 from tfscope.analyzers.graph import Node, StepGraph
-from tfscope.analyzers.remedies.simulator import AtStake, Effect, saving_of
+from tfscope.analyzers.simulator import AtStake, Effect, saving_of
 
 COMPUTE, HOST, WAIT = blame("compute"), blame("host", 3), blame("input", stage="Map")
 

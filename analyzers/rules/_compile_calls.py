@@ -1,0 +1,43 @@
+"""Find the calls that say how a step is compiled, for the rules that edit them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.facts.survey import FitCall
+from tfscope.analyzers.rules import Change
+from tfscope.analyzers.rules.edits import SetArgument, SetFunctionOption
+from tfscope.recording.notes import CallPlace
+
+
+def compile_calls(job: Job) -> dict[CallPlace | None, list[FitCall]]:
+    """Return each call of `compile` with the fits that follow from it. A place that was not seen is None."""
+    found: dict[CallPlace | None, list[FitCall]] = {}
+    for fit in job.survey.fits:
+        found.setdefault(fit.compile_call, []).append(fit)
+    return found
+
+
+def set_in_compile(place: CallPlace | None, fits: list[FitCall], name: str, value: object) -> Change:
+    edits = (SetArgument(place, "compile", name, str(value)),) if place else ()
+    return Change(name=f"{name}={value}", place=place, edits=edits, fits=tuple(fit.settings for fit in fits))
+
+
+def xla_changes(job: Job, on: bool) -> Iterator[Change]:
+    """Yield a change of `jit_compile` for each call of `compile`, and for each tf.function that trains."""
+    for place, fits in compile_calls(job).items():
+        yield set_in_compile(place, fits, "jit_compile", on)
+    for call in job.survey.calls_of("function"):
+        yield Change(
+            name=f"jit_compile={on}",
+            place=call.place,
+            edits=(SetFunctionOption(call.place, "jit_compile", str(on)),),
+            fits=(replace(job.fit, jit_compile=call.jit, run_eagerly=False),),
+        )
+
+
+def xla_change(job: Job, on: bool) -> Change:
+    """Return the change for the job's own step, with no edit if the place that compiles it was not seen."""
+    return next(xla_changes(job, on), Change(name=f"jit_compile={on}"))

@@ -1,0 +1,1 @@
+"""Time that is lost in getting work to the device."""

@@ -1,0 +1,74 @@
+"""Eager mode is left on. Turn it off.
+
+`run_eagerly=True` and `tf.config.run_functions_eagerly(True)` are for debugging. With either, every op of every step is
+dispatched from Python.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules._compile_calls import compile_calls, set_in_compile
+from tfscope.analyzers.rules.blockers import OTHER_BACKEND
+from tfscope.analyzers.rules.edits import SetArgument
+from tfscope.analyzers.simulator import Effect
+from tfscope.analyzers.symptoms.dispatch import Dispatch
+
+_SWITCHES = ("run_functions_eagerly", "experimental_run_functions_eagerly")
+
+
+def advise(step: Dispatch) -> Advice | None:
+    if step.site is None or not step.site.eager:
+        return None
+    effect = Effect(step.seconds, step.calls)
+    if step.fit.functions_eagerly:
+        return Advice(
+            why="It is on, so no tf.function becomes a graph.",
+            fix="Remove tf.config.run_functions_eagerly(True), or pass False to it.",
+            effect=effect,
+            gist="eager mode",
+        )
+    if step.site.api and step.fit.run_eagerly is not False:
+        return Advice(fix="Compile the model without run_eagerly=True.", effect=effect, gist="eager mode")
+    return None
+
+
+def changes(job: Job) -> Iterator[Change]:
+    choice = job.survey.choice("eagerly")
+    if choice and choice.value == "True":
+        off = SetArgument(choice.place, _SWITCHES, "run_eagerly", "False", position=0)
+        yield Change(name="run_functions_eagerly(False)", place=choice.place, edits=(off,))
+    for place, fits in compile_calls(job).items():
+        if fits[0].settings.run_eagerly:
+            yield set_in_compile(place, fits, "run_eagerly", False)
+
+
+def edit(step: Dispatch) -> Change:
+    return next(changes(step.job), Change(name="eager mode off"))
+
+
+RULE = Rule(
+    id="eager-off",
+    title="Eager mode is left on",
+    why=__doc__,
+    symptoms=(Dispatch,),
+    priority=Priority.SETTING + 2,
+    results="rounding",
+    blockers=(OTHER_BACKEND,),
+    assumptions=("Nothing that the step reads from Python changes while the job runs.",),
+    search=Search(changes=changes, categories=("framework", "compute", "host"), odds=0.9),
+    advise=advise,
+    edit=edit,
+    example=Example(
+        before="""
+            model.compile("sgd", LOSS, run_eagerly=True)
+            model.fit(x, y, verbose=2)
+        """,
+        after="""
+            model.compile("sgd", LOSS, run_eagerly=False)
+            model.fit(x, y, verbose=2)
+        """,
+    ),
+)

@@ -1,0 +1,61 @@
+"""Small eager ops run in the loop. Do them on the whole batch, or inside the step's `tf.function`.
+
+An eager op costs tens of microseconds, however little it computes.
+"""
+
+from __future__ import annotations
+
+from tfscope.analyzers.rules import Advice, Example, Priority, Rule
+from tfscope.analyzers.rules.blockers import OTHER_BACKEND
+from tfscope.analyzers.simulator import AtStake
+from tfscope.analyzers.symptoms.dispatch import EagerCalls
+from tfscope.analyzers.symptoms.wording import at, code_name
+
+
+def advise(calls: EagerCalls) -> Advice | None:
+    if (calls.site and calls.site.kind != "sync") or not calls.lines:
+        return None
+    if any(line.source.idiom for line in calls.lines):
+        return None  # the rule for that idiom says more
+    if calls.item_loop:
+        why = f"A loop{at(calls.item_loop[0])} runs TensorFlow ops for one item at a time."
+        fix = "Vectorise it as one op on the whole batch, or call .numpy() once on the whole tensor and loop over that."
+    elif calls.line_calling("tensorflow.constant", "tensorflow.convert_to_tensor"):
+        why = "It converts data to a tensor each time."
+        fix = "Convert the data once, before the loop, and slice that. A Python list is far slower than a numpy array."
+    elif calls.line_calling(".update_state", ".result"):
+        why = "A metric is updated eagerly, op by op."
+        fix = "Call update_state inside the step's @tf.function, and result only once an epoch."
+    else:
+        why = ""
+        fix = f"Move what {code_name(calls.where)} does into the step's @tf.function, or wrap it in one of its own."
+    return Advice(why=why, fix=fix, effect=AtStake(calls.cost_s), gist="eager ops")
+
+
+RULE = Rule(
+    id="fewer-eager-ops",
+    title="Many small eager ops",
+    why=__doc__,
+    symptoms=(EagerCalls,),
+    priority=Priority.STRUCTURE,
+    results="rounding",
+    blockers=(OTHER_BACKEND,),
+    advise=advise,
+    example=Example(
+        before="""
+            def scaled(rows):
+                return tf.stack([row / tf.norm(row) for row in rows])
+
+            for _ in range(100):
+                train_step(scaled(tf.constant(x[:64])), y[:64])
+        """,
+        after="""
+            @tf.function
+            def scaled(rows):
+                return rows / tf.norm(rows, axis=1, keepdims=True)
+
+            for _ in range(100):
+                train_step(scaled(x[:64]), y[:64])
+        """,
+    ),
+)

@@ -1,0 +1,114 @@
+"""A hand-written step runs op by op. Put it in a `tf.function`.
+
+Each eager op costs tens of microseconds of Python, and a step has hundreds of them. A graph runs them all in one call.
+The edit lifts the step out of its loop if need be. It is not made where the step prints, draws from numpy, keeps state
+in Python or reads a global that changes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules.blockers import OTHER_BACKEND
+from tfscope.analyzers.rules.edits import CompileStep
+from tfscope.analyzers.simulator import AtStake, Effect
+from tfscope.analyzers.symptoms.dispatch import EagerStep
+
+# From this many calls of the model for each update, a step is a rollout, whose length may vary.
+ROLLOUT_CALLS = 8
+# An update that has run this many times is in a loop.
+IN_A_LOOP = 3
+
+
+def _is_rollout(step: EagerStep) -> bool:
+    models = [site for site in step.work.sites.values() if site.eager and site.kind == "model"]
+    return sum(step.work.calls.get(site.id, 0) for site in models) >= ROLLOUT_CALLS * step.calls
+
+
+def _is_one_function(step: EagerStep) -> bool:
+    """Tell whether one function holds the whole step, and no loop around it."""
+    functions = {site.function for site in step.work.sites.values() if site.eager and site.kind == "train"}
+    source = step.work.line_at(step.where)
+    return len(functions) <= 1 and step.where.function != "<module>" and not (source and source.loops)
+
+
+def advise(step: EagerStep) -> Advice | None:
+    if step.site is None or step.site.api:
+        return None
+    if _is_rollout(step):
+        return Advice(
+            why="The model is called many times for each update.",
+            fix=(
+                "Call the model outside the tape while collecting, and keep its inputs. Then run the forward pass on "
+                "all of them as one batch, with the gradient and the update, in a @tf.function whose input_signature "
+                "has None for the batch's length."
+            ),
+            effect=AtStake(step.cost_s),
+            gist="eager dispatch",
+        )
+    what = "Move the forward pass, the gradient, the update and any metrics into one function"
+    if _is_one_function(step):
+        what = f"Wrap {step.where.function}"
+    return Advice(
+        fix=(
+            f"{what} with @tf.function. Pass it tensors or arrays, with a signature if their shapes vary, and keep "
+            ".numpy() and Python bookkeeping outside it."
+        ),
+        effect=Effect(step.seconds, step.calls),
+        gist="eager dispatch",
+    )
+
+
+def changes(job: Job) -> Iterator[Change]:
+    if places := [call.place for call in job.survey.calls_of("eager_step", at_least=IN_A_LOOP)]:
+        edits = tuple(CompileStep(place, job.survey.ended) for place in places)
+        yield Change(name="tf.function round the step", place=places[-1], edits=edits)
+
+
+def edit(step: EagerStep) -> Change | None:
+    if _is_rollout(step):
+        return None
+    return next(changes(step.job), Change(name="tf.function round the step"))
+
+
+RULE = Rule(
+    id="graph-step",
+    title="A training step that runs eagerly",
+    why=__doc__,
+    symptoms=(EagerStep,),
+    priority=Priority.STRUCTURE + 1,
+    results="rounding",
+    blockers=(OTHER_BACKEND,),
+    assumptions=(
+        "Nothing that the step reads from Python changes while the job runs.",
+        "The same weights are trained by the same optimizer until the end.",
+    ),
+    search=Search(changes=changes, categories=("framework", "host"), odds=0.9),
+    advise=advise,
+    edit=edit,
+    example=Example(
+        before="""
+            def step(rows, labels):
+                with tf.GradientTape() as tape:
+                    loss = LOSS(labels, model(rows))
+                gradients = tape.gradient(loss, model.trainable_variables)
+                model.optimizer.apply_gradients(zip(gradients, model.trainable_variables))
+
+            for _ in range(150):
+                step(x[:32], y[:32])
+        """,
+        after="""
+            @tf.function
+            def step(rows, labels):
+                with tf.GradientTape() as tape:
+                    loss = LOSS(labels, model(rows))
+                gradients = tape.gradient(loss, model.trainable_variables)
+                model.optimizer.apply_gradients(zip(gradients, model.trainable_variables))
+
+            for _ in range(150):
+                step(x[:32], y[:32])
+        """,
+    ),
+)

@@ -1,0 +1,120 @@
+"""Steps are so short that Keras's own loop takes much of each. Run several in one call.
+
+With `steps_per_execution=N`, Keras calls its step function, its callbacks and its progress bar once for N steps.
+Keras 3 runs past a `steps_per_epoch` or `validation_steps` that is not a multiple of N, so N is chosen to divide both.
+"""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.facts.survey import FitCall
+from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules._compile_calls import compile_calls, set_in_compile
+from tfscope.analyzers.rules.blockers import EAGER_MODE
+from tfscope.analyzers.rules.edits import CheckSource
+from tfscope.analyzers.symptoms.base import Symptom
+from tfscope.analyzers.symptoms.dispatch import SmallSteps
+from tfscope.analyzers.symptoms.gpu import LaunchWaits
+
+MOST_STEPS = 32
+# Beside a longer step, Keras's loop is too small to be worth a trial.
+SHORT_STEP_S = 0.025
+
+
+def _steps_at_once(fits: list[FitCall]) -> int:
+    limit = math.gcd(*(each for fit in fits for each in fit.settings.step_limits))
+    most = min(MOST_STEPS, max(fit.steps or MOST_STEPS for fit in fits))
+    return next(count for count in range(most, 0, -1) if limit % count == 0)
+
+
+def advise(steps: Symptom) -> Advice | None:
+    job = steps.job
+    count = _steps_at_once(list(job.survey.fits)) if job.survey.fits else 1
+    if count == 1:
+        return None
+    graph = job.work.step_graph
+    between_ops_s = sum(node.dispatch_s for node in graph.nodes) * job.training_steps if graph else 0.0
+    in_keras = max(1 - between_ops_s / steps.cost_s, 0.0)
+    return Advice(
+        fix=f"Pass steps_per_execution={count} to compile.",
+        effect=steps.without_share(in_keras * (1 - 1 / count)),
+    )
+
+
+def _objection(job: Job, fits: list[FitCall], tree: ast.Module) -> str | None:
+    """Look in the file for what the job has not done yet."""
+    nodes = list(ast.walk(tree))
+    called = [ast.unparse(node.func).rpartition(".")[2] for node in nodes if isinstance(node, ast.Call)]
+    names = [getattr(node, field, None) for node in nodes for field in ("name", "attr", "arg", "id")]
+    has_batch_method = any(name.startswith("on_") and "batch_" in name for name in names if isinstance(name, str))
+    if called.count("fit") > len(fits) and not job.survey.ended and has_batch_method:
+        return "a later fit may have a callback that runs on every batch"
+    if not fits[0].settings.is_keras_3 and any(name.endswith("_on_batch") for name in called):
+        return "this Keras would then fail in train_on_batch and its like"
+    return None
+
+
+def _changes(job: Job) -> Iterator[Change]:
+    for place, fits in compile_calls(job).items():
+        count = _steps_at_once(fits)
+        if count == 1:
+            continue
+        change = replace(set_in_compile(place, fits, "steps_per_execution", count), safe=True)
+        if place:
+            check = CheckSource(fits[0].place or place, partial(_objection, job, fits))
+            change = replace(change, edits=(check, *change.edits))
+        yield change
+
+
+def changes(job: Job) -> Iterator[Change]:
+    if (job.median_step_s or 0) <= SHORT_STEP_S:
+        yield from _changes(job)
+
+
+def edit(steps: Symptom) -> Change | None:
+    return next(_changes(steps.job), None)
+
+
+RULE = Rule(
+    id="steps-per-execution",
+    title="Very short steps",
+    why=__doc__,
+    symptoms=(SmallSteps, LaunchWaits),
+    priority=Priority.SETTING + 1,
+    results="identical",
+    blockers=(
+        Blocker("It is already set.", lambda job: (job.fit.steps_per_execution or 1) > 1),
+        Blocker("Keras runs on PyTorch, which does not support it.", lambda job: job.fit.backend == "torch"),
+        Blocker(
+            "Keras 3 runs under a distribution strategy, where it fails.",
+            lambda job: job.fit.strategy and job.fit.is_keras_3,
+        ),
+        EAGER_MODE,
+        Blocker(
+            "A callback runs on every batch.",
+            lambda job: job.fit.batch_callbacks,
+            detail=lambda job: f"callback {job.fit.batch_callbacks[0]} runs on every batch",
+        ),
+    ),
+    assumptions=("No later call of the model has a limit on its steps that N does not divide.",),
+    search=Search(changes=changes, categories=("framework",), odds=0.6),
+    advise=advise,
+    edit=edit,
+    example=Example(
+        setup="data = tf.data.Dataset.from_tensor_slices((x, y)).batch(8).cache().repeat()",
+        before="""
+            model.compile("sgd", LOSS)
+            model.fit(data, steps_per_epoch=500, epochs=4, verbose=2)
+        """,
+        after="""
+            model.compile("sgd", LOSS, steps_per_execution=25)
+            model.fit(data, steps_per_epoch=500, epochs=4, verbose=2)
+        """,
+    ),
+)

@@ -1,0 +1,136 @@
+"""Edits of the user's source, as data. `tfscope/editing/` makes them, in the layout and style of the user's file.
+
+Code in an edit calls TensorFlow `tf` and Keras `keras`. It gets whatever names the file has for them.
+A call is known by its last name, so `compile` stands for `self.model.compile(...)`.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tfscope.recording.notes import CallPlace
+
+
+@dataclass(frozen=True)
+class Edit:
+    place: CallPlace
+
+
+@dataclass(frozen=True)
+class SetArgument(Edit):
+    """Pass `name=value` in the call, in place of what it passes now."""
+
+    call: str | tuple[str, ...]
+    """Its name, or each name that it may have."""
+    name: str
+    value: str
+    position: int | None = None
+    """Where the argument stands if it is passed without its name."""
+    optional: bool = False
+    """Whether to pass over a place where the user calls something else, which then makes this call."""
+
+
+@dataclass(frozen=True)
+class SetFunctionOption(Edit):
+    """Pass `name=value` to the `tf.function` there, which may be a bare decorator."""
+
+    name: str
+    value: str
+
+
+@dataclass(frozen=True)
+class SetBaseArguments(Edit):
+    """Have the class that is defined there pass these arguments to its base class's constructor."""
+
+    class_name: str
+    arguments: tuple[tuple[str, str], ...]
+    made_at: CallPlace | None = None
+    """The call that makes the object. The arguments go there if the constructor passes its own on."""
+
+
+@dataclass(frozen=True)
+class AppendCall(Edit):
+    """Call a method, such as `cache()`, on what the call returns."""
+
+    code: str
+
+
+@dataclass(frozen=True)
+class MoveCall(Edit):
+    """Move a method's call from its chain to the end of the call at `after`."""
+
+    call: str
+    after: CallPlace
+
+
+@dataclass(frozen=True)
+class RemoveFromChain(Edit):
+    """Take a method out of a chain of calls, if it has no arguments and runs only once. Otherwise it stays."""
+
+    call: str
+
+
+@dataclass(frozen=True)
+class RemoveStatement(Edit):
+    """Remove a statement that is nothing but the call."""
+
+    call: str
+
+
+@dataclass(frozen=True)
+class RenameMethod(Edit):
+    """Call another method or function of the same object or module."""
+
+    call: str
+    new_name: str
+    dropped: tuple[str, ...] = ()
+    """The keyword arguments that it is not given."""
+    most_arguments: int | None = None
+    """How many of the other arguments it can take."""
+
+
+@dataclass(frozen=True)
+class InsertAfterImports(Edit):
+    """Add a statement after the file's import of Keras, and the imports that follow that."""
+
+    code: str
+
+
+@dataclass(frozen=True)
+class SetDatasetOption(Edit):
+    """Give the dataset that the call returns a `tf.data.Options` with `name = value`."""
+
+    name: str
+    value: str
+
+
+@dataclass(frozen=True)
+class CompileStep(Edit):
+    """Put the eager step that ends on this line in a `tf.function`, lifting it out of its loop if need be."""
+
+    job_ended: bool
+    """Whether the whole job was seen. If not, it must be clear from the source that no other optimizer is made."""
+
+
+@dataclass(frozen=True)
+class CompileModel(Edit):
+    """Wrap the model that is called there in a `tf.function` where it is assigned, and call that."""
+
+    optional: bool = False
+    """Whether to pass over a model that has no one place where it is assigned."""
+
+
+@dataclass(frozen=True)
+class CheckSource(Edit):
+    """Change nothing, but give the whole change up if `objection` finds a reason in the file's syntax tree."""
+
+    objection: Callable[[ast.Module], str | None]
+
+
+@dataclass(frozen=True)
+class CheckAllCallsSeen(Edit):
+    """Change nothing, but give the whole change up if the file plainly reaches the call more often than was seen."""
+
+    seen: int

@@ -1,0 +1,74 @@
+"""Matrix products and convolutions do not use the Tensor Cores. Try mixed precision.
+
+Tensor Cores take 16-bit inputs whose sizes are multiples of 8. `tune` tries it only with `--allow-precision`, and only
+under `fit`, which scales the loss by itself. On a CPU that has bfloat16 it tries that type.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules._precision import cpu_has, policy_call, set_policy
+from tfscope.analyzers.rules.edits import InsertAfterImports
+from tfscope.analyzers.simulator import AtStake
+from tfscope.analyzers.symptoms.gpu import IdleTensorCores
+from tfscope.recording.model_notes import Fit
+
+
+def _is_half(fit: Fit) -> bool:
+    return "16" in (fit.dtype_policy or "")
+
+
+def advise(ops: IdleTensorCores) -> Advice:
+    fix = f"Try {policy_call('mixed_float16')}, with sizes that are multiples of 8."
+    if _is_half(ops.fit):
+        fix = "Make the batch size and the layers' widths multiples of 8."
+    return Advice(fix=fix, effect=AtStake(ops.cost_s, doubtful=True))
+
+
+def changes(job: Job) -> Iterator[Change]:
+    if not job.survey.accelerators and not cpu_has(job, "bfloat16"):
+        return
+    name = "mixed_float16" if job.survey.accelerators else "mixed_bfloat16"
+    fit = next((each for each in job.survey.fits if each.settings.dtype_policy == "float32"), None)
+    place = (fit.place or fit.compile_call) if fit else None
+    if place is None:
+        return
+    choice = job.survey.choice("policy")
+    lower = set_policy(choice, name) if choice else InsertAfterImports(place, policy_call(name))
+    yield Change(name=name, place=lower.place, edits=(lower,), changes_precision=True, lowers_precision=True)
+
+
+def edit(ops: IdleTensorCores) -> Change | None:
+    if not ops.work.probed:  # a saved trace does not say how the model is trained
+        return Change(name="mixed_float16")
+    return next(changes(ops.job), None)
+
+
+RULE = Rule(
+    id="mixed-precision",
+    title="Tensor Cores go unused",
+    why=__doc__,
+    symptoms=(IdleTensorCores,),
+    priority=Priority.GENERAL,
+    results="rounding",
+    assumptions=("The model's values stay within the range of a 16-bit type.",),
+    search=Search(changes=changes, categories=("compute",), odds=0.15, undoes="full-precision"),
+    advise=advise,
+    edit=edit,
+    example=Example(
+        needs="a GPU",
+        before="""
+            keras.mixed_precision.set_global_policy("float32")
+            model = compiled(build_model())
+            model.fit(x, y, verbose=2)
+        """,
+        after="""
+            keras.mixed_precision.set_global_policy("mixed_float16")
+            model = compiled(build_model())
+            model.fit(x, y, verbose=2)
+        """,
+    ),
+)

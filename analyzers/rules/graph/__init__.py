@@ -1,0 +1,1 @@
+"""Waste inside the model's graph."""

@@ -1,0 +1,1 @@
+"""Too few cores, and too little memory."""

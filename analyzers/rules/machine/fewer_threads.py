@@ -1,0 +1,58 @@
+"""Several of the job's threads wait for each one that runs. Shrink the thread pools.
+
+Switching between threads costs time and empties the caches. `tune` also tries fewer threads on any job on a CPU, since
+small ops often run faster on one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules.change import set_variables
+from tfscope.analyzers.rules.machine._threads import thread_limits
+from tfscope.analyzers.simulator import AtStake
+from tfscope.analyzers.symptoms.machine import TooManyThreads
+
+WITHIN_OP = "TF_NUM_INTRAOP_THREADS"
+BETWEEN_OPS = "TF_NUM_INTEROP_THREADS"
+# Ops in a longer step are large enough to use several threads.
+TINY_STEP_S = 0.01
+
+
+def advise(waits: TooManyThreads) -> Advice:
+    return Advice(fix=f"Set {thread_limits(waits.job)}", effect=AtStake(waits.cost_s, doubtful=True))
+
+
+def changes(job: Job) -> Iterator[Change]:
+    is_already_set = {WITHIN_OP, BETWEEN_OPS} & job.work.process.environment.keys()
+    if not job.on_cpu or (job.cores or 1) < 2 or is_already_set or job.fit.backend != "tensorflow":
+        return
+    if job.median_step_s is not None and job.median_step_s < TINY_STEP_S:
+        yield set_variables(**{WITHIN_OP: 1, BETWEEN_OPS: 1})
+    else:
+        yield set_variables(**{BETWEEN_OPS: 1})
+
+
+def edit(waits: TooManyThreads) -> Change | None:
+    return next(changes(waits.job), None)
+
+
+RULE = Rule(
+    id="fewer-threads",
+    title="More threads than cores",
+    why=__doc__,
+    symptoms=(TooManyThreads,),
+    priority=Priority.GENERAL,
+    results="rounding",
+    search=Search(changes=changes, categories=("compute", "framework"), odds=0.1),
+    advise=advise,
+    edit=edit,
+    example=Example(
+        needs="cores that are all in use",
+        language="sh",
+        before="OMP_NUM_THREADS=64 python train.py",
+        after="OMP_NUM_THREADS=4 TF_NUM_INTEROP_THREADS=1 python train.py",
+    ),
+)

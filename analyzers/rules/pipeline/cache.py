@@ -1,0 +1,107 @@
+"""Every epoch works out the same elements again. Cache them.
+
+`cache()` keeps what the first pass gives, and later passes read that. It must come before any stage that shuffles or
+draws at random, or it would freeze that. It may take half of the free memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.facts.pipelines import downstream, first_of, returned_stages, upstream
+from tfscope.analyzers.facts.survey import Stage, Stages
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules.blockers import OTHER_BACKEND
+from tfscope.analyzers.rules.pipeline._caching import (
+    ASSUMPTIONS,
+    CachePoint,
+    cache_change,
+    room_for_cache,
+    why_not_cached,
+)
+from tfscope.analyzers.simulator import Effect
+from tfscope.analyzers.symptoms.input import InputWait, ShuffleRefill
+from tfscope.analyzers.symptoms.wording import stage_name
+from tfscope.recording.notes import CallPlace
+
+_WORKING_STAGES = ("Map", "Interleave", "Generator", "TFRecord", "TextLine", "Csv", "Filter", "ParseExample")
+
+
+def advise(wait: InputWait) -> Advice | None:
+    if wait.stage is None or isinstance(wait, ShuffleRefill):
+        return None
+    room = room_for_cache(wait, CachePoint(wait.pipeline, wait.stage))
+    if room is None:
+        return None
+    if earlier := first_of(wait.upstream, "Cache"):
+        why = f"It comes after {stage_name(earlier)}, so it works out the same elements again in every epoch."
+        fix = f"Move the .cache() from before {wait.name} to after it; {room}."
+    elif any(stage.python for stage in wait.upstream):
+        why = "Its code draws nothing at random, so it seems to give the same elements in every epoch."
+        fix = f"If it does, add .cache() after {wait.name}; {room}."
+    else:
+        why = "It gives the same elements in every epoch, and works them out again each time."
+        fix = f"Add .cache() after {wait.name}; {room}."
+    return Advice(why=why, fix=fix, effect=Effect(wait.after_first_epoch()))
+
+
+def edit(wait: InputWait) -> Change | None:
+    return cache_change(wait.job, "cache", [CachePoint(wait.pipeline, wait.stage)]) if wait.stage else None
+
+
+def _is_cached(pipeline: Stages, stage: Stage) -> bool:
+    kinds = [later.kind for later in downstream(pipeline, stage)]
+    return "Cache" in kinds and "Take" not in kinds[kinds.index("Cache") :]
+
+
+def _useful_points(pipeline: Stages) -> list[CachePoint]:
+    """Return the places where a cache would save some work, the last first."""
+    points = []
+    for _, stage in returned_stages(pipeline):
+        working = [each for each in upstream(pipeline, stage) if each.kind.endswith(_WORKING_STAGES)]
+        if any(not each.trivial and not _is_cached(pipeline, each) for each in working):
+            points.append(CachePoint(pipeline, stage))
+    return [each for each in points if each.stage.kind not in ("Prefetch", "Options", "Cache")] or points
+
+
+def changes(job: Job) -> Iterator[Change]:
+    """Yield one change that caches every pipeline at its last safe stage, or else the reason why none can be."""
+    chosen: dict[CallPlace | None, CachePoint] = {}
+    refused = []
+    for pipeline in job.survey.pipelines:
+        points = _useful_points(pipeline)
+        if safe := next((point for point in points if not why_not_cached(job, point)), None):
+            chosen.setdefault(safe.stage.place, safe)
+        elif points:
+            refused.append(points[-1])
+    if chosen:
+        yield cache_change(job, "cache", list(chosen.values()))
+    elif refused:
+        yield Change(name="cache", place=refused[0].stage.place, not_tried=why_not_cached(job, refused[0]))
+
+
+RULE = Rule(
+    id="cache",
+    title="The same input work in every epoch",
+    why=__doc__,
+    finding="input-no-cache",
+    symptoms=(InputWait,),
+    priority=Priority.STRUCTURE + 2,
+    results="identical",
+    blockers=(OTHER_BACKEND,),
+    assumptions=ASSUMPTIONS,
+    search=Search(changes=changes, categories=("input",), odds=0.9),
+    advise=advise,
+    edit=edit,
+    example=Example(
+        before="""
+            data = photos.map(decode).batch(32)
+            model.fit(data, epochs=4, verbose=2)
+        """,
+        after="""
+            data = photos.map(decode).cache().batch(32)
+            model.fit(data, epochs=4, verbose=2)
+        """,
+    ),
+)

@@ -1,0 +1,71 @@
+"""Dropping an iterator waits for tf.data's autotuner to wake. Turn the autotuner off.
+
+The autotuning thread sleeps between rounds, for a period that doubles from 10 ms up to a minute. It can miss the signal
+to stop, and the job then waits out that period. Without it, maps and prefetching need their sizes by hand.
+"""
+
+from __future__ import annotations
+
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.facts.pipelines import returned_stages
+from tfscope.analyzers.facts.survey import Stages
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule
+from tfscope.analyzers.rules.blockers import OTHER_BACKEND
+from tfscope.analyzers.rules.edits import SetDatasetOption
+from tfscope.analyzers.simulator import AtStake
+from tfscope.analyzers.symptoms.input import IteratorStall
+
+
+def _autotuned(job: Job) -> list[Stages]:
+    """Return the user's pipelines that have the autotuner on."""
+    pipelines = zip(job.work.pipelines, job.survey.pipelines, strict=True)
+    return [stages for noted, stages in pipelines if noted.autotune and returned_stages(stages)]
+
+
+def advise(stall: IteratorStall) -> Advice | None:
+    stages = [stage for pipeline in _autotuned(stall.job) for stage in pipeline]
+    if not stages:
+        return None
+    sizes = "prefetch a size of 2"
+    if any(stage.kind.endswith("Map") and not stage.python for stage in stages):
+        sizes = f"each map num_parallel_calls={int(stall.job.cores or 2)} and {sizes}"
+    return Advice(
+        fix=(
+            "Turn the autotuner off (options = tf.data.Options(); options.autotune.enabled = False; "
+            f"data = data.with_options(options)), and give {sizes}."
+        ),
+        effect=AtStake(stall.cost_s),
+        gist="TensorFlow's wait for its autotuner",
+    )
+
+
+def edit(stall: IteratorStall) -> Change:
+    ends = list(dict.fromkeys(returned_stages(pipeline)[0][0] for pipeline in _autotuned(stall.job)))
+    edits = tuple(SetDatasetOption(end, "autotune.enabled", "False") for end in ends)
+    return Change(name="autotune off", place=ends[0], edits=edits, safe=True, cures_stall=True)
+
+
+RULE = Rule(
+    id="no-autotune",
+    title="A stall on dropping an iterator",
+    why=__doc__,
+    symptoms=(IteratorStall,),
+    priority=Priority.SETTING,
+    results="identical",
+    blockers=(OTHER_BACKEND,),
+    advise=advise,
+    edit=edit,
+    example=Example(
+        needs="a race in TensorFlow that strikes at random",
+        before="""
+            data = tf.data.Dataset.from_tensor_slices((x, y)).batch(256)
+            model.fit(data, epochs=2, verbose=2)
+        """,
+        after="""
+            options = tf.data.Options()
+            options.autotune.enabled = False
+            data = tf.data.Dataset.from_tensor_slices((x, y)).batch(256).with_options(options)
+            model.fit(data, epochs=2, verbose=2)
+        """,
+    ),
+)

@@ -1,0 +1,1 @@
+"""Batches that Python makes: generators, PyDatasets and `py_function`."""

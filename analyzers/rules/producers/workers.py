@@ -1,0 +1,115 @@
+"""A `PyDataset` or `Sequence` makes one batch at a time. Give it threads, or processes if it holds the GIL.
+
+Keras 3 takes `workers` in the PyDataset's constructor, and Keras 2 takes it in `fit`. `tune` does not try it where
+`__getitem__` draws at random or changes state, which workers would reorder or copy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.facts.survey import FitCall
+from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules.edits import SetArgument, SetBaseArguments
+from tfscope.analyzers.symptoms.input import InputWait
+
+MAX_WORKERS = 8
+# Threads that only wait for storage can be more than the cores, so a trial has at least this many.
+LEAST_THREADS = 4
+
+
+def _arguments(count: int, processes: bool) -> dict[str, object]:
+    return {"workers": count, "use_multiprocessing": True} if processes else {"workers": count}
+
+
+def _as_code(arguments: dict[str, object]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in arguments.items())
+
+
+def _count(wait: InputWait) -> int:
+    return MAX_WORKERS if wait.idle else int(min(wait.job.cores or 1, MAX_WORKERS))
+
+
+def advise(wait: InputWait) -> Advice | None:
+    count = _count(wait)
+    if not wait.python or not wait.job.cores or count < 2 or wait.where.library == "h5py":
+        return None
+    if (wait.fit.workers or 1) > 1 and not wait.holds_gil:
+        return None
+    if wait.holds_gil:
+        why = "It holds the GIL, so only processes can make batches side by side. Each gets a copy of its state."
+    elif wait.idle:
+        why = "It waits for storage or the network, for one batch at a time."
+    else:
+        why = f"It makes one batch at a time, in {wait.where.library} code that lets other threads run."
+    code = _as_code(_arguments(count, processes=wait.holds_gil))
+    fix = (
+        f"Call super().__init__({code}) in the PyDataset's __init__." if wait.fit.is_keras_3 else f"Pass {code} to fit."
+    )
+    gil_s = wait.gil.training_s if wait.holds_gil else sum(wait.gil)
+    return Advice(why=why, fix=fix, effect=wait.spread_over(count, gil_s))
+
+
+def _change(fit: FitCall, arguments: dict[str, object]) -> Change:
+    change = Change(name=_as_code(arguments), fits=(fit.settings,))
+    if fit.order_matters:
+        change = replace(change, not_tried=f"{fit.order_matters}, which workers would reorder or copy")
+    values = tuple((name, str(value)) for name, value in arguments.items())
+    definition = fit.settings.choice("sequence_class")
+    if fit.settings.is_keras_3 and definition:
+        made = fit.settings.choice("sequence_made")
+        in_constructor = SetBaseArguments(definition.place, definition.value, values, made.place if made else None)
+        return replace(change, place=(made or definition).place, edits=(in_constructor,))
+    if not fit.settings.is_keras_3 and fit.place:
+        return replace(change, place=fit.place, edits=tuple(SetArgument(fit.place, "fit", *each) for each in values))
+    return change
+
+
+def changes(job: Job) -> Iterator[Change]:
+    cores = int(min(job.cores or 1, MAX_WORKERS))
+    for fit in job.survey.fits:
+        found = []
+        if (fit.settings.workers or 1) < 2:
+            found.append(_change(fit, _arguments(max(cores, LEAST_THREADS), processes=False)))
+        if cores > 1:
+            found.append(_change(fit, _arguments(cores, processes=True)))
+        yield from found[:1] if fit.order_matters else found
+
+
+def edit(wait: InputWait) -> Change | None:
+    fit = next(iter(wait.job.survey.fits), None)
+    return _change(fit, _arguments(_count(wait), processes=wait.holds_gil)) if fit else None
+
+
+RULE = Rule(
+    id="workers",
+    title="Batches that are made one at a time",
+    why=__doc__,
+    finding="input-workers",
+    symptoms=(InputWait,),
+    priority=Priority.SETTING,
+    results="identical",
+    blockers=(
+        Blocker("The data is not a PyDataset or a Sequence.", lambda job: job.fit.data != "sequence"),
+        Blocker("It already has worker processes.", lambda job: job.fit.multiprocessing),
+    ),
+    assumptions=("`__getitem__` neither draws at random nor changes any state.",),
+    search=Search(changes=changes, categories=("input",), odds=0.5),
+    advise=advise,
+    edit=edit,
+    example=Example(
+        setup="""
+            class Downloads(keras.utils.Sequence):
+                def __len__(self):
+                    return 64
+
+                def __getitem__(self, index):
+                    time.sleep(0.03)
+                    return x[index::64], y[index::64]
+        """,
+        before="model.fit(Downloads(), shuffle=False, verbose=2)",
+        after="model.fit(Downloads(workers=8), shuffle=False, verbose=2)",
+    ),
+)

@@ -1,0 +1,1 @@
+"""Costly ways to write Python, wherever it runs."""

@@ -1,0 +1,59 @@
+"""A Python loop handles one item at a time. Use one array operation for the whole batch.
+
+Each call of numpy costs microseconds, which for a single item is far more than the work.
+"""
+
+from __future__ import annotations
+
+from tfscope.analyzers.rules import Advice, Example, Priority, Rule
+from tfscope.analyzers.simulator import AtStake
+from tfscope.analyzers.symptoms.python import PythonWork
+from tfscope.analyzers.symptoms.wording import at, call_name
+
+_ARRAY_LIBRARIES = (None, "python", "numpy", "scipy", "sklearn", "pandas")
+
+
+def advise(work: PythonWork) -> Advice | None:
+    library = work.where.library
+    is_python = work.category == "host" or (work.category == "input" and library is not None)
+    if work.item_loop is None or not work.lines or not is_python or library not in _ARRAY_LIBRARIES:
+        return None
+    where, loop = work.item_loop
+    source = work.lines[0].source
+    numeric = [call for call in source.calls or () if call.partition(".")[0] in _ARRAY_LIBRARIES]
+    does = f"calls {call_name(numeric[-1])}" if numeric and library != "python" else "runs Python"
+    items = f"each item of `{loop.over}`" if loop.over and loop.over != "range" else "one item at a time"
+    other = ", or precompute the results once" if work.repeated and not source.random else ""
+    return Advice(
+        why=f"A loop {does} for {items}.",
+        fix=f"Vectorise the loop{at(where)}: do it for the whole batch in one numpy array operation{other}.",
+        effect=AtStake(work.cost_s),
+    )
+
+
+RULE = Rule(
+    id="vectorise",
+    title="A Python loop over single items",
+    why=__doc__,
+    symptoms=(PythonWork,),
+    priority=Priority.LINE + 2,
+    results="rounding",
+    advise=advise,
+    example=Example(
+        setup="edges = np.linspace(-2, 2, 7)",
+        before="""
+            def classes(values):
+                return np.array([np.searchsorted(edges, value) for value in values])
+
+            for step in range(300):
+                train_step(x[:2048], classes(x[:2048, step % 32]))
+        """,
+        after="""
+            def classes(values):
+                return np.searchsorted(edges, values)
+
+            for step in range(300):
+                train_step(x[:2048], classes(x[:2048, step % 32]))
+        """,
+    ),
+)

@@ -1,0 +1,1 @@
+"""Settings that are wrong for this machine."""

@@ -1,0 +1,1 @@
+"""Set-up that is paid again: tracing, compilation, and graphs that grow."""

@@ -1,0 +1,51 @@
+"""A `tf.function`, a dataset or Keras's step is made anew in a loop. Make it once.
+
+A graph is kept with the function that traced it. Each call of `compile` discards the model's step.
+"""
+
+from __future__ import annotations
+
+from tfscope.analyzers.rules import Advice, Example, Priority, Rule
+from tfscope.analyzers.symptoms.compiling import RepeatedSetup
+from tfscope.analyzers.symptoms.wording import at
+
+
+def advise(setup: RepeatedSetup) -> Advice | None:
+    if setup.retrace.cause != "new_function":
+        return None
+    site = setup.site
+    if site.kind == "trace":
+        fix = f"Build the dataset or function{at(setup.where)} once, outside the loop."
+    elif site.api and site.kind == "train":
+        fix = (
+            "Call compile once, outside the loop: each call discards the traced step. To change the learning rate, "
+            "assign to optimizer.learning_rate."
+        )
+    elif site.api:
+        fix = f"Make and compile the model that is used{at(setup.where)} once, outside the loop, and reuse it."
+    else:
+        fix = f"Create the tf.function once, outside the loop or function that calls it{at(setup.where)}."
+    return Advice(fix=fix, effect=setup.only_once())
+
+
+RULE = Rule(
+    id="function-once",
+    title="A function that is made again and again",
+    why=__doc__,
+    symptoms=(RepeatedSetup,),
+    priority=Priority.STRUCTURE,
+    results="identical",
+    assumptions=("Nothing that the function reads from Python changes between its calls.",),
+    advise=advise,
+    example=Example(
+        before="""
+            for _ in range(30):
+                tf.function(update)(x[:32], y[:32])
+        """,
+        after="""
+            step = tf.function(update)
+            for _ in range(30):
+                step(x[:32], y[:32])
+        """,
+    ),
+)

@@ -1,0 +1,183 @@
+"""Find a call in the user's source, and gather the changes that one rule makes to it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import libcst as cst
+
+from tfscope.editing.calls import chained, keyword_of, name_of, unchained, with_argument
+from tfscope.editing.parsed import ParsedFile, parsed
+from tfscope.recording.notes import CallPlace
+from tfscope.report.findings import Where
+
+Reader = Callable[[str], bytes | str | None]
+"""Is given a file's name, and returns its content."""
+Rewrite = Callable[[Any], Any]
+_TENSORFLOWS = ("tensorflow", "tensorflow.compat.v2", "tensorflow.compat.v1")
+_AUTOTUNE = re.compile(r"\btf\.data\.(experimental\.)?AUTOTUNE\b")
+_TF = re.compile(r"\btf(?=\.)")
+
+
+class Obstacle(Exception):
+    """Why an edit cannot be made."""
+
+
+class PlaceNotFound(Obstacle):
+    """The source does not show the call that an edit is about."""
+
+
+def shown(place: CallPlace) -> str:
+    """Return such as `train.py:17`."""
+    return str(Where(place.file, place.line))
+
+
+class Editor:
+    def __init__(self, read: Reader) -> None:
+        self._read = read
+        self._files: dict[str, ParsedFile] = {}
+        self._rewrites: dict[str, dict[cst.CSTNode, list[Rewrite]]] = {}
+        self._done: set[Hashable] = set()
+        self.unseen_arguments: CallPlace | None = None
+        """A call that takes `*args` or `**kwargs`, so that an argument was set in a way that no person would write."""
+
+    def is_first(self, key: Hashable) -> bool:
+        """Tell whether this is the first time of asking, for what several edits need but is to be done once."""
+        is_new = key not in self._done
+        self._done.add(key)
+        return is_new
+
+    def file(self, place: CallPlace) -> ParsedFile:
+        if place.file not in self._files:
+            content = self._read(place.file)
+            if content is None or place.file.endswith(".ipynb"):
+                raise PlaceNotFound("its source is not in a Python file")
+            try:
+                self._files[place.file] = parsed(content)
+            except (cst.ParserSyntaxError, SyntaxError, ValueError, RecursionError) as error:
+                raise PlaceNotFound(f"{os.path.basename(place.file)} could not be parsed") from error
+        return self._files[place.file]
+
+    def call(self, place: CallPlace, *names: str) -> cst.Call:
+        """Return the call that was running there. `names` are what it may be called."""
+        file = self.file(place)
+        found = [each for each in file.calls if file.covers(each, place.line) and (name_of(each) in names or not names)]
+        if place.end:
+            found = [each for each in found if file.ends_at(each, place.end)]
+        elif len(found) > 1:
+            found = [each for each in found if file.spans[each.func].end.line == place.line]
+        if len(found) != 1:
+            what = f"`{names[0]}()` call" if names else "call"
+            raise PlaceNotFound(f"could not find a unique {what} at {shown(place)}")
+        return found[0]
+
+    def statement(self, place: CallPlace) -> cst.BaseStatement:
+        """Return the innermost statement that makes a call there."""
+        file = self.file(place)
+        call = next((each for each in file.calls if file.covers(each, place.line)), None)
+        if call is None:
+            raise PlaceNotFound(f"could not find a call at {shown(place)}")
+        return file.statement(call)
+
+    def rewrite(self, place: CallPlace, node: cst.CSTNode, rewrite: Rewrite) -> None:
+        self._rewrites.setdefault(place.file, {}).setdefault(node, []).append(rewrite)
+
+    def set_argument(
+        self, place: CallPlace, call: cst.Call, name: str, value: str, position: int | None = None
+    ) -> None:
+        if any(each.star for each in call.args) and not any(keyword_of(each) == name for each in call.args):
+            self.unseen_arguments = place
+        self.rewrite(place, call, lambda node: with_argument(node, name, value, position))
+
+    def append(self, place: CallPlace, call: cst.Call, method: cst.Call) -> None:
+        self.rewrite(place, call, lambda node: chained(node, method))
+
+    def remove_method(self, place: CallPlace, call: cst.Call) -> None:
+        """Take a method out of its chain, or remove the whole statement if it is `data = data.method()`."""
+        receiver = cst.ensure_type(call.func, cst.Attribute).value
+        parent = self.file(place).parents[call]
+        if isinstance(parent, cst.Assign) and parent.targets[0].target.deep_equals(receiver):
+            self.remove_statement(place, call)
+        else:
+            self.rewrite(place, call, unchained)
+
+    def remove_statement(self, place: CallPlace, call: cst.Call) -> None:
+        file = self.file(place)
+        statement = file.statement(call)
+        if not isinstance(statement, cst.SimpleStatementLine) or len(statement.body) != 1:
+            raise Obstacle(f"the call at {shown(place)} shares its line with another statement")
+        if len(getattr(file.parents[statement], "body", ())) < 2:
+            raise Obstacle(f"the call at {shown(place)} is all that its block does")
+        self.rewrite(place, statement, lambda _: cst.RemoveFromParent())
+
+    def insert(self, place: CallPlace, statement: cst.CSTNode, added: Sequence[Any], after: bool = False) -> None:
+        """Add statements, given as code or as nodes. Comments above `statement` go above what is put before it."""
+        nodes = [cst.parse_statement(each) if isinstance(each, str) else each for each in added]
+
+        def with_added(node: Any) -> Any:
+            own = list(node) if isinstance(node, cst.FlattenSentinel) else [node]
+            if after:
+                return cst.FlattenSentinel([*own, *nodes])
+            if nodes[0].leading_lines:
+                return cst.FlattenSentinel([*nodes, *own])
+            first = nodes[0].with_changes(leading_lines=own[0].leading_lines)
+            return cst.FlattenSentinel([first, *nodes[1:], own[0].with_changes(leading_lines=()), *own[1:]])
+
+        self.rewrite(place, statement, with_added)
+
+    def in_files_names(self, place: CallPlace, code: str) -> str:
+        """Return the code with the file's own names for TensorFlow and for AUTOTUNE."""
+        if _AUTOTUNE.search(code) and self._defines_autotune(place):
+            code = _AUTOTUNE.sub("AUTOTUNE", code)
+        return _TF.sub(lambda _: self._tensorflow(place), code)
+
+    def _defines_autotune(self, place: CallPlace) -> bool:
+        file = self.file(place)
+        return any(
+            name_of(each.target) == "AUTOTUNE"
+            and isinstance(each.target, cst.Name)
+            and file.parents[file.statement(each)] is file.module
+            and file.spans[each].end.line < place.line
+            for each in file.all(cst.AssignTarget)
+        )
+
+    def _tensorflow(self, place: CallPlace) -> str:
+        """Return what the file calls TensorFlow, and import it if the file does not."""
+        file = self.file(place)
+        imports = [each for each in file.imports() if file.spans[each.statement].end.line < place.line]
+        for each in imports:
+            if each.module in _TENSORFLOWS:
+                return each.alias
+        if any(each.value == "tf" for each in file.all(cst.Name)):
+            if any(each.evaluated_alias == "tf" for each in file.all(cst.ImportAlias)):
+                return "tf"
+            raise Obstacle(f"{os.path.basename(place.file)} does not import TensorFlow, and uses the name tf")
+        if self.is_first((place.file, "import tensorflow")):
+            related = [each for each in imports if each.module.startswith(("keras", "tensorflow", "tf_keras"))]
+            if imports:
+                anchor = related[0] if related else imports[-1]
+                self.insert(place, anchor.statement, ["import tensorflow as tf"], after=True)
+            else:
+                self.insert(place, file.module.body[0], ["import tensorflow as tf"])
+        return "tf"
+
+    def result(self) -> dict[str, bytes]:
+        """Return the new content of each file that has changed."""
+        edited = {}
+        for name, rewrites in self._rewrites.items():
+            file = self._files[name]
+            edited[name] = file.content_of(file.module.visit(_Rewriter(rewrites)))
+        return edited
+
+
+class _Rewriter(cst.CSTTransformer):
+    def __init__(self, rewrites: dict[cst.CSTNode, list[Rewrite]]) -> None:
+        self._rewrites = rewrites
+
+    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
+        for rewrite in self._rewrites.get(original_node, ()):
+            updated_node = rewrite(updated_node)
+        return updated_node
