@@ -1,0 +1,114 @@
+"""What holds for the catalogue as a whole, and how its rules are chosen."""
+
+import sys
+from dataclasses import replace
+
+import pytest
+
+from docs import rule_pages
+from tests.recorded import tfscope
+from tests.rules import examples
+from tests.written import FILE, FIT, KERAS_2, KERAS_3, blame, findings, offered, workload
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.rules import Advice, Priority
+from tfscope.analyzers.rules.catalogue import FAMILIES, RULES
+from tfscope.analyzers.simulator import AtStake
+from tfscope.recording.model_notes import Choice
+from tfscope.recording.notes import CallPlace
+from tfscope.tune.proposals import proposals_for
+
+
+def test_each_rule_is_the_one_file_that_has_its_name():
+    files = [sys.modules[rule.advise.__module__].__file__ for family in FAMILIES for rule in family.rules]
+    assert [file.rpartition("/")[2] for file in files] == [f"{id.replace('-', '_')}.py" for id in RULES]
+
+
+def test_rules_name_only_rules_that_exist():
+    named = {rule.tried_as for rule in RULES.values()} | {rule.search.undoes for rule in RULES.values() if rule.search}
+    assert named - {None} <= RULES.keys()
+
+
+def test_the_manuals_pages_are_the_rules_own():
+    written = {path.name: path.read_text(encoding="utf-8") for path in rule_pages.DIRECTORY.glob("*.md")}
+    assert written == rule_pages.pages(), "run `make generated`"
+
+
+def test_no_recording_is_left_of_an_example_that_has_changed():
+    wanted = {examples.recording_of(rule) for rule in RULES.values()}
+    assert set(examples.RECORDED.iterdir()) <= wanted, "run `make examples`"
+
+
+def test_explain_prints_the_reason_the_example_and_the_blockers():
+    done = tfscope("explain", "steps-per-execution")
+    assert done.returncode == 0
+    for words in ("once for N steps", '"sgd", LOSS)', "steps_per_execution=25", "A callback runs on every batch"):
+        assert words in " ".join(done.stdout.split())
+
+
+def test_explain_alone_lists_every_rule():
+    assert {line.split()[0] for line in tfscope("explain").stdout.splitlines() if line[0] == " "} == RULES.keys()
+
+
+@pytest.mark.parametrize(
+    ("typed", "hint"),
+    [
+        ("prefech", "prefetch"),
+        ("input-serial-map", "parallel-map"),
+        ("io-checkpoint", "checkpoint-less"),
+        ("?", "lists"),
+    ],
+)
+def test_explain_suggests_a_rule_for_a_slip_or_a_findings_id(typed, hint):
+    done = tfscope("explain", typed)
+    assert (done.returncode, done.stdout) == (2, "") and hint in done.stderr
+
+
+SLEEPING = workload({blame("compute"): 2, blame("blocked", 9, "wait", library="sleep"): 8})
+
+
+def rival(id, priority, saving_s, **fields):
+    advice = Advice(fix=id, effect=AtStake(saving_s))
+    return replace(RULES["remove-wait"], id=id, priority=priority, advise=lambda _: advice, **fields)
+
+
+@pytest.mark.parametrize(
+    ("rivals", "chosen"),
+    [
+        ([rival("specific", Priority.LINE, 1), rival("general", Priority.GENERAL, 8)], ["specific"]),
+        ([rival("small", Priority.LINE, 1), rival("large", Priority.LINE, 4)], ["large"]),
+        ([rival("own", Priority.GENERAL, 8, finding="own"), rival("specific", Priority.LINE, 1)], ["own", "specific"]),
+        ([rival("own", Priority.LINE, 8, finding="own"), rival("mistake", Priority.MISTAKE, 1)], ["mistake"]),
+        ([rival("own", Priority.LINE, 4, finding="own"), rival("last", Priority.LAST_RESORT, 8)], ["own"]),
+        ([rival("own", Priority.LINE, 1, finding="own"), rival("last", Priority.LAST_RESORT, 8)], ["last", "own"]),
+        ([rival("negligible", Priority.SETTING, 0.01), rival("general", Priority.GENERAL, 8)], ["general"]),
+    ],
+)
+@pytest.mark.parametrize("direction", [1, -1])
+def test_priority_and_saving_choose_among_rules_and_their_order_does_not(monkeypatch, rivals, chosen, direction):
+    monkeypatch.setattr("tfscope.analyzers.advice.offers.RULES", {rule.id: rule for rule in rivals[::direction]})
+    assert list(offered(SLEEPING)) == chosen
+
+
+@pytest.mark.parametrize(
+    ("fit", "steps"),
+    [
+        (KERAS_3, 32),
+        (replace(KERAS_3, step_limits=(100,)), 25),
+        (replace(KERAS_3, step_limits=(100, 30)), 10),
+        (replace(KERAS_3, step_limits=(101,)), None),
+        (replace(KERAS_3, backend="jax"), 32),
+        (replace(KERAS_3, backend="torch"), None),
+        (replace(KERAS_3, strategy="MirroredStrategy"), None),
+        (replace(KERAS_2, strategy="MirroredStrategy"), 32),
+        (replace(KERAS_3, batch_callbacks=("Warmup",)), None),
+        (replace(KERAS_3, steps_per_execution=4), None),
+    ],
+)
+def test_the_report_and_tune_agree_on_steps_per_execution(fit, steps):
+    fit = replace(fit, choices=(Choice("compile", "", CallPlace(FILE, 49)),))
+    work = workload({blame("compute"): 0.4, blame("framework", FIT.line, "<module>"): 1.6}, fit=fit)
+    advised = [each.fix for each in findings(work) if each.remedy.id == "steps-per-execution"]
+    changes = [each.change for each in proposals_for(Job.recorded(work), None) if each.rule.id == "steps-per-execution"]
+    wanted = [f"steps_per_execution={steps}"] if steps else []
+    assert advised == [f"Pass {each} to compile." for each in wanted]
+    assert [change.name for change in changes if not change.not_tried] == wanted
