@@ -23,7 +23,6 @@ FEWEST_MODELS, FEWEST_GRAPHS = 3, 5
 # A pace takes this many models to show, and has ended once the next is this many times as late as usual.
 FEWEST_PILED_MODELS, LATE_MODEL = 6, 4
 BUFFERS, GRAPHS = "tf.data caches and buffers", "traced graphs"
-TAPE = " (a persistent GradientTape)"
 _ADDS = re.compile(r"\.(append|extend|add|put)\(|concat\w*\(|[hv]stack\(")
 
 
@@ -67,7 +66,7 @@ def _grown(evidence: Evidence, growth: Growth) -> list[tuple[float, Kept, Kept]]
 def _keeps(evidence: Evidence, kept: Kept, evidence_text: str) -> Suspect:
     more = kept.bytes * (kept.most_items / kept.items - 1) if kept.most_items and kept.items else None
     fix = "Keep only what is needed later (a number, or the last few in a `deque(maxlen=...)`), or write them to disk."
-    if kept.name.startswith("pyplot"):
+    if kept.kind == "figures":
         fix = "Call `plt.close(figure)` once each has been saved."
     elif kept.most_items:
         fix = f"It holds up to {kept.most_items:,}. Lower that, or store the items in a smaller type."
@@ -96,8 +95,8 @@ def _opaque_collections(evidence: Evidence, growth: Growth) -> Iterator[Suspect]
             f"The likeliest cause is `{last.name}`, which grew from {first.items:,} to {counted(last.items, 'item')} "
             "whose size cannot be measured from Python."
         )
-        if last.name.endswith(TAPE):
-            text = f"The likeliest cause is `{last.name.removesuffix(TAPE)}`, a persistent tape that is reused."
+        if last.kind == "tape":
+            text = f"The likeliest cause is `{last.name}`, a persistent tape that is reused."
             fix = "It keeps every step's activations. Make a new tape in each step."
             yield Suspect(MemoryCause(evidence.where(last.file, last.line), text, fix))
         yield _keeps(evidence, last, text)

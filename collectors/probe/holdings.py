@@ -37,6 +37,8 @@ MAX_LISTED_ENTRIES = 20_000
 CACHE_FIELDS = 20
 # No more than this many of an object's references are the count's own.
 OWN_REFERENCES = 6
+# No more than this many of the ways to one collection are reported.
+MAX_ALIASES = 8
 _FLAT = frozenset(map(id, (int, float, complex, bool, str, bytes, bytearray, type(None))))
 _CACHED = type(functools.lru_cache(maxsize=1)(len))
 _OPAQUE = ("tensorflow", "keras", "tf_keras", "PIL", "matplotlib", "h5py", "jax", "torch")
@@ -52,6 +54,9 @@ class _Reached(NamedTuple):
     value: Any
     file: str
     parts: int
+    is_in_generator: bool = False
+    """If so, `name` is the generator's, because the variable's own is unknown."""
+    kind: str = "collection"
 
 
 class Holdings:
@@ -69,21 +74,29 @@ class Holdings:
             pending += [_Reached(name, name, value, file, 0) for name, value in scope]
         figures = fields(sys.modules.get("matplotlib._pylab_helpers")).get("Gcf")
         if issubclass(type(figures), type):
-            pending.append(_Reached("pyplot's open figures", "figure", namespace_of(figures).get("figs"), "", 0))
+            open_figures = namespace_of(figures).get("figs")
+            pending.append(_Reached("pyplot's open figures", "", open_figures, "", 0, kind="figures"))
         while pending and thread_time() < self._until:
-            path, name, value, file, parts = pending.popleft()
-            if id(value) in self._found:
-                self._found[id(value)]["aliases"].append((file, name))
-            elif id(type(value)) not in _FLAT and id(value) not in self._visited:
-                self._visited.add(id(value))
-                attempt(self._enter, path, name, value, file)
-                if parts < MAX_PATH_PARTS:
-                    pending += attempt(_reached_through, _Reached(path, name, value, file, parts)) or ()
+            reached = pending.popleft()
+            key = id(reached.value)
+            if id(type(reached.value)) not in _FLAT and key not in self._visited:
+                self._visited.add(key)
+                attempt(self._measure, reached)
+                if reached.parts < MAX_PATH_PARTS:
+                    pending += attempt(_reached_through, reached) or ()
+            if key in self._found:
+                ways = self._found[key]["generators" if reached.is_in_generator else "aliases"]
+                if len(ways) < MAX_ALIASES:
+                    ways.append((reached.file, reached.name))
         ranked = sorted(self._found.values(), key=lambda each: -each["bytes"] - 1000 * each["items"] * each["opaque"])
-        return [{**each, "aliases": each["aliases"][:8]} for each in ranked[:MOST_KEPT]]
+        return ranked[:MOST_KEPT]
 
-    def _enter(self, path: str, name: str, value: Any, file: str) -> None:
-        kind, most = collection_class(value), None
+    def _measure(self, reached: _Reached) -> None:
+        """Add the value to what has been found, if it is something that can grow."""
+        value = reached.value
+        kept_kind = reached.kind
+        kind = collection_class(value)
+        most = None
         self._opaque, self._counted = False, set()
         if type(value) is _CACHED:
             most, items = _CACHED.cache_info(value)[2:]
@@ -96,11 +109,17 @@ class Holdings:
         elif is_a(value, "GradientTape") and fields(value).get("_persistent") is True:
             items, size, self._opaque = (_tapes.get(value) or 0) + 1, 0, True  # it grows for as long as it is used
             _tapes.put(value, items)
-            path, name = f"{path} (a persistent GradientTape)", f"={name}"
+            kept_kind = "tape"
         else:
             return
         facts = {"items": items, "bytes": int(size), "opaque": self._opaque, "most_items": most}
-        self._found[id(value)] = {"name": path[:200], "aliases": [(file, name)], **facts}
+        self._found[id(value)] = {
+            "name": reached.path[:200],
+            "kind": kept_kind,
+            "aliases": [],
+            "generators": [],
+            **facts,
+        }
 
     def _cache_size(self, cached: Any, most: int | None, items: int) -> float:
         if most is not None and items > MAX_LISTED_ENTRIES:
@@ -219,8 +238,12 @@ def _reached_through(holder: _Reached) -> list[_Reached]:
         file = _file_of(type(holder.value)) or holder.file
     reached = []
     for key, value in _parts(holder.value):
-        name = key[1:] if key.startswith(".") else holder.name
-        reached.append(_Reached(holder.path + key, name, value, file, holder.parts + 1))
+        part = holder._replace(path=holder.path + key, value=value, file=file, parts=holder.parts + 1)
+        if type(holder.value) is GeneratorType:
+            part = part._replace(name=holder.value.gi_code.co_name, is_in_generator=True)
+        elif key.startswith("."):
+            part = part._replace(name=key[1:], is_in_generator=False)
+        reached.append(part)
     return reached
 
 

@@ -6,21 +6,27 @@ import io
 import os
 import stat
 import tokenize
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from tfscope.collectors.source.cells import CellNames
-from tfscope.collectors.source.growth import lines_adding_to
+from tfscope.collectors.source.growth import lines_adding_in, lines_adding_to, lines_assigning, lines_opening_figures
 from tfscope.collectors.source.idioms import Idioms
 from tfscope.collectors.source.statements import Statements
-from tfscope.recording.health_notes import Kept
+from tfscope.recording.health_notes import Kept, KeptKind
 from tfscope.recording.notes import SourceLine
 from tfscope.recording.ownership import is_installed, library_of
 from tfscope.recording.secrets import SourceFile, mask_source
 from tfscope.recording.tables import Frames
 
 MAX_SOURCE_BYTES, MAX_LINE_CHARS, MAX_FILES_HELD, MAX_FILES_SEARCHED = 4 * 2**20, 400, 200, 30
+_Search = Callable[[Statements, str], list[int]]
+_SEARCH_FOR: dict[KeptKind, _Search] = {
+    "collection": lines_adding_to,
+    "tape": lines_assigning,
+    "figures": lines_opening_figures,
+}
 
 
 def shown_lines(lines: Sequence[str]) -> list[str]:
@@ -36,7 +42,7 @@ class Sources:
         self._files: dict[str, tuple[Statements, Idioms] | None] = {}
         self._shown: dict[str, SourceFile] = {}
         self._importing = bytearray()  # by frame id
-        self._adders: dict[tuple[str, str], list[int]] = {}
+        self._adders: dict[tuple[str, str, _Search], list[int]] = {}
         self._cells: dict[str, str] = {}
         self.cells = CellNames()
         self._generated: dict[tuple[str, int], tuple[str, int, str]] = {}
@@ -107,19 +113,23 @@ class Sources:
         own = [
             file for file in dict.fromkeys([*(file for file, _ in self._cited), *self._cells]) if not is_installed(file)
         ]
-        elsewhere = [(file, name) for file in own[:MAX_FILES_SEARCHED] for _, name in kept.aliases]
-        for places in (kept.aliases, elsewhere):
-            found = {(file, line) for file, name in set(places) for line in self._adding(file, name)}
+        where_found = [(file, name, _SEARCH_FOR[kept.kind]) for file, name in kept.aliases]
+        where_found += [(file, name, lines_adding_in) for file, name in kept.generators]
+        elsewhere = [(file, name, search) for file in own[:MAX_FILES_SEARCHED] for _, name, search in where_found]
+        kept = replace(kept, aliases=(), generators=())
+        for places in (where_found, elsewhere):
+            found = {(file, line) for file, name, search in places for line in self._adding(file, name, search)}
             if found:
                 file, line = min(found)
-                return replace(kept, aliases=(), file=file, line=line if len(found) == 1 else None)
-        return replace(kept, aliases=())
+                return replace(kept, file=file, line=line if len(found) == 1 else None)
+        return kept
 
-    def _adding(self, file: str, name: str) -> list[int]:
-        if (file, name) not in self._adders:
+    def _adding(self, file: str, name: str, search: _Search) -> list[int]:
+        key = (file, name, search)
+        if key not in self._adders:
             parsed = self._parsed(file) if file else None
-            self._adders[file, name] = lines_adding_to(parsed[0], name) if parsed else []
-        return self._adders[file, name]
+            self._adders[key] = search(parsed[0], name) if parsed else []
+        return self._adders[key]
 
     def _parsed(self, file: str) -> tuple[Statements, Idioms] | None:
         if file not in self._files:

@@ -1,11 +1,19 @@
 """The probe's count of the user's collections, and the search for the line that adds to one."""
 
+import os
+import sys
+import threading
+from types import ModuleType
+
+import msgspec
 import numpy as np
 import pytest
 
 from tfscope.collectors.probe import holdings
 from tfscope.collectors.source.growth import lines_adding_to
+from tfscope.collectors.source.lines import Sources
 from tfscope.collectors.source.statements import Statements
+from tfscope.recording.health_notes import Kept
 
 JOB = """
 import collections, functools, sys
@@ -50,13 +58,57 @@ def test_the_statement_that_adds(statement, adds):
     assert lines_adding_to(Statements(f"pass\n{statement}\n"), "seen") == [2] * adds
 
 
-def test_a_paused_generators_collection_is_found_and_placed(monkeypatch):
+GENERATOR = """def batches():
+  seen = []
+  while True:
+    seen.append(bytes(10**6))
+    yield
+feed = batches()
+next(feed), next(feed)
+"""
+TAPE = """class GradientTape: __module__ = "tensorflow.python.eager.backprop"
+tape = GradientTape()
+tape._persistent = True
+"""
+FIGURES = """class Gcf: figs = {1: None}
+helpers.Gcf = Gcf
+def plot(): plt.subplots()
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "kind", "line"),
+    [(GENERATOR, "feed.", "collection", 4), (TAPE, "tape", "tape", 2), (FIGURES, "pyplot", "figures", 3)],
+    ids=["generator", "tape", "figures"],
+)
+def test_what_grows_is_found_with_its_kind_and_line(monkeypatch, tmp_path, source, name, kind, line):
     monkeypatch.setattr(holdings, "MOST_S", 10)
-    source = "def batches():\n  seen = []\n  while True:\n    seen.append(bytes(10**6))\n    yield\n"
-    source += "feed = batches()\nnext(feed), next(feed)\nfound = take(__import__('sys')._getframe())"
-    exec(compile(source, "/job/train.py", "exec"), scope := {"take": holdings.Holdings().take})
-    [(file, name)] = next(each["aliases"] for each in scope["found"] if each["name"].startswith("feed."))
-    assert (file, lines_adding_to(Statements(source), name)) == ("/job/train.py", [4])
+    monkeypatch.setattr(holdings, "MOST_KEPT", 10**6)
+    monkeypatch.setitem(sys.modules, "matplotlib._pylab_helpers", helpers := ModuleType("helpers"))
+    script = tmp_path / "train.py"
+    script.write_text(source + "found = take(__import__('sys')._getframe())")
+    scope = {"take": holdings.Holdings().take, "helpers": helpers}
+    # In a thread of its own, so that this test's variables are not on the stack.
+    job = threading.Thread(target=exec, args=(compile(script.read_text(), str(script), "exec"), scope))
+    job.start()
+    job.join()
+    sources = Sources(os.getpid())
+    sources.cite([(str(script), 1)])
+    kept = sources.placed(next(msgspec.convert(each, Kept) for each in scope["found"] if each["name"].startswith(name)))
+    assert (kept.kind, kept.file, kept.line) == (kind, str(script), line)
+
+
+@pytest.mark.parametrize(
+    ("stored", "name", "kind"),
+    [
+        ("agent.tape (a persistent GradientTape)", "agent.tape", "tape"),
+        ("pyplot's open figures", "pyplot's open figures", "figures"),
+        ("pyplot_data", "pyplot_data", "collection"),
+    ],
+)
+def test_an_older_recording_gives_the_kind_in_the_name(stored, name, kind):
+    kept = msgspec.json.decode(msgspec.json.encode({"name": stored, "items": 1, "bytes": 0}), type=Kept)
+    assert (kept.name, kept.kind) == (name, kind)
 
 
 def test_an_array_that_many_views_share_is_counted_once(monkeypatch):

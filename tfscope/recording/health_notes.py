@@ -8,6 +8,7 @@ from typing import Literal
 from tfscope.recording.kinds import note
 
 IncidentKind = Literal["slowed", "stuck", "memory", "died", "recovered"]
+KeptKind = Literal["collection", "tape", "figures"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,19 @@ class Kept:
     file: str | None = None
     line: int | None = None
     """With file, the statement that adds to it."""
+    kind: KeptKind = "collection"
+    """A `tape` is a persistent GradientTape, and `figures` are those that pyplot has open."""
+    generators: tuple[tuple[str, str], ...] = ()
+    """The file and name of each generator that holds it. A generator's variables have no known names."""
+
+    def __post_init__(self) -> None:
+        """Older recordings have no `kind`, and say it in the name."""
+        name, is_tape, _ = self.name.partition(" (a persistent GradientTape)")
+        if is_tape:
+            object.__setattr__(self, "name", name)
+            object.__setattr__(self, "kind", "tape")
+        elif name == "pyplot's open figures":
+            object.__setattr__(self, "kind", "figures")
 
 
 @note("Census")
