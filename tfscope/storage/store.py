@@ -27,7 +27,6 @@ from tfscope.recording.notes import Ended
 from tfscope.recording.secrets import mask_command, masked_note
 from tfscope.recording.tables import Calls, Column, Counters, Frames, Samples, Steps, Table, column
 from tfscope.storage.layout import MANIFEST, PROCESSES, VERSION
-from tfscope.storage.manifest import create as create
 from tfscope.storage.presence import Presence, is_present
 from tfscope.storage.segments import Segment, read_batches
 

@@ -24,7 +24,7 @@ from tfscope.collectors.process import system
 from tfscope.collectors.trial.layer import Layer
 from tfscope.live.launch import Launch
 from tfscope.recording.secrets import mask_text
-from tfscope.storage import store
+from tfscope.storage import manifest
 from tfscope.storage.private import open_private
 from tfscope.trials.choice import new_scratch
 from tfscope.trials.failures import Ending, overlay_failed, sandbox_fault
@@ -125,7 +125,7 @@ class Copy:
         self._began, self._launch = time.monotonic(), None
         with open_private(self._output) as output:
             if record:
-                store.create(record, list(variant.command))
+                manifest.create(record, list(variant.command))
                 self._launch = Launch(setup.command, record, environment=environment, output=output, mailbox_in=io)
                 stack.callback(self._launch.close)
                 self._warden = self._launch.job
