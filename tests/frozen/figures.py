@@ -56,6 +56,7 @@ def _of_recording(path):
     figures["peak_bytes"] = report["memory"]["peak_bytes"]
     figures["devices"] = [_picked(device, "name", "busy_s") for device in report["devices"]]
     figures["ops"] = [_picked(op, "name", "count", "self_s") for op in report["ops"][:5]]
+    figures["diffs"] = [finding["diff"] for finding in report["findings"] if finding["diff"]]
     figures["stages"] = len(report["pipeline"])
     return figures
 
