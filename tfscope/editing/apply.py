@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import partial, singledispatch
 
 import libcst as cst
-from libcst import matchers as m
 
 from tfscope.analyzers.rules import edits
 from tfscope.editing.calls import keyword_of, name_of, parse_call, renamed, with_argument
@@ -19,7 +18,6 @@ from tfscope.editing.steps import compile_step
 from tfscope.recording.notes import CallPlace
 
 _KERASES = ("keras", "tensorflow.keras", "tf_keras")
-_CALL_OF_BASE = m.Call(m.Attribute(m.Call(m.Name("super")), m.Name("__init__")))
 
 
 @dataclass(frozen=True)
@@ -84,7 +82,7 @@ def _set_base_arguments(edit: edits.SetBaseArguments, editor: Editor) -> None:
     if definition is None:
         raise Obstacle(f"{edit.class_name} is not defined in the same file as its methods")
     constructor = next((each for each in file.all(cst.FunctionDef, definition) if each.name.value == "__init__"), None)
-    calls = [cst.ensure_type(each, cst.Call) for each in m.findall(constructor, _CALL_OF_BASE)] if constructor else []
+    calls = list(filter(_calls_base_constructor, file.all(cst.Call, constructor))) if constructor else []
     if constructor and not calls:
         arguments = ", ".join(f"{name}={value}" for name, value in edit.arguments)
         has_docstring = constructor.get_docstring() is not None
@@ -101,6 +99,10 @@ def _set_base_arguments(edit: edits.SetBaseArguments, editor: Editor) -> None:
         raise Obstacle(f"a library makes the {edit.class_name}")
     for name, value in edit.arguments:
         editor.set_argument(place, call, name, value)
+
+
+def _calls_base_constructor(call: cst.Call) -> bool:
+    return name_of(call) == "__init__" and name_of(getattr(call.func, "value", call)) == "super"
 
 
 def _call_with_one_result(place: CallPlace, editor: Editor) -> cst.Call:

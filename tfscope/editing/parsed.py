@@ -9,7 +9,6 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import libcst as cst
-from libcst import matchers
 from libcst.helpers import get_full_name_for_node
 from libcst.metadata import MetadataWrapper, ParentNodeProvider, PositionProvider
 
@@ -34,6 +33,7 @@ class ParsedFile:
         wrapper = MetadataWrapper(self.module, unsafe_skip_copy=True)
         self.spans = wrapper.resolve(PositionProvider)
         self.parents = wrapper.resolve(ParentNodeProvider)
+        self._nodes = _walk(self.module)
         self.calls: list[cst.Call] = self.all(cst.Call)
         self._lines = self.module.code.replace("\r\n", "\n").split("\n")
 
@@ -44,7 +44,9 @@ class ParsedFile:
         return self._mark + module.bytes.removeprefix(self._mark)
 
     def all(self, kind: type, inside: cst.CSTNode | None = None) -> list[Any]:
-        return list(matchers.findall(inside or self.module, matchers.MatchIfTrue(lambda node: isinstance(node, kind))))
+        """Return the nodes of this kind, in the order of the source."""
+        nodes = self._nodes if inside is None else _walk(inside)
+        return [node for node in nodes if isinstance(node, kind)]
 
     def around(self, node: cst.CSTNode, *kinds: type) -> Iterator[Any]:
         """Yield the nodes of these kinds that hold this one, innermost first."""
@@ -92,6 +94,16 @@ class ParsedFile:
                     package = f"{get_full_name_for_node(each.module)}."
                 for alias in each.names:
                     yield Import(line, package + alias.evaluated_name, alias.evaluated_alias or alias.evaluated_name)
+
+
+def _walk(top: cst.CSTNode) -> list[cst.CSTNode]:
+    """`libcst.matchers` can do this, but takes half a second to import, at the end of the user's run."""
+    found = []
+    pending = [top]
+    while pending:
+        found.append(pending.pop())
+        pending += reversed(found[-1].children)
+    return found
 
 
 @lru_cache(maxsize=32)
