@@ -83,7 +83,11 @@ def test_a_notebooks_cell_gets_a_diff():
     assert "+model.compile('sgd', run_eagerly=False)" in first_finding(eager_fit("<cell 7>"), sources).diff
 
 
-@pytest.mark.parametrize("source", [None, "def broken(:\n", "\nmodel.compile(**options)\n", "\nprepare(model)\n"])
+@pytest.mark.parametrize(
+    "source",
+    [None, "def broken(:\n", "\nmodel.compile(**options)\n", "\nprepare(model)\n", EAGER + "\n" * 5000],
+    ids=["missing", "broken", "kwargs", "helper", "long"],
+)
 def test_advice_stands_without_a_diff_where_the_call_cannot_be_edited(file, source):
     if source:
         file.write_text(source)

@@ -96,14 +96,20 @@ class ParsedFile:
                     yield Import(line, package + alias.evaluated_name, alias.evaluated_alias or alias.evaluated_name)
 
 
+class _Collector(cst.CSTVisitor):
+    def __init__(self) -> None:
+        self.nodes: list[cst.CSTNode] = []
+
+    def on_visit(self, node: cst.CSTNode) -> bool:
+        self.nodes.append(node)
+        return True
+
+
 def _walk(top: cst.CSTNode) -> list[cst.CSTNode]:
     """`libcst.matchers` can do this, but takes half a second to import, at the end of the user's run."""
-    found = []
-    pending = [top]
-    while pending:
-        found.append(pending.pop())
-        pending += reversed(found[-1].children)
-    return found
+    collector = _Collector()
+    top.visit(collector)
+    return collector.nodes
 
 
 @lru_cache(maxsize=32)

@@ -20,6 +20,8 @@ from tfscope.storage.rereading import Rereader
 
 # Lines of unchanged source to either side of a change.
 CONTEXT_LINES = 1
+# Editing takes about half a second for each thousand lines, while the user waits. A longer file gets no diff.
+MAX_LINES = 5000
 
 
 def source_edits_of(recording: Path, directory: Path, sources: Sources) -> list[SourceEdit]:
@@ -42,8 +44,12 @@ def _made(note: SourceEdit, change: Change, sources: Sources) -> SourceEdit:
     from tfscope.editing.diffs import masked_file, unified_diff
     from tfscope.editing.editor import Obstacle, PlaceNotFound
 
+    def read(file: str) -> str | None:
+        text = sources.text_of(file)
+        return text if text and text.count("\n") <= MAX_LINES else None
+
     try:
-        edited = apply_edits(change.edits, sources.text_of)
+        edited = apply_edits(change.edits, read)
     except PlaceNotFound:  # a copy under `tune` may see the place better
         return note
     except Obstacle as obstacle:
