@@ -39,7 +39,7 @@ def script(directory, source, *, python=sys.executable, **options):
     return started(python, path, **options)
 
 
-def eventually(check, timeout_s=60.0, every_s=0.05):
+def eventually(check, timeout_s=150.0, every_s=0.05):
     """The first true value of `check()`."""
     deadline = time.monotonic() + timeout_s
     while not (value := check()):

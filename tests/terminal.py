@@ -36,7 +36,7 @@ class Terminal:
             return False
         return True
 
-    def expect(self, text, timeout_s=90):
+    def expect(self, text, timeout_s=150):
         deadline = time.monotonic() + timeout_s
         while text not in self.text:
             assert time.monotonic() < deadline, f"no {text!r} in {self.text[-3000:]}"

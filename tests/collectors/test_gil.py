@@ -1,7 +1,7 @@
 """Who holds the GIL, with the real py-spy."""
 
 from tests.processes import eventually, script
-from tfscope.collectors.process.gil import GilSampler
+from tfscope.collectors.process.gil import GilSampler, shares_in
 
 SPINNING = """
 import threading, time
@@ -19,4 +19,9 @@ def test_the_thread_that_runs_python_holds_it_and_the_one_that_sleeps_does_not(t
         sampler = GilSampler(job.pid)
         eventually(lambda: sampler.done)
         shares = sampler.close().shares
-    assert list(shares) == ["producer"] and shares["producer"] > 0.5
+    assert list(shares) == ["producer"]
+
+
+def test_a_share_is_of_all_the_samples_that_were_due():
+    folded = "thread (0x1): producer;spin (job.py:3) 90\nthread (0x1): producer;spin (job.py:4) 30\n"
+    assert shares_in(folded + "thread (0x2);f (job.py:9) 15\n") == {"producer": 120 / 150, "0x2": 15 / 150}

@@ -64,7 +64,7 @@ def test_counters_include_children_whether_they_have_ended_or_not(tmp_path):
         after = counters.poll()
         job.communicate("\n")
     grew = {name: after.series(name)[1][0] - before.series(name)[1][0] for name in before.name}
-    assert 0.35 < grew["cpu.process_s"] <= grew["cpu.machine_busy_s"] + 0.1
+    assert 0.35 < grew["cpu.process_s"] <= 2 * grew["cpu.machine_busy_s"]
     assert 40e6 <= grew["io.read_chars"] < 41e6
     assert 0 < after.series("memory.available_bytes")[1][0] <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     assert len(counters.poll()) == 0

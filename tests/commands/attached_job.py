@@ -29,7 +29,7 @@ def obey():
 
 class Negatives(keras.callbacks.Callback):
     def on_train_batch_begin(self, batch, logs=None):
-        np.sort(np.random.default_rng(batch).random(1_500_000))  # the planted line
+        np.sort(np.random.default_rng(batch).random(4_000_000))  # the planted line
         obey()
 
 

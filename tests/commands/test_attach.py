@@ -11,11 +11,14 @@ from pathlib import Path
 
 import pytest
 
+from tests.attaching import attach_until, has_probed_steps, has_read_steps, sampled_s
 from tests.processes import eventually, script, started, tfscope
+from tfscope.analyzers.progress import progress_of
 from tfscope.collectors.inject import unsupported_machine
 from tfscope.collectors.process.discovery import Finder
 from tfscope.collectors.process.permission import own_standing
 from tfscope.recording.live_notes import Probed
+from tfscope.recording.notes import Window
 from tfscope.storage import store
 
 standing = own_standing()
@@ -37,6 +40,22 @@ def attach(pid, output, seconds, *options, **run):
     return json.loads(done.stdout)
 
 
+def has_traced_steps(rank):
+    return has_probed_steps(rank) and any(window.path for window in rank.notes(Window))
+
+
+def has_evaluated(rank):
+    return len(rank.steps) >= 10 and progress_of(rank).steps is not None
+
+
+def is_stuck(rank):
+    return sampled_s(rank) > 4 and progress_of(rank).state == "stuck"
+
+
+def is_probed_and_sampled(rank):
+    return bool(rank.notes(Probed)) and sampled_s(rank) > 1
+
+
 def tell(job, line):
     print(line, file=job.stdin, flush=True)
     return job.stdout.readline().strip()
@@ -51,8 +70,8 @@ def keras_job(tmp_path_factory):
         with started(sys.executable, JOB, stderr=subprocess.DEVNULL) as job:
             assert job.stdout.readline() == "training\n"
             seen["found"] = [found.pid for found in Finder().jobs()] == [job.pid]
-            seen["passive"] = attach(job.pid, out / "passive", 3, "--passive")
-            seen["injected"] = attach(job.pid, out / "injected", 5)
+            seen["passive"] = attach_until(has_read_steps, job.pid, out / "passive", "--passive")
+            seen["injected"] = attach_until(has_traced_steps, job.pid, out / "injected")
             seen["clean after detach"] = eventually(lambda: tell(job, "hooks") == "True")
             with started(sys.executable, "-m", "tfscope", "attach", job.pid, "-o", out / "killed") as killed:
                 eventually(lambda: (out / "killed").exists() and store.read_notes(out / "killed", Probed))
@@ -60,9 +79,9 @@ def keras_job(tmp_path_factory):
                 killed.kill()
             seen["clean after a kill"] = eventually(lambda: tell(job, "hooks") == "True")
             assert tell(job, "next") == "evaluating"
-            seen["evaluating"] = attach(job.pid, out / "evaluating", 4)
+            seen["evaluating"] = attach_until(has_evaluated, job.pid, out / "evaluating")
             seen["its own stopwatch"] = json.loads(tell(job, "next"))
-            seen["deadlocked"] = attach(job.pid, out / "deadlocked", 5)
+            seen["deadlocked"] = attach_until(is_stuck, job.pid, out / "deadlocked")
     return {**seen, "out": out}
 
 
@@ -141,7 +160,7 @@ def test_under_sudo_the_probe_loads_and_the_recording_is_the_jobs_owners(tmp_pat
         pytest.skip("no Python that another user can run")
     with started("/usr/bin/python3", "-c", SLEEPY, user=65534, group=65534, cwd="/") as job:
         job.stdout.readline()
-        attach(job.pid, tmp_path / "new" / "out", 1.5)
+        attach_until(is_probed_and_sampled, job.pid, tmp_path / "new" / "out")
     assert store.read_notes(tmp_path / "new" / "out", Probed)
     assert {path.stat().st_uid for path in tmp_path.rglob("*")} == {65534}
 
@@ -157,7 +176,7 @@ def test_a_job_with_its_own_mounts_and_pids_is_attached_to(tmp_path):
     with started(*contain, "sh", "-c", start, sys.executable, SLEEPY, env={"TMPDIR": str(private)}) as container:
         container.stdout.readline()
         (pid,) = Path(f"/proc/{container.pid}/task/{container.pid}/children").read_text().split()
-        attach(pid, tmp_path / "out", 2)
+        attach_until(is_probed_and_sampled, pid, tmp_path / "out")
         assert os.listdir(f"/proc/{pid}/root{private}") == ["inside.py"]
     (rank,) = store.read(tmp_path / "out").ranks
     assert rank.notes(Probed) and str(private / "inside.py") in rank.frames.file
@@ -171,8 +190,10 @@ def test_a_jupyter_kernel_is_attached_to_in_a_cell_and_runs_the_next(tmp_path, m
         monkeypatch.setenv(name, str(tmp_path))
     kernel, client = manager.start_new_kernel(startup_timeout=120)
     try:
-        client.execute(f"import os, time\nwhile not os.path.exists({str(tmp_path / 'go')!r}):\n    time.sleep(0.01)")
-        attach(kernel.provisioner.pid, tmp_path / "out", 2.5)
+        cell = f"import os, time\nos.mkdir({str(tmp_path / 'began')!r})\n"
+        client.execute(cell + f"while not os.path.exists({str(tmp_path / 'go')!r}):\n    time.sleep(0.01)")
+        eventually((tmp_path / "began").exists)
+        attach_until(is_probed_and_sampled, kernel.provisioner.pid, tmp_path / "out")
         (tmp_path / "go").touch()
         assert client.execute("assert 6 * 7 == 42", reply=True, timeout=60)["content"]["status"] == "ok"
     finally:

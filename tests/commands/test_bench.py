@@ -29,8 +29,8 @@ warmup = 0
 [commands]
 train = "{{python}} job.py {{config}} {{out}}"
 [configurations]
-fast = "0.005"
-slow = "0.025"
+fast = "0.01"
+slow = "0.15"
 broken = "nonsense"
 [interpreters]
 this = "{sys.executable}"
@@ -53,7 +53,7 @@ def test_a_slower_case_is_found_and_the_jobs_own_metrics_are_read(benched):
     [comparison] = benched[2]["comparisons"]
     assert (comparison["b"], comparison["verdict"], comparison["runs"]) == ("slow", "slower", [3, 3])
     assert (comparison["metrics"]["f1"]["b"], comparison["metrics"]["loss"]["a"]) == (0.75, 0.25)
-    assert comparison["metrics"]["train_s"]["b"] >= 0.6
+    assert comparison["metrics"]["train_s"]["b"] >= 9 * 0.15 + 9 * 0.3  # all sleeps but the first and the last
 
 
 def test_a_failing_case_is_reported_given_up_and_fails_the_command(benched):
@@ -64,7 +64,7 @@ def test_a_failing_case_is_reported_given_up_and_fails_the_command(benched):
     assert "| fast | 3 |" in (path / "report.md").read_text()
 
 
-@pytest.mark.parametrize(("order", "percent", "status"), [((1, 2), 10, 1), ((1, 2), 5000, 0), ((2, 1), 10, 0)])
+@pytest.mark.parametrize(("order", "percent", "status"), [((1, 2), 10, 1), ((1, 2), 50_000, 0), ((2, 1), 10, 0)])
 def test_compare_gates_on_two_sets_of_runs(benched, order, percent, status):
     done = tfscope("compare", *(benched[0] / f"case-{number}" for number in order), "--fail-slower", percent)
     assert (done.returncode, "from 3 runs against 3" in done.stdout) == (status, True)

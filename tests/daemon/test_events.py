@@ -114,12 +114,12 @@ def test_top_watches_a_job_that_nothing_records(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("hook", "logged"),
-    [("import time; time.sleep(600)", "ended after"), ("raise SystemExit(3)", "status 3")],
+    ("hook", "timeout_s", "logged"),
+    [("import time; time.sleep(600)", 2, "ended after"), ("raise SystemExit(3)", 60, "status 3")],
 )
-def test_hooks_that_hang_or_fail_are_logged_without_the_webhooks_address(hook, logged, caplog):
+def test_hooks_that_hang_or_fail_are_logged_without_the_webhooks_address(hook, timeout_s, logged, caplog):
     with webhook(404) as (address, posts), caplog.at_level(logging.WARNING):
-        alerts = Alerts(Config(on_event=(sys.executable, "-S", "-c", hook), webhook=address, hook_timeout_s=2))
+        alerts = Alerts(Config(on_event=(sys.executable, "-S", "-c", hook), webhook=address, hook_timeout_s=timeout_s))
         alerts.send(EVENT)
         alerts.wait(60)
     assert (logged in caplog.text, "404" in caplog.text, "secret" in caplog.text) == (True, True, False)

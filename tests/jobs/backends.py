@@ -32,13 +32,13 @@ class Slow(keras.utils.PyDataset):
         return STEPS
 
     def __getitem__(self, index):
-        busy(0.04)
+        busy(0.12)
         return arrays(BATCH, 32)
 
 
 class Busy(keras.callbacks.Callback):
     def on_train_batch_end(self, batch, logs=None):
-        busy(0.04)
+        busy(0.12)
 
 
 def slow_input():

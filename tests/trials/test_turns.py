@@ -53,10 +53,10 @@ def patch(directory, name, line):
 
 
 def test_a_slower_case_is_found_and_fails_the_gate(job):
-    done = tfscope(*cases("0.004 100", "0.012 100"), "--runs", 1, "--json", "--fail-slower", 20, cwd=job)
+    done = tfscope(*cases("0.004 100", "0.06 100"), "--runs", 1, "--json", "--fail-slower", 20, cwd=job)
     [comparison] = json.loads(done.stdout)["comparisons"]
     assert (done.returncode, comparison["verdict"], comparison["runs"]) == (1, "slower", [1, 1])
-    assert comparison["metrics"]["step_s"]["b"] >= 0.012
+    assert comparison["metrics"]["step_s"]["b"] >= 0.06
 
 
 def test_a_case_that_fails_is_reported_with_its_last_line(job):
@@ -80,21 +80,21 @@ def test_kill_9_leaves_no_process_and_no_scratch_directory(job, kind, tmp_path_f
     assert eventually(lambda: not left() and not list(scratch.iterdir()))
 
 
-def match(job, b, together):
+def match(job, b, together, patience_s=60):
     variants = tuple(Variant([sys.executable, "job.py", *each.split()]) for each in ("0.002 60", b))
-    place = Place(choose("auto", job), job, time.monotonic() + 60)
-    return lockstep.Match(place, variants, (job / "a.log", job / "b.log"), lockstep.Needs(together, patience_s=4))
+    place = Place(choose("auto", job), job, time.monotonic() + 250)
+    return lockstep.Match(place, variants, (job / "a.log", job / "b.log"), lockstep.Needs(together, patience_s))
 
 
 def test_copies_that_do_not_fit_together_run_in_abba_order_over_the_same_steps(job):
-    played = match(job, "0.008 60", together=False)
+    played = match(job, "0.05 60", together=False)
     assert played.time(0.1).ratio.estimate > 1.5
     assert [pair.a.reached == pair.b.reached > 15 and Kind.TRAIN in pair.a.kind for pair in played.pairs] == [True] * 2
 
 
 def test_a_copy_that_hangs_is_given_up(job):
     with pytest.raises(Failed, match="hung") as failure:
-        match(job, "999 60", together=True).time(5)
+        match(job, "999 60", together=True, patience_s=12).time(5)
     assert "999" in failure.value.copy.variant.command
 
 
@@ -122,9 +122,9 @@ def test_several_ranks_are_refused_before_anything_runs(job):
 
 
 def test_a_patch_that_crashes_fails_alone_and_one_whose_results_cannot_be_seen_is_not_kept(job):
-    tries = [*patch(job, "crash.patch", "os.abort()"), *patch(job, "quick.patch", "time.sleep(step_s / 8)")]
+    tries = [*patch(job, "crash.patch", "os.abort()"), *patch(job, "quick.patch", "time.sleep(step_s / 20)")]
     done = tfscope(
-        "tune", "--json", "--apply", "--budget", 60, *tries, "--", sys.executable, "job.py", 0.01, 60, cwd=job
+        "tune", "--json", "--apply", "--budget", 240, *tries, "--", sys.executable, "job.py", 0.05, 60, cwd=job
     )
     tuning = json.loads(done.stdout)
     crash, quick, *_ = tuning["trials"]

@@ -68,11 +68,12 @@ def test_a_whole_run_touches_no_checkpoint_or_server_and_no_cache_follows_the_au
 @pytest.mark.parametrize("keras", ["keras", "tf_keras"])
 def test_tune_hands_back_a_patch_that_applies_and_refuses_one_that_freezes_the_augmentation(world, keras, tmp_path):
     (tmp_path / "freeze.patch").write_text(FREEZE)
-    source = (world / "job/train.py").read_text()
+    # Larger photos make decoding most of the job, so that a noisy machine cannot hide the cache's gain.
+    source = (world / "job/train.py").read_text().replace("(400, 400, 3)", "(700, 700, 3)")
     (world / "job/train.py").write_text(source.replace('print("offline")', 'print("offline")  # token=hunter2'))
     before, options = (
         contents(world),
-        ["--json", "--budget", 330, "-o", tmp_path / "t", "--try", tmp_path / "freeze.patch"],
+        ["--json", "--budget", 800, "-o", tmp_path / "t", "--try", tmp_path / "freeze.patch"],
     )
     with listening() as ((_, port), was_called):
         command = [sys.executable, "train.py", keras, world / "out", port]

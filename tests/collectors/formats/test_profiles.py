@@ -63,7 +63,7 @@ def test_a_dump_says_where_but_not_for_how_long(tmp_path):
 
 @pytest.mark.parametrize("form", ["raw", "speedscope", "chrometrace", "flamegraph"])
 def test_what_py_spy_itself_writes(tmp_path, form):
-    source = "import time\ndef spin():\n    while time.process_time() < 0.4: pass\nspin()\n"
+    source = "import time\ndef spin():\n    while time.process_time() < 1: pass\nspin()\n"
     command = [Path(sys.executable).with_name("py-spy"), "record", "-f", form, "-o", tmp_path / "out", "--"]
     done = subprocess.run([*command, sys.executable, "-S", write(tmp_path / "job.py", source)], capture_output=True)
     if b"Permission" in done.stderr:

@@ -45,7 +45,7 @@ def test_a_request_runs_even_in_a_frame_that_has_no_builtins(tmp_path):
     with script(tmp_path, source) as job:
         job.stdout.readline()
         inject(job.pid, f"open({str(tmp_path / 'ran')!r}, 'w').close()", timeout_s=30)
-        eventually((tmp_path / "ran").exists, timeout_s=10)
+        eventually((tmp_path / "ran").exists)
 
 
 def test_the_listing_is_what_an_assembler_makes_of_it(tmp_path):
