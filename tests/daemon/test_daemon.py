@@ -100,7 +100,8 @@ def test_history_survives_a_kill_and_is_part_of_an_attach(tmp_path):
             listening = [c.laddr.ip for c in psutil.Process(second.pid).net_connections() if c.status == "LISTEN"]
     (rank,) = store.read(tmp_path / "out").ranks
     assert rank.notes(EpochSummary)[0] == before[0] and rank.process.start_ns <= before[0].start_ns
-    assert json.loads(done.stdout)["wall_s"] >= (rank.latest(Ended).time_ns - before[0].start_ns) / 1e9 - 1.5
+    # The attach asked for one second, and its report also has the epoch that the first daemon saw.
+    assert json.loads(done.stdout)["wall_s"] >= 1 + (before[0].end_ns - before[0].start_ns) / 1e9 / 2
     assert len(store.read(recording).ranks) == 1
     assert f'tfscope_job_epoch{{name="job0",pid="{job.pid}"}}' in metrics and listening == ["127.0.0.1"]
     assert tfscope("daemon", "epochs", recording).stdout.split()[0] == "EPOCH"

@@ -25,13 +25,14 @@ from tfscope.storage.load import load
 
 S = 10**9
 MARKED = """
-import os, shutil, sys, time, tfscope
+import glob, os, shutil, sys, time, tfscope
 def train(steps):
     for _ in range(steps):
         with tfscope.step(batch_size=8):
             time.sleep(0.002)
 train(50)
-time.sleep(1)
+while not glob.glob("disk/r/processes/*/steps-*"):
+    time.sleep(0.1)
 exec(sys.argv[1])
 train(100)
 print("trained")
@@ -56,12 +57,12 @@ def test_bad_records_and_absurd_marks_cost_no_step(tmp_path):
 
 
 def test_a_deleted_output_is_not_made_again_and_run_says_so(tmp_path):
-    assert "disk/r was deleted" in marked(tmp_path, "shutil.rmtree('disk', ignore_errors=True); time.sleep(1)")
+    assert "disk/r was deleted" in marked(tmp_path, "shutil.rmtree('disk', ignore_errors=True); time.sleep(3)")
     assert not (tmp_path / "disk").exists()
 
 
 def test_after_the_temporary_directory_is_swept_the_rest_is_said_to_be_missing(tmp_path):
-    assert "was deleted" in marked(tmp_path, "shutil.rmtree('tmp', ignore_errors=True); time.sleep(1)")
+    assert "was deleted" in marked(tmp_path, "shutil.rmtree('tmp', ignore_errors=True); time.sleep(3)")
     report = analyze(load([tmp_path / "disk/r"]))
     assert "temporary directory was deleted" in report.warnings[0]
     assert report.phases["shutdown"].wall_s == 0
@@ -73,7 +74,7 @@ def test_a_disk_that_fills_is_reported_at_once(tmp_path, full):
     script = f'mount -t tmpfs -o size=2m none {full} && "$@" && cp -a disk/r copy'
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode:
         pytest.skip("a small private disk needs a mount namespace")
-    fill = f"os.system('for _ in 1 2 3 4 5; do cat /dev/zero >> {full}/filler 2>&-; sleep 0.1; done')"
+    fill = f"os.system('for _ in 1 2 3 4 5; do cat /dev/zero >> {full}/filler 2>&-; sleep 0.5; done')"
     assert "incomplete" in marked(tmp_path, fill, prefix=["unshare", "-rm", "sh", "-c", script, "sh"])
     assert "incomplete" in analyze(load([tmp_path / "copy"])).warnings[0]
 

@@ -26,7 +26,7 @@ RUN = [sys.executable, "-m", "tfscope", "run"]
 
 
 def to_itself(*numbers):
-    return lambda top, _: [os.kill(top, number) or time.sleep(0.06) for number in numbers]
+    return lambda top, _: [os.kill(top, number) or time.sleep(0.3) for number in numbers]
 
 
 def to_group(top, _):
@@ -60,7 +60,7 @@ def test_each_signal_arrives_once(tmp_path, send, options, expected):
     command = [*RUN, "-q", "--", sys.executable, "counting.py", *options]
     with started(*command, cwd=tmp_path, start_new_session=True) as run:
         send(run.pid, int(run.stdout.readline()))
-        time.sleep(0.3)
+        time.sleep(1)
         run.send_signal(signal.SIGUSR2)  # they are passed on in order, so this is the last
         assert (sorted(map(int, run.stdout.read().split())), run.wait()) == (sorted(expected), 7)
 

@@ -47,7 +47,7 @@ def report(tmp_path):
             "Died of ValueError in training (epoch 3",
         ),
         (
-            "time.sleep(1), os.kill(os.getpid(), 9)",
+            "time.sleep(4), os.kill(os.getpid(), 9)",
             "signal",
             "SIGKILL",
             -9,

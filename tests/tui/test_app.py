@@ -71,6 +71,8 @@ async def test_the_palette_the_mouse_and_the_theme_key():
         await ui.press("ctrl+p", *"input")
         await ui.app.workers.wait_for_complete()
         await ui.pilot.pause(0.5)
+        while ui.app.screen.query_one("CommandList").highlighted is None:
+            await ui.pilot.pause(0.05)
         assert "tf.data stages" in await ui.press("enter")
         await ui.pilot.click("#bar", offset=(16, 1))
         assert "Every second epoch" in await ui.press()
