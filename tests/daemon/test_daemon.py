@@ -144,6 +144,22 @@ def test_a_later_process_with_the_same_pid_is_another_job(tmp_path):
     assert recording_name(earlier) != recording_name(now)
 
 
+def test_a_job_that_is_found_before_run_has_opened_its_recording_is_then_left_to_run(tmp_path, monkeypatch):
+    opened = []
+    monkeypatch.setattr("tfscope.daemon.tracker.launchers_recording", lambda job: next(iter(opened), None))
+    with lookalike(tmp_path) as process:
+        tracker = Tracker(job_at(process.pid), tmp_path / "daemons", settings_for(Config(), inject=False))
+        tracker.start()
+        try:
+            eventually(lambda: tracker.mode == "passive")
+            opened.append(tmp_path / "runs")
+            eventually(lambda: tracker.mode == "run")
+        finally:
+            tracker.stop()
+            tracker.join()
+    assert tracker.source == tmp_path / "runs"
+
+
 def test_a_full_disk_is_reported_and_recording_resumes_when_there_is_room(tmp_path):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-m", "true"], capture_output=True).returncode:
         pytest.skip("a small private disk needs a mount namespace")

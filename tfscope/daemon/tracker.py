@@ -34,6 +34,8 @@ TRACE_BUDGET, TRACE_SPACING_S = 0.002, 30.0
 LEND_S = 3.0
 # How long another recorder has to say how the job ended.
 ENDING_WAIT_S = 8.0
+# How long after starting a job `tfscope run` may take to open its recording.
+LAUNCHER_START_S = 120.0
 FIRST_RETRY_S, LAST_RETRY_S = 2.0, 60.0
 
 
@@ -177,7 +179,7 @@ class Tracker(threading.Thread):
                 self.mode = "probe" if attachment.probed else "passive"
                 self.problem = attachment.writer.error or attachment.fallback
                 attachment.writer.error = None  # so that the status clears once there is room again
-                if self._interrupt.wait(POLL_S):
+                if self._interrupt.wait(POLL_S) or self._launcher_has_begun_recording():
                     break
         except RecordingDeleted:
             self._deleted = True  # the next attempt creates a new recording
@@ -187,6 +189,11 @@ class Tracker(threading.Thread):
             finally:
                 attachment.close()
                 self._update_health(attachment.status)
+
+    def _launcher_has_begun_recording(self) -> bool:
+        """`tfscope run` starts its job before it opens the recording, so the daemon can find the job first."""
+        is_young = time.time_ns() - self.job.started_ns < LAUNCHER_START_S * 1e9
+        return is_young and launchers_recording(self.job) is not None
 
     def _summarise_epochs(self, attachment: Attachment) -> None:
         if attachment.probed:
