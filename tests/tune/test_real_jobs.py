@@ -73,7 +73,7 @@ def test_tune_hands_back_a_patch_that_applies_and_refuses_one_that_freezes_the_a
     (world / "job/train.py").write_text(source.replace('print("offline")', 'print("offline")  # token=hunter2'))
     before, options = (
         contents(world),
-        ["--json", "--budget", 800, "-o", tmp_path / "t", "--try", tmp_path / "freeze.patch"],
+        ["--json", "--budget", 360, "-o", tmp_path / "t", "--try", tmp_path / "freeze.patch"],
     )
     with listening() as ((_, port), was_called):
         command = [sys.executable, "train.py", keras, world / "out", port]
