@@ -89,6 +89,17 @@ def test_priority_and_saving_choose_among_rules_and_their_order_does_not(monkeyp
     assert list(offered(SLEEPING)) == chosen
 
 
+def short_steps(fit):
+    fit = replace(fit, choices=(Choice("compile", "", CallPlace(FILE, 49)),))
+    return workload({blame("compute"): 0.4, blame("framework", FIT.line, "<module>"): 1.6}, fit=fit)
+
+
+def test_the_report_does_not_offer_tune_for_a_change_that_tune_would_not_try():
+    work = short_steps(replace(KERAS_3, backend="jax"))
+    [change] = [each.change for each in proposals_for(Job.recorded(work), None)]
+    assert "on JAX" in change.not_tried and not offered(work)["steps-per-execution"].remedy.tunable
+
+
 @pytest.mark.parametrize(
     ("fit", "steps"),
     [
@@ -96,7 +107,6 @@ def test_priority_and_saving_choose_among_rules_and_their_order_does_not(monkeyp
         (replace(KERAS_3, step_limits=(100,)), 25),
         (replace(KERAS_3, step_limits=(100, 30)), 10),
         (replace(KERAS_3, step_limits=(101,)), None),
-        (replace(KERAS_3, backend="jax"), 32),
         (replace(KERAS_3, backend="torch"), None),
         (replace(KERAS_3, strategy="MirroredStrategy"), None),
         (replace(KERAS_2, strategy="MirroredStrategy"), 32),
@@ -105,8 +115,7 @@ def test_priority_and_saving_choose_among_rules_and_their_order_does_not(monkeyp
     ],
 )
 def test_the_report_and_tune_agree_on_steps_per_execution(fit, steps):
-    fit = replace(fit, choices=(Choice("compile", "", CallPlace(FILE, 49)),))
-    work = workload({blame("compute"): 0.4, blame("framework", FIT.line, "<module>"): 1.6}, fit=fit)
+    work = short_steps(fit)
     advised = [each.fix for each in findings(work) if each.remedy.id == "steps-per-execution"]
     changes = [each.change for each in proposals_for(Job.recorded(work), None) if each.rule.id == "steps-per-execution"]
     wanted = [f"steps_per_execution={steps}"] if steps else []

@@ -66,6 +66,8 @@ def _changes(job: Job) -> Iterator[Change]:
         if count == 1:
             continue
         change = replace(set_in_compile(place, fits, "steps_per_execution", count), safe=True)
+        if fits[0].settings.backend == "jax":
+            change = replace(change, not_tried="on JAX, results cannot be checked inside a call of several steps")
         if place:
             check = CheckSource(fits[0].place or place, partial(_objection, job, fits))
             change = replace(change, edits=(check, *change.edits))
