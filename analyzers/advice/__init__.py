@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from tfscope.analyzers.advice.findings import with_source_edit
 from tfscope.analyzers.advice.offers import Offer, offers_for
 from tfscope.analyzers.diagnoses import diagnose
+from tfscope.analyzers.diagnoses.machine import growth_symptom
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.symptoms.machine import MemoryGrowth
 from tfscope.recording.model_notes import SourceEdit
 from tfscope.report.findings import Finding
+from tfscope.report.health import Memory
 
 
 def offers_in(job: Job) -> list[Offer]:
@@ -27,6 +30,15 @@ def findings_in(job: Job, source_edits: Iterable[SourceEdit] = ()) -> list[Findi
         stored = made.get((edit.rule, edit.change, edit.file, edit.line)) if edit else None
         found.append(with_source_edit(offer.finding, stored) if stored else offer.finding)
     return ranked(list(dict.fromkeys(found)))  # two symptoms can have one cure
+
+
+def memory_with_advice(job: Job) -> Memory:
+    """Return the job's memory with a fix for its cause. Growth that will stop has a cause too, but no finding."""
+    cause = job.memory.cause
+    if cause is None:
+        return job.memory
+    fix = offers_for(growth_symptom(job, cause))[0].finding.fix
+    return replace(job.memory, cause=replace(cause, fix=fix))
 
 
 def ranked(findings: list[Finding]) -> list[Finding]:

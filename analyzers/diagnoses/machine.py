@@ -8,6 +8,7 @@ from tfscope.analyzers.diagnoses.grouping import from_counters
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.symptoms.base import Symptom
 from tfscope.analyzers.symptoms.machine import BusyMachine, CpuQuota, MemoryGrowth, Swapping, TooManyThreads
+from tfscope.report.health import MemoryCause
 from tfscope.report.text import duration, size
 
 # A quota matters when it stops the job for this share of the time.
@@ -59,21 +60,23 @@ def swapping(job: Job) -> Iterator[Symptom]:
 
 
 def memory_growth(job: Job) -> Iterator[Symptom]:
+    if job.memory.growing and job.memory.cause:
+        yield growth_symptom(job, job.memory.cause)
+
+
+def growth_symptom(job: Job, cause: MemoryCause) -> MemoryGrowth:
     """In a first pass, growth that has no known cause may yet level off."""
-    memory = job.memory
-    cause = memory.cause
-    if not memory.growing or cause is None:
-        return
-    is_sure = memory.runs_out or len(job.work.epochs) > 2 or (cause.where.line and not cause.where.stage)
-    yield MemoryGrowth(
+    is_sure = job.memory.runs_out or len(job.work.epochs) > 2 or (cause.where.line and not cause.where.stage)
+    return MemoryGrowth(
         job=job,
         category="host",
         seconds={},
         where=cause.where,
         phase="train",
-        evidence=f"{cause.evidence} {memory.summary}",
+        evidence=f"{cause.evidence} {job.memory.summary}",
         explanation=cause.fix,
         severity="problem" if is_sure else "info",
+        holder=cause.kind,
     )
 
 

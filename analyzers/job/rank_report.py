@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tfscope.analyzers.advice import findings_in
+from tfscope.analyzers.advice import findings_in, memory_with_advice
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.job.caveats import caveats
 from tfscope.analyzers.job.ranks import Identity
@@ -91,7 +91,7 @@ def report_of(work: Workload, source_edits: Sequence[SourceEdit] = ()) -> Report
         warnings=unique(caveats(work)),
         settings=settings_of(work),
         fits=fits if counts_steps(work) else [replace(fit, steps=0, median_ms=None) for fit in fits if fits[1:]],
-        memory=job.memory,
+        memory=memory_with_advice(job),
         arithmetic=arithmetic_of(work),
         bounds=work.bounds,
         started=work.start_ns / 1e9 if is_dated(work.start_ns) and not work.logged else None,

@@ -14,7 +14,7 @@ from tfscope.analyzers.memory.growth import Growth, rate_of
 from tfscope.recording.health_notes import Kept
 from tfscope.recording.notes import DatasetStage, Pipeline
 from tfscope.report.findings import Where
-from tfscope.report.health import MemoryCause
+from tfscope.report.health import MemoryCause, MemoryHolder
 from tfscope.report.text import counted, size
 
 # A suspect that was measured has to account for this share of the growth.
@@ -65,12 +65,13 @@ def _grown(evidence: Evidence, growth: Growth) -> list[tuple[float, Kept, Kept]]
 
 def _keeps(evidence: Evidence, kept: Kept, evidence_text: str) -> Suspect:
     more = kept.bytes * (kept.most_items / kept.items - 1) if kept.most_items and kept.items else None
-    fix = "Keep only what is needed later (a number, or the last few in a `deque(maxlen=...)`), or write them to disk."
+    kind: MemoryHolder = "collection"
     if kept.kind == "figures":
-        fix = "Call `plt.close(figure)` once each has been saved."
+        kind = "figures"
     elif kept.most_items:
-        fix = f"It holds up to {kept.most_items:,}. Lower that, or store the items in a smaller type."
-    return Suspect(MemoryCause(evidence.where(kept.file, kept.line), evidence_text, fix), more)
+        kind = "bounded_collection"
+        evidence_text += f" It holds up to {kept.most_items:,}."
+    return Suspect(MemoryCause(evidence.where(kept.file, kept.line), evidence_text, kind=kind), more)
 
 
 def _collections(evidence: Evidence, growth: Growth) -> Iterator[Suspect]:
@@ -97,18 +98,14 @@ def _opaque_collections(evidence: Evidence, growth: Growth) -> Iterator[Suspect]
         )
         if last.kind == "tape":
             text = f"The likeliest cause is `{last.name}`, a persistent tape that is reused."
-            fix = "It keeps every step's activations. Make a new tape in each step."
-            yield Suspect(MemoryCause(evidence.where(last.file, last.line), text, fix))
+            yield Suspect(MemoryCause(evidence.where(last.file, last.line), text, kind="tape"))
         yield _keeps(evidence, last, text)
 
 
 def _workers(evidence: Evidence, growth: Growth) -> Iterator[Suspect]:
     if (per_s := rate_of(evidence.series("memory.workers_bytes"), growth.since_ns)) >= growth.per_s / 2:
-        fix = (
-            "Close each pool when it is done with, or restart its workers (`maxtasksperchild`). A forked worker also "
-            "copies every Python object that it reads, so keep shared data in numpy arrays."
-        )
-        yield Suspect(MemoryCause(Where(), f"It is the worker processes that grow, by {size(per_s)} a second.", fix))
+        text = f"It is the worker processes that grow, by {size(per_s)} a second."
+        yield Suspect(MemoryCause(Where(), text, kind="workers"))
 
 
 def models_pile_up(evidence: Evidence) -> bool:
@@ -132,14 +129,10 @@ def _models(evidence: Evidence, growth: Growth) -> Iterator[Suspect]:
     )
     if len(alive) and alive[-1] >= max(FEWEST_MODELS, made / 2):
         text = f"A new model is trained here each time, and {alive[-1]:.0f} are still alive with their graphs."
-        fix = (
-            "Keep the scores (`history.history`), and not the History or the model. Then call "
-            "`keras.backend.clear_session()` and `gc.collect()` between models."
-        )
+        yield Suspect(MemoryCause(where, text, kind="live_models"), part=GRAPHS)
     else:
         text = f"{made} models were trained here in turn, and TensorFlow keeps some of each one's graphs."
-        fix = "Call `keras.backend.clear_session()` between models. If that is not enough, give each its own process."
-    yield Suspect(MemoryCause(where, text, fix), part=GRAPHS)
+        yield Suspect(MemoryCause(where, text, kind="graphs_of_models"), part=GRAPHS)
 
 
 def held_by(pipeline: Pipeline, at: int) -> int | None:
@@ -171,7 +164,6 @@ def _caches(evidence: Evidence, growth: Growth) -> Iterator[Suspect]:
         for at, stage in enumerate(pipeline.stages)
         if stage.kind == "Cache"
     ]
-    fix = "Cache before the stage that makes the elements large, cache to a file with `cache(path)`, or remove it."
     for whole, stage, per_s in sorted(caches, key=lambda each: -(each[0] or 0)):
         source = evidence.lines.get((stage.file or "", stage.line or 0))
         if source and re.search(r"\.cache\([^)]", source.text):
@@ -184,7 +176,7 @@ def _caches(evidence: Evidence, growth: Growth) -> Iterator[Suspect]:
             text = f"This `cache()` keeps every element in memory, and a whole pass needs {size(whole)}."
         else:
             continue
-        cause = MemoryCause(evidence.where(stage.file, stage.line, "Cache"), text, fix)
+        cause = MemoryCause(evidence.where(stage.file, stage.line, "Cache"), text, kind="cache")
         yield Suspect(cause, None if whole is None else max(whole - growth.bytes, 0), BUFFERS, one_pass=True)
 
 
@@ -192,30 +184,30 @@ def _graphs(evidence: Evidence, growth: Growth) -> Iterator[Suspect]:
     middle_ns = (growth.since_ns + evidence.end_ns) // 2
     if sizes := [each for each in evidence.graph_sizes[-1:] if each.runs >= FEWEST_GRAPHS]:
         text = f"New ops are added to the graph in the loop; it has {sizes[0].ops:,}."
-        fix = "Build these ops once, before the loop, and call `graph.finalize()` to find any others."
-        yield Suspect(MemoryCause(evidence.where(sizes[0].file, sizes[0].line), text, fix), part=GRAPHS)
+        yield Suspect(
+            MemoryCause(evidence.where(sizes[0].file, sizes[0].line), text, kind="growing_graph"), part=GRAPHS
+        )
     sites = [evidence.sites.get(each.site) for each in evidence.retraces if each.time_ns >= middle_ns]
     for (file, line), count in Counter((site.file, site.line) for site in sites if site).most_common(1):
         if count >= FEWEST_GRAPHS:
             text = f"A function called here is traced again and again ({count:,} times lately), and each graph is kept."
-            fix = "Make the function once, outside the loop, and give it tensors of one shape or an `input_signature`."
-            yield Suspect(MemoryCause(evidence.where(file, line), text, fix), part=GRAPHS)
+            yield Suspect(MemoryCause(evidence.where(file, line), text, kind="retracing"), part=GRAPHS)
 
 
 def _allocator(evidence: Evidence, growth: Growth) -> Iterator[Suspect]:
     freed, in_use = (rate_of(evidence.counted(name), growth.since_ns) for name in ("freed_bytes", "allocated_bytes"))
     if freed >= growth.per_s / 2 and in_use < ENOUGH * growth.per_s:
         text = "The job has freed this memory, but malloc cannot reuse it or give it back."
-        fix = "Run with `MALLOC_ARENA_MAX=2 MALLOC_MMAP_THRESHOLD_=65536`, or preload tcmalloc or jemalloc."
-        yield Suspect(MemoryCause(Where(library="malloc"), text, fix))
+        yield Suspect(MemoryCause(Where(library="malloc"), text, kind="allocator"))
 
 
 def _reserved(evidence: Evidence, growth: Growth) -> Iterator[Suspect]:
     reserved = evidence.series("memory.reserved_bytes")
     if len(reserved[0]) and np.ptp(reserved[1][reserved[0] >= growth.since_ns][1:]) < growth.bytes / 5:
         text = "No more memory is being asked for: arrays that were made earlier are being written for the first time."
-        fix = "Make the buffer smaller, or store it in a smaller type."
-        yield Suspect(MemoryCause(Where(), text, fix), max(reserved[1][-1] - evidence.used[1][-1], 0))
+        yield Suspect(
+            MemoryCause(Where(), text, kind="reserved_arrays"), max(reserved[1][-1] - evidence.used[1][-1], 0)
+        )
 
 
 def _unknown(evidence: Evidence) -> MemoryCause:

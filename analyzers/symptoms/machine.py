@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from tfscope.analyzers.symptoms.base import Symptom
+from tfscope.report.health import MemoryHolder
 
 
 class CpuQuota(Symptom):
@@ -33,8 +36,10 @@ class Swapping(Symptom):
     title = "The machine is swapping"
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
 class MemoryGrowth(Symptom):
     """Memory grows without end."""
 
     id = "memory-growth"
     title = "Memory keeps growing"
+    holder: MemoryHolder

@@ -8,8 +8,9 @@ import numpy as np
 from tests.written import FILE, FIT, KERAS_3, S, blame, source, workload
 from tfscope.analyzers.timeline import DROP
 from tfscope.analyzers.workload import Readings
-from tfscope.recording.model_notes import Choice
-from tfscope.recording.notes import CallPlace, DatasetStage, Gpu, Pipeline, Process, Runtime
+from tfscope.recording.health_notes import Census, Kept
+from tfscope.recording.model_notes import Choice, Fit
+from tfscope.recording.notes import CallPlace, DatasetStage, Gpu, Pipeline, Process, Retrace, Runtime
 from tfscope.report.machine import Device, Idle, Kernel, Op, Stage, Transfer
 
 COMPUTE = blame("compute")
@@ -200,3 +201,39 @@ def _():
 @written("raise-power-limit")
 def _():
     return throttled(0x04), throttled(0)
+
+
+MB, SECONDS = 10**6, np.arange(200)
+
+
+def growing(counters=(), **fields):
+    """A job that grows by 5 MB a second for 200 s, and its twin whose memory is level."""
+    work = workload({COMPUTE: 200}, process=Process(mode="run", memory_bytes=4000 * MB), **fields)
+    pair = []
+    for rate in (5.0, 0.0):
+        used = (1000 + rate * SECONDS) * MB
+        series = {"memory.used_bytes": used, "memory.rss_bytes": used, **dict(counters)}
+        pair.append(replace(work, counters={(name, -1): Readings(SECONDS * S, each) for name, each in series.items()}))
+    return pair
+
+
+def censuses(**counts):
+    return [Census(t * S, **{name: count(t) for name, count in counts.items()}) for t in (20, 100, 180)]
+
+
+def keeping(item_bytes=5 * MB, **fields):
+    return growing(censuses=censuses(kept=lambda t: (Kept("seen", t, t * item_bytes, file=FILE, line=9, **fields),)))
+
+
+CACHE = DatasetStage("Cache", file=FILE, line=4, cardinality=50_000, element_bytes=MB)
+WRITTEN |= {
+    "keep-less": keeping,
+    "smaller-buffer": lambda: keeping(most_items=10_000),
+    "close-figures": lambda: keeping(kind="figures"),
+    "new-tape": lambda: keeping(item_bytes=0, kind="tape", opaque=True),
+    "restart-workers": lambda: growing({"memory.workers_bytes": 5.0 * SECONDS * MB}),
+    "release-models": lambda: growing(trainings=[Fit(n * 20 * S, n, file=FILE, line=7) for n in range(9)]),
+    "smaller-cache": lambda: growing(pipelines=[Pipeline(0, (CACHE,))]),
+    "fewer-graphs": lambda: growing(retraces=[Retrace(n * S, FIT.id) for n in range(200)]),
+    "tune-malloc": lambda: growing(censuses=censuses(freed_bytes=lambda t: 5 * t * MB, allocated_bytes=lambda t: MB)),
+}

@@ -7,6 +7,22 @@ from typing import Literal
 
 from tfscope.report.findings import Where
 
+MemoryHolder = Literal[
+    "collection",
+    "bounded_collection",
+    "figures",
+    "tape",
+    "workers",
+    "live_models",
+    "graphs_of_models",
+    "cache",
+    "growing_graph",
+    "retracing",
+    "allocator",
+    "reserved_arrays",
+    "unknown",
+]
+
 
 @dataclass(frozen=True)
 class MemoryPart:
@@ -18,7 +34,9 @@ class MemoryPart:
 class MemoryCause:
     where: Where
     evidence: str
-    fix: str
+    fix: str = ""
+    """The advice of the rule for its `kind`. For an unknown one, it says what would show more."""
+    kind: MemoryHolder = "unknown"
 
 
 @dataclass(frozen=True)
