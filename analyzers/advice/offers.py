@@ -88,6 +88,8 @@ def all_offers(symptom: Symptom) -> Iterator[Offer]:
             if not job.matters(saving.high if saving.basis == "bound" else saving.estimate):
                 continue
         change = rule.edit(symptom) if rule.edit else None
+        if change and rule.blocked_fit(job, change):
+            continue
         remedy = RemedyName(rule.id, rule.results, tunable=_is_tunable(symptom, rule, change))
         yield Offer(replace(advised_finding(symptom, rule, advice, saving), remedy=remedy), rule, change)
 

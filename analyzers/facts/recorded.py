@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from tfscope.analyzers.facts.survey import Call, FitCall, Stage, Survey
+from tfscope.analyzers.facts.pipelines import returned_stages, upstream
+from tfscope.analyzers.facts.survey import Call, DatasetsMade, FitCall, Stage, Stages, Survey
 from tfscope.analyzers.workload import Workload
 from tfscope.recording.model_notes import Fit
 from tfscope.recording.notes import CallPlace, DatasetStage, Site
@@ -19,11 +20,13 @@ _REORDERING = {"Shuffle": "it shuffles", "Repeat": "it repeats"}
 def survey_of(work: Workload, fit: Fit) -> Survey:
     """`fit` has the settings of the model that trained longest."""
     python_is_steady = _python_is_steady(work)
+    pipelines = tuple(tuple(_judged(stage, python_is_steady) for stage in each.stages) for each in work.pipelines)
     return Survey(
-        fits=tuple(_fit_calls(work, fit)),
+        fits=tuple(_fit_calls(work, fit, python_is_steady)),
         calls=(*_predictions(work), *_compiled_steps(fit), *_eager_steps(work)),
         choices=fit.choices,
-        pipelines=tuple(tuple(_judged(stage, python_is_steady) for stage in each.stages) for each in work.pipelines),
+        pipelines=pipelines,
+        made=tuple(_datasets_made(pipelines)),
         onednn=work.process.environment.get("TF_ENABLE_ONEDNN_OPTS") != "0",
         ended=work.process.mode == "run" and work.ended is not None and work.ended.exit_status == 0,
         accelerators=_accelerators(work),
@@ -37,7 +40,8 @@ def _accelerators(work: Workload) -> int | None:
     return count
 
 
-def _fit_calls(work: Workload, fit: Fit) -> Iterator[FitCall]:
+def _fit_calls(work: Workload, fit: Fit, python_is_steady: bool) -> Iterator[FitCall]:
+    """Yield `fit`, and then the model's other fits that follow from the same call of `compile`."""
     site = work.training_site
     if site is not None and site.api == "fit":
         place = site.place
@@ -45,8 +49,25 @@ def _fit_calls(work: Workload, fit: Fit) -> Iterator[FitCall]:
         place = CallPlace(fit.file, fit.line)
     else:
         return
-    steps = int(work.steps.of_kind(StepKind.TRAIN).count.sum())
-    yield FitCall(fit, place, steps=steps // max(len(work.epochs), 1))
+    steps = int(work.steps.of_kind(StepKind.TRAIN).count.sum()) // max(len(work.epochs), 1)
+    may_draw = fit.data == "sequence" and not python_is_steady
+    yield FitCall(fit, place, steps, order_matters="__getitem__ may draw at random" if may_draw else None)
+    compiled = fit.choice("compile")
+    for other in work.trainings:
+        if compiled and other.choice("compile") == compiled and other.time_ns != fit.time_ns:
+            yield FitCall(other, steps=steps)
+
+
+def _datasets_made(pipelines: tuple[Stages, ...]) -> Iterator[DatasetsMade]:
+    """One helper often builds both the training data, which is shuffled, and the validation data, which is not."""
+    reasons: dict[CallPlace, list[str | None]] = {}
+    for pipeline in pipelines:
+        for place, stage in returned_stages(pipeline):
+            varies = next(filter(None, (each.varies for each in upstream(pipeline, stage))), None)
+            reasons.setdefault(place, []).append(varies)
+    for place, each in reasons.items():
+        if len(each) > 1 and place.end:  # with no end, the calls of one line cannot be told apart
+            yield DatasetsMade(place, len(each), varies=next(filter(None, each), None))
 
 
 def _predictions(work: Workload) -> Iterator[Call]:

@@ -125,13 +125,18 @@ class Rule:
             return None
         return self.advise(symptom)
 
+    def blocked_fit(self, job: Job, change: Change) -> tuple[Blocker, Job] | None:
+        """Return the first blocker that holds for any fit which the change would affect, with that fit's job."""
+        for affected in [replace(job, fit=fit) for fit in change.fits] or [job]:
+            if blocker := self.blocker_in(affected):
+                return blocker, affected
+        return None
+
     def searched_changes(self, job: Job) -> Iterator[Change]:
         """Yield what its `search` finds, after the blockers."""
         for change in self.search.changes(job) if self.search else ():
-            for affected in [replace(job, fit=fit) for fit in change.fits] or [job]:
-                if blocker := self.blocker_in(affected):
-                    if blocker.detail:
-                        yield replace(change, not_tried=blocker.detail(affected))
-                    break
-            else:
-                yield change
+            match self.blocked_fit(job, change):
+                case None:
+                    yield change
+                case blocker, affected if blocker.detail:
+                    yield replace(change, not_tried=blocker.detail(affected))

@@ -94,6 +94,17 @@ def short_steps(fit):
     return workload({blame("compute"): 0.4, blame("framework", FIT.line, "<module>"): 1.6}, fit=fit)
 
 
+@pytest.mark.parametrize(
+    ("later", "fix"), [({"step_limits": (30,)}, "steps_per_execution=30"), ({"batch_callbacks": ("Late",)}, "larger")]
+)
+def test_advice_on_a_call_of_compile_holds_for_every_fit_that_follows_from_it(later, fix):
+    work = short_steps(KERAS_3)
+    [first] = work.trainings
+    # The second has the newest settings, so the difference is put in the first.
+    [finding] = findings(replace(work, trainings=[replace(first, **later), replace(first, time_ns=1)]))
+    assert fix in finding.fix
+
+
 def test_the_report_does_not_offer_tune_for_a_change_that_tune_would_not_try():
     work = short_steps(replace(KERAS_3, backend="jax"))
     [change] = [each.change for each in proposals_for(Job.recorded(work), None)]

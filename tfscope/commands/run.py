@@ -69,6 +69,8 @@ def record(
             if not quiet:
                 _prepare_summary(launch)
             launch.wait()
+        for watch in launch.watches.values() if launch.fault is None else ():
+            watch.store_source_edits()
         for alarm in launch.alarms:
             _say(alarm)
         if not quiet and recording.is_dir():

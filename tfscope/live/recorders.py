@@ -96,5 +96,3 @@ class Recorders:
     def close(self) -> None:
         for pid in self.watches.keys() - self._closed:
             self._close(pid)
-        for watch in self.watches.values():
-            watch.store_source_edits()

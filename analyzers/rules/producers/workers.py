@@ -80,7 +80,9 @@ def changes(job: Job) -> Iterator[Change]:
 
 def edit(wait: InputWait) -> Change | None:
     fit = next(iter(wait.job.survey.fits), None)
-    return _change(fit, _arguments(_count(wait), processes=wait.holds_gil)) if fit else None
+    if fit is None or (fit.order_matters and wait.holds_gil):  # each process would draw the same numbers
+        return None
+    return _change(fit, _arguments(_count(wait), processes=wait.holds_gil))
 
 
 RULE = Rule(

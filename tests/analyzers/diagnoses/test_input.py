@@ -190,3 +190,16 @@ def test_colours_are_adjusted_after_a_crop_and_not_before(crops, saved_s):
     crop = {"kind": "ParallelMap", "function": "crop", "element_bytes": 250, "crops": crops}
     found = offered(piped(SOURCE, DECODE | {"random": True}, crop, BATCH, ran={"ops": (("AdjustHue", 8.0),)}, cores=1))
     assert [each.saving_s.estimate for id, each in found.items() if id == "shrink-first"] == pytest.approx(saved_s)
+
+
+@pytest.mark.parametrize(("shuffles", "advised"), [(True, False), (False, True)])
+def test_no_cache_is_advised_in_a_helper_that_also_builds_shuffled_data(shuffles, advised):
+    decode = DECODE | {"end": (20, 30)}
+    work = piped(SOURCE, decode, BATCH)
+    other = piped(SOURCE, *[{"kind": "Shuffle", "size": 9}] * shuffles, decode, {"kind": "Prefetch"}).pipelines
+    assert ("cache" in offered(replace(work, pipelines=[*work.pipelines, *other]))) == advised
+
+
+def test_no_edit_gives_processes_to_a_sequence_that_draws_at_random():
+    finding = offered(produced("python", replace(KERAS_3, data="sequence", workers=1)))["workers"]
+    assert "use_multiprocessing" in finding.fix and not finding.remedy.tunable
