@@ -9,11 +9,9 @@ from tfscope.analyzers.facts.pipelines import returned_stages, upstream
 from tfscope.analyzers.facts.survey import Call, DatasetsMade, FitCall, Stage, Stages, Survey
 from tfscope.analyzers.workload import Workload
 from tfscope.recording.model_notes import Fit
-from tfscope.recording.notes import CallPlace, DatasetStage, Site
+from tfscope.recording.notes import CallPlace, DatasetStage, Site, SourceLine
 from tfscope.recording.tables import StepKind
 
-# A producer is judged by its own function and by the one that calls it.
-PRODUCER_DEPTH = 2
 _REORDERING = {"Shuffle": "it shuffles", "Repeat": "it repeats"}
 
 
@@ -22,7 +20,7 @@ def survey_of(work: Workload, fit: Fit) -> Survey:
     python_is_steady = _python_is_steady(work)
     pipelines = tuple(tuple(_judged(stage, python_is_steady) for stage in each.stages) for each in work.pipelines)
     return Survey(
-        fits=tuple(_fit_calls(work, fit, python_is_steady)),
+        fits=tuple(_fit_calls(work, fit)),
         calls=(*_predictions(work), *_compiled_steps(fit), *_eager_steps(work)),
         choices=fit.choices,
         pipelines=pipelines,
@@ -40,7 +38,7 @@ def _accelerators(work: Workload) -> int | None:
     return count
 
 
-def _fit_calls(work: Workload, fit: Fit, python_is_steady: bool) -> Iterator[FitCall]:
+def _fit_calls(work: Workload, fit: Fit) -> Iterator[FitCall]:
     """Yield `fit`, and then the model's other fits that follow from the same call of `compile`."""
     site = work.training_site
     if site is not None and site.api == "fit":
@@ -50,7 +48,8 @@ def _fit_calls(work: Workload, fit: Fit, python_is_steady: bool) -> Iterator[Fit
     else:
         return
     steps = int(work.steps.of_kind(StepKind.TRAIN).count.sum()) // max(len(work.epochs), 1)
-    may_draw = fit.data == "sequence" and not python_is_steady
+    lines = _producer_lines(work, depth=1)
+    may_draw = fit.data == "sequence" and bool(lines) and all(line.random for line in lines)
     yield FitCall(fit, place, steps, order_matters="__getitem__ may draw at random" if may_draw else None)
     compiled = fit.choice("compile")
     for other in work.trainings:
@@ -102,11 +101,16 @@ def _call_within(work: Workload, site: Site, functions: set[tuple[str | None, st
     return None
 
 
+def _producer_lines(work: Workload, depth: int) -> list[SourceLine]:
+    """Return the lines that make batches in Python. With a depth of 2, those that call their functions too."""
+    producers = [blame.where for blame in work.seconds if blame.category == "input" and blame.where.library]
+    places = [place for where in producers for place in work.chain(where)[:depth]]
+    return [line for line in map(work.line_at, places) if line]
+
+
 def _python_is_steady(work: Workload) -> bool:
     """Python can do anything, so it counts as steady only where its source was read and shows no random draw."""
-    producers = [blame.where for blame in work.seconds if blame.category == "input" and blame.where.library]
-    places = [place for where in producers for place in work.chain(where)[:PRODUCER_DEPTH]]
-    lines = [line for line in map(work.line_at, places) if line]
+    lines = _producer_lines(work, depth=2)
     return bool(lines) and not any(line.random for line in lines)
 
 

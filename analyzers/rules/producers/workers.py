@@ -80,7 +80,8 @@ def changes(job: Job) -> Iterator[Change]:
 
 def edit(wait: InputWait) -> Change | None:
     fit = next(iter(wait.job.survey.fits), None)
-    if fit is None or (fit.order_matters and wait.holds_gil):  # each process would draw the same numbers
+    is_steady = wait.stage is not None and not wait.stage.order_matters
+    if fit is None or (wait.holds_gil and not is_steady):  # each process might draw the same numbers
         return None
     return _change(fit, _arguments(_count(wait), processes=wait.holds_gil))
 
