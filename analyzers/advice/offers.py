@@ -90,6 +90,8 @@ def all_offers(symptom: Symptom) -> Iterator[Offer]:
         change = rule.edit(symptom) if rule.edit else None
         if change and rule.blocked_fit(job, change):
             continue
+        if change and change.side_effect:
+            advice = replace(advice, fix=f"{advice.fix} As a side effect, {change.side_effect}.")
         remedy = RemedyName(rule.id, rule.results, tunable=_is_tunable(symptom, rule, change))
         yield Offer(replace(advised_finding(symptom, rule, advice, saving), remedy=remedy), rule, change)
 

@@ -123,6 +123,8 @@ def _wait(job: Job, seconds: Seconds, own_seconds: Seconds, is_refill: bool) -> 
     if is_refill:
         kind = ShuffleRefill
         size = stage.size if stage else traced and traced.buffer_size
+        if size and stage and stage.cardinality:  # a buffer may be larger than the dataset
+            size = min(size, stage.cardinality)
         elements = f" of {size:,} elements" if size else ""
         evidence += f" Its buffer{elements} is filled again at the start of every epoch."
     elif _is_made_by_keras(job, pipeline):

@@ -311,3 +311,9 @@ def test_a_later_fit_that_may_have_a_batch_callback_rules_steps_per_execution_ou
     script("m.compile()\nm.fit()\nclass Late:\n    def on_train_batch_end(self): ...\nm.fit(callbacks=[Late()])\n")
     assert "a later fit" in script.edited("steps_per_execution=32", script.fit())
     assert "steps_per_execution=32" in script.edited("steps_per_execution=32", replace(script.fit(), ended=True))
+
+
+def test_a_lifted_step_returns_only_what_is_read_afterwards(script):
+    reshaping = LOOP.replace("loss = cost(y,", "x = flat(x)\n            loss = cost(y,")
+    assert "    return loss\n" in graph_step(script(reshaping))
+    assert "    return loss, x\n" in graph_step(script(reshaping.replace("append(loss)", "append((loss, x))")))

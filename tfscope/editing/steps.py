@@ -60,7 +60,7 @@ def _extract(
         raise Obstacle(effect)
     inside = {node for each in step for node in file.all(cst.Name, each)}
     in_scope = file.all(cst.Name, scopes[0] if scopes else None)
-    used_elsewhere = {node.value for node in in_scope if node not in inside and not _is_label(file, node)}
+    used_elsewhere = {node.value for node in in_scope if node not in inside and _is_read(file, node)}
     outputs = ", ".join(sorted(stored & used_elsewhere))
     name = _name_for_step(file, editor)
     body = [step[0].with_changes(leading_lines=()), *step[1:]]
@@ -100,10 +100,16 @@ def _spaced(node: cst.CSTNode) -> cst.CSTNode:
     return node.with_changes(leading_lines=[_BLANK, _BLANK, *lines]) if hasattr(node, "leading_lines") else node
 
 
-def _is_label(file: ParsedFile, name: cst.Name) -> bool:
-    """Tell whether it is an attribute's name or a keyword, and not a variable."""
-    parent = file.parents[name]
-    return getattr(parent, "attr", None) is name or getattr(parent, "keyword", None) is name
+def _is_read(file: ParsedFile, name: cst.Name) -> bool:
+    """Tell whether it reads a variable, and is not an attribute's name, a keyword, or what is assigned to."""
+    node: cst.CSTNode = name
+    parent = file.parents[node]
+    if getattr(parent, "attr", None) is name or getattr(parent, "keyword", None) is name:
+        return False
+    while isinstance(parent, cst.Element | cst.Tuple):
+        node = parent
+        parent = file.parents[node]
+    return not (isinstance(parent, cst.For | cst.AssignTarget) and parent.target is node)
 
 
 def _tree(file: ParsedFile, statements: Sequence[cst.CSTNode]) -> ast.Module:

@@ -153,7 +153,7 @@ def _gain(finding: Finding, wall_s: float) -> str:
         whole_s = finding.seconds / finding.share
     gain = f"{saving_in_words(saving)} of {duration(whole_s)}{_speed_up(saving, whole_s)}."
     if finding.remedy and finding.remedy.results == "changes":
-        gain += " It changes what the job computes."
+        gain += " It can change what the job computes."
     return gain
 
 

@@ -12,7 +12,7 @@ WIDTH = 100
 _RESULTS: dict[Results, str] = {
     "identical": "The job learns exactly the same.",
     "rounding": "The job learns the same, but for floating-point order or precision.",
-    "changes": "It changes what the job computes.",
+    "changes": "It can change what the job computes.",
 }
 
 

@@ -75,6 +75,10 @@ class Search:
         with contextlib.suppress(OutOfTime):
             if self._lab.left_s > 6 * self._lab.needs.startup_s:
                 self._profile()
+            else:
+                self.warnings.append(
+                    "The budget left no time for a profile, so changes that only a report would advise were not tried."
+                )
             while candidate := next(
                 (each for each in self._candidates.after(self._best, self._original, self.trials) if each.variant), None
             ):

@@ -32,7 +32,7 @@ def edit(writing: FileAccess) -> Change | None:
         name="verbose=2",
         place=place,
         edits=(SetArgument(place, "fit", "verbose", "2", position=4),),
-        side_effect="it changes what the job prints",
+        side_effect="the job prints less",
         safe=True,
     )
 

@@ -1,6 +1,7 @@
-"""A shuffle buffer is filled again in every epoch, and a cache will not do. Shuffle before the costly map.
+"""A shuffle buffer is filled again from costly elements in every epoch. Shuffle before the costly map.
 
-A buffer of names or indices fills at once, and the map's work is then spread over the epoch.
+A buffer of names or indices fills at once, and the map's work is then spread over the epoch. That saves time only if
+there are cores to do it beside training. It is advised where the elements are random, or may not fit in a cache.
 """
 
 from __future__ import annotations

@@ -2,6 +2,9 @@
 
 Keras 3 takes `workers` in the PyDataset's constructor, and Keras 2 takes it in `fit`. `tune` does not try it where
 `__getitem__` draws at random or changes state, which workers would reorder or copy.
+
+Workers need idle cores. Where a model on the CPU already uses them all, they can make the job slower, so measure it.
+The edit goes in the constructor's `super().__init__()`, or in the call that makes the object if that passes it on.
 """
 
 from __future__ import annotations

@@ -203,3 +203,9 @@ def test_no_cache_is_advised_in_a_helper_that_also_builds_shuffled_data(shuffles
 def test_no_edit_gives_processes_to_a_sequence_that_draws_at_random():
     finding = offered(produced("python", replace(KERAS_3, data="sequence", workers=1)))["workers"]
     assert "use_multiprocessing" in finding.fix and not finding.remedy.tunable
+
+
+def test_a_shuffle_buffer_holds_no_more_than_the_dataset_has():
+    shuffle = {"kind": "Shuffle", "size": 23_000, "cardinality": 3200}
+    work = piped(SOURCE, DECODE, shuffle, BATCH, at="Shuffle", refilling=frozenset({"Shuffle"}))
+    assert "buffer of 3,200 elements" in findings(work)[0].evidence
