@@ -18,8 +18,17 @@ from tfscope.analyzers.trace import locate
 from tfscope.analyzers.trace.devices import merge_devices
 from tfscope.analyzers.trace.ops import merge_ops
 from tfscope.analyzers.trace.pipeline import merge_stages
+from tfscope.analyzers.workload.merge_rules import (
+    chained,
+    each_series,
+    in_order,
+    latest,
+    least,
+    merged_by,
+    nothing,
+    united,
+)
 from tfscope.analyzers.workload.readings import Readings
-from tfscope.analyzers.workload.rules import chained, each_series, in_order, latest, least, merged_by, nothing, united
 from tfscope.analyzers.workload.steps import StepRows
 from tfscope.recording import unique
 from tfscope.recording.file_notes import Logged

@@ -72,7 +72,7 @@ RULE = Rule(
     edit=edit,
     example=Example(
         before="""
-            keras.mixed_precision.set_global_policy("float16")
+            keras.mixed_precision.set_global_policy("mixed_float16")
             model = compiled(build_model(width=512))
             model.fit(x, y, batch_size=256, epochs=3, verbose=2)
         """,

@@ -15,6 +15,7 @@ from tfscope.collectors.mailbox.deliveries import RECORDS
 from tfscope.collectors.probe import arguments, memory, profiler_logs, records
 from tfscope.collectors.probe.backend_hooks import BackendHooks
 from tfscope.collectors.probe.bytecode import loops_of
+from tfscope.collectors.probe.choices import Choices
 from tfscope.collectors.probe.hooks import HOOKS
 from tfscope.collectors.probe.keras_hooks import KerasHooks
 from tfscope.collectors.probe.schedule import Schedule
@@ -72,7 +73,7 @@ def test_every_record_is_a_note_with_those_fields():
 
 def test_every_hook_has_a_reason_and_one_observer():
     journal = mock.Mock()
-    observers = TensorFlowHooks(journal, None), KerasHooks(journal, None), BackendHooks(journal, None)
+    observers = TensorFlowHooks(journal, None), KerasHooks(journal, None), BackendHooks(journal, None), Choices()
     assert [sum(hasattr(each, hook.observer) for each in observers) for hook in HOOKS] == [1] * len(HOOKS)
     assert all(hook.reason.endswith(".") for hook in HOOKS)
 
