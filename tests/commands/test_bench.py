@@ -13,6 +13,8 @@ from tfscope.bench import plan as plans
 from tfscope.recording import InputError
 from tfscope.render.blocks import as_markdown
 
+pytestmark = pytest.mark.slow
+
 JOB = """
 import json, sys, time, tfscope
 for epoch in range(2):

@@ -28,7 +28,10 @@ from tfscope.storage import store
 from tfscope.storage.home import state_directory
 
 standing = own_standing()
-pytestmark = pytest.mark.skipif(bool(standing.yama and not standing.capable), reason="Yama forbids reading jobs")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(bool(standing.yama and not standing.capable), reason="Yama forbids reading jobs"),
+]
 TRAINING = """
     def train(epochs, num_steps):
         for epoch in range(epochs):

@@ -22,6 +22,8 @@ from tfscope.recording.health_notes import Incident, Status
 from tfscope.storage.status import listing_fields
 from tfscope.tui.top import Top
 
+pytestmark = pytest.mark.slow
+
 EVENT = {"pid": 7, "kind": "stuck", "summary": "<!channel> $(touch x)", "command": ["train.py"], "host": "h"}
 
 
@@ -69,7 +71,6 @@ def test_a_job_is_listed_with_its_rate_and_its_death_is_told_once_to_everyone(ho
     assert json.loads(tfscope("analyze", "--json", event["recording"]).stdout)["ending"]["signal"] == "SIGSEGV"
 
 
-@pytest.mark.slow
 def test_secrets_in_a_jobs_command_and_exception_reach_no_alert_listing_or_file(home, tmp_path):  # noqa: F811
     message = "x" * 150 + " curl -u bob:hunter2 files.example; wandb login hunter2 https://me:" + "hunter2" * 30 + "@h"
     (tmp_path / "message").write_text(message)

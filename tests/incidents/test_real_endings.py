@@ -15,6 +15,8 @@ from tfscope.collectors.probe import cgroup
 from tfscope.collectors.process import exits
 from tfscope.storage import store
 
+pytestmark = pytest.mark.slow
+
 JOB = """import ctypes, collections, faulthandler, multiprocessing.util, os, signal, sys, time, numpy, tfscope
 {}
 for epoch in range(1, {epochs} + 1):
@@ -204,7 +206,6 @@ KNOWN = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", KNOWN)
 def test_the_known_deaths(shared, tmp_path, name):
     """The known leaks are in tests/test_replays.py, since a pause in a live job can look like memory levelling off."""

@@ -14,6 +14,8 @@ from tests.sandboxes import EVERY_SANDBOX, LAYERS, OVERLAYS, SUPERVISED, content
 from tfscope.trials.copy import Copy, Failed, Place, Variant
 from tfscope.trials.first_copy import run_first
 
+pytestmark = pytest.mark.slow
+
 WRITES = """
 import os, pathlib, shutil, subprocess, sys
 for place in map(pathlib.Path, (".", "many", sys.argv[1], "../elsewhere/inner", sys.argv[2])):

@@ -15,6 +15,8 @@ import pytest
 from tests.processes import started
 from tests.sandboxes import EVERY_SANDBOX, SUPERVISED, listening, run_copy
 
+pytestmark = pytest.mark.slow
+
 # Through the C library, as a database's client does.
 CALLS_SERVERS = """
 import ctypes, socket, struct, sys

@@ -17,7 +17,7 @@ from tfscope.trials import lockstep
 from tfscope.trials.choice import choose
 from tfscope.trials.copy import Failed, Place, Variant
 
-pytestmark = any_sandbox
+pytestmark = [pytest.mark.slow, any_sandbox]
 JOB = """import os, subprocess, sys, time, tfscope
 step_s, steps = float(sys.argv[1]), int(sys.argv[2])
 if sys.argv[3:]:
