@@ -22,8 +22,6 @@ from tfscope.recording.health_notes import Incident, Status
 from tfscope.storage.status import listing_fields
 from tfscope.tui.top import Top
 
-pytestmark = pytest.mark.slow
-
 EVENT = {"pid": 7, "kind": "stuck", "summary": "<!channel> $(touch x)", "command": ["train.py"], "host": "h"}
 
 
