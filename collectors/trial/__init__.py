@@ -25,6 +25,7 @@ def start(directory: str) -> None:
     confine(imports, settings)
     seeds.fix(imports, settings["deterministic"])
     if settings["check"]:
-        turns.parts = {"results": Results(imports, turns).take, "survey": Survey(imports).describe}
+        turns.parts["results"] = Results(imports, turns).take
+        Survey(imports, turns)
     Steps(imports, turns)
     imports.watch()

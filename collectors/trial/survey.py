@@ -16,6 +16,7 @@ from ..probe.runtime import is_eager
 from .pipelines import Pipelines
 from .purity import doubt_about
 from .steps import CALLBACKS, FUNCTIONS, TAPES
+from .turns import Turns
 from .wrapping import TRAINERS, Imports, argument, before, homes
 
 _PORT = "tensorflow.python.util._pywrap_util_port"
@@ -23,7 +24,8 @@ _ONE_BATCH, _MOST = 512, 64
 
 
 class Survey:
-    def __init__(self, imports: Imports) -> None:
+    def __init__(self, imports: Imports, turns: Turns) -> None:
+        turns.parts["survey"] = self.describe
         self._pipelines = Pipelines(imports)
         self._choices = Choices()
         self._fits: dict[str, dict[str, Any]] = {}

@@ -24,6 +24,8 @@ class Turns:
         self._directory, self._lock = directory, RLock()
         self.parts: dict[str, Callable[[], Any]] = {}
         """What else goes into each report."""
+        self.closing_parts: dict[str, Callable[[], Any]] = {}
+        """What goes only into the last report, because finding it out would disturb the job."""
         self.on_tick: Callable[[], None] | None = None
         self.new_pass = False
         self.stalled_ns = 0
@@ -85,7 +87,7 @@ class Turns:
             probe = getattr(sys.modules.get("_tfscope_probe"), "current", None)
             if probe is not None:
                 probe.finish()
-            self._send({})
+            self._send({name: make() for name, make in self.closing_parts.items()})
             self._orders.readline()
         self._began_ns, self.stalled_ns = monotonic_ns(), 0
 
@@ -99,7 +101,8 @@ class Turns:
         ticks, self._ticks = self._ticks, []
         context = getattr(sys.modules.get("tensorflow.python.eager.context"), "_context", None)
         gpus = sum(each.device_type != "CPU" for each in getattr(context, "_visible_device_list", None) or ())
-        parts = {name: make() for name, make in self.parts.items()}
+        makers = {**self.parts, **self.closing_parts} if last else self.parts
+        parts = {name: make() for name, make in makers.items()}
         self._send({"ticks": ticks, "last": last, "accelerators": gpus, **self.facts, **parts})
 
     def _send(self, report: dict[str, Any]) -> None:

@@ -40,6 +40,19 @@ class Projection:
 
 
 @dataclass(frozen=True)
+class Rehearsal:
+    """How far the original and the patched job were run side by side, with each pass over the data shortened."""
+
+    complete: bool
+    """Whether both ran to their end."""
+    epochs: int
+    """The passes that both made, in all the job's fits and loops."""
+    of_epochs: int | None
+    """The passes that the job is known to plan."""
+    fits: int
+
+
+@dataclass(frozen=True)
 class Tuning(Tabular):
     TABLES = ("trials",)
 

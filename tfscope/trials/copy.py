@@ -33,6 +33,7 @@ from tfscope.trials.warden import layer_reads, refusals
 
 Mode = Literal["timing", "check", "deterministic"]
 POLL_S = 0.1
+CLOSING_S = 5.0
 # A copy is ended before it takes the last of the machine's memory, or of the disk that holds its writes.
 SPARE_BYTES = 300 * 2**20
 RANKS_ADVICE = "ranks wait for one another, and so cannot take turns. Give the command of a single process"
@@ -165,10 +166,11 @@ class Copy:
             self.check_on(began, patience_s and patience_s + least_s)
         self.longest_wait_s = max(self.longest_wait_s, time.monotonic() - began)
 
-    def finish_recording(self) -> None:
+    def finish(self) -> None:
+        """Have it close its recording and send its last report. It takes no turn after this."""
         if not self.ended:
             self._order(leave=True)
-            self.listen(5.0)
+            self.listen(CLOSING_S)
         if self._launch:
             self._launch.poll()
 

@@ -104,7 +104,8 @@ class Laboratory:
                     break
                 copy.turn(seconds if turn == 1 else 0.5 * bool(turn), steps=1, enough_s=np.inf if turn == 0 else 0)
             self.needs = Needs.of(copy)
-            return check
+            copy.finish()
+            return _check_of(copy)
 
         check, self.place = run_first(variant, self.place, self._log("original"), "check", observe)
         return check
@@ -116,6 +117,7 @@ class Laboratory:
             while not copy.ended and (like.survey.ended or copy.log.reached < like.log.reached):
                 patience_s = self.needs.patience_s + 5 * sum(like.log.seconds)
                 copy.turn(position=2**62 if like.survey.ended else like.log.reached, patience_s=patience_s)
+            copy.finish()
             return _check_of(copy)
 
     def profile(self, variant: Variant, seconds: float, position: int) -> Profile | None:
@@ -128,7 +130,7 @@ class Laboratory:
                     copy.turn(patience_s=self.needs.patience_s)
                 if not copy.ended:
                     copy.turn(seconds, position)
-                copy.finish_recording()
+                copy.finish()
             loaded = load([recording])
         except (Failed, InputError):
             return None
