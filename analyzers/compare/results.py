@@ -1,23 +1,15 @@
-"""Whether two copies of a job learn the same, from each step's batch and loss."""
+"""Decide whether two copies of a job learn the same."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
+from tfscope.analyzers.compare import updates, values
+from tfscope.analyzers.compare.draws import Drawing, drawing_at
+from tfscope.analyzers.compare.observed import SINGLE, Difference, Observed, RowKind, Tolerance
 
-Row = Sequence[float | None]
-"""A kind, as `collectors/trial/results.py` numbers it, a value, and the norm of what the value sums up."""
-BATCH, LOSS, OUTPUT = range(3)
-# What one step's arithmetic may differ by: in float32, with a GPU's TF32, and with a 16-bit type.
-SINGLE, TENSOR_FLOAT, HALF = 2e-5, 1e-3, 2e-2
-BATCH_ROUNDING = 1e-4
-# Training amplifies a rounding error, but gradually. A different computation shows at once, or as a jump.
-GROWTH, JUMP = 1.5, 30
-# However far single steps part, the mean over a stretch stays this close.
-STRETCHES, LEAST_STRETCH, DRIFT = 4, 10, 0.15
+DRAWS_QUESTION = "Do the patch's random draws have the same distribution as the original's?"
 
 
 @dataclass(frozen=True)
@@ -25,45 +17,66 @@ class Sameness:
     results: Literal["identical", "rounding", "changed", "unknown"]
     steps: int
     detail: str = ""
+    question: str | None = None
+    """What the user has to answer, if the results are unknown because the patch draws other random numbers."""
 
 
-def sameness(a: Sequence[Row], b: Sequence[Row], rounding: float = SINGLE) -> Sameness:
-    """As far as both go."""
-    batches, losses, outputs = (_paired(a, b, kind) for kind in (BATCH, LOSS, OUTPUT))
-    steps = losses.shape[1] or outputs.shape[1]
-    if not steps or not np.isfinite(losses[0] if losses.size else outputs[0]).any():
+def sameness(original: Observed, patched: Observed, tolerance: Tolerance = SINGLE) -> Sameness:
+    """Compare the copies as far as both go."""
+    pairs = {kind: values.paired(original, patched, kind) for kind in RowKind}
+    compared = pairs[RowKind.LOSS] or pairs[RowKind.PREDICTION] or pairs[RowKind.EVALUATION]
+    moves = [move for snapshot in patched.snapshots for move in snapshot.moves]
+    steps = min(original.steps, patched.steps) or len(compared)
+    if patched.cached_draws > original.cached_draws:
+        return Sameness("changed", steps, "it caches a stage that draws at random")
+    difference = first_difference(original, patched, tolerance)
+    if difference is not None:
+        return _explained(difference, original, patched, tolerance, steps)
+    if compared and all(pair.original.value is None for pair in compared):
         return Sameness("unknown", 0, "no finite loss or output was seen")
-    if (step := _first(_differences(batches) > max(BATCH_ROUNDING, rounding / 2))) is not None:
-        return Sameness("changed", steps, f"the batch of step {step} differs")
-    if all(np.array_equal(each[0], each[1], equal_nan=True) for each in (batches, losses, outputs)):
-        return Sameness("identical", steps)
-    apart = _differences(losses, np.nanmean(losses[0, :, 1]) if losses.size else 0.0)
-    earlier = np.maximum.accumulate(np.concatenate([[rounding], apart]))
-    allowed = np.minimum(rounding * GROWTH ** np.minimum(np.arange(len(apart)), 100), JUMP * earlier[:-1])
-    if (step := _first(apart > allowed)) is not None:
-        before, after = losses[:, step - 1, 0]
-        return Sameness("changed", steps, f"the loss of step {step} is {after:.6g}, not {before:.6g}")
-    for stretch in np.array_split(losses, max(min(STRETCHES, losses.shape[1] // LEAST_STRETCH), 1), axis=1):
-        if stretch.size and abs(np.nanmean(stretch[1, :, 0] - stretch[0, :, 0])) > DRIFT * np.nanmean(losses[0, :, 1]):
-            return Sameness("changed", steps, "the losses drift apart")
-    if (number := _first(_differences(outputs) > JUMP * earlier[-1])) is not None:
-        return Sameness("changed", steps, f"evaluation or prediction {number} differs")
-    return Sameness("rounding", steps)
+    if not compared and not moves:
+        return Sameness("unknown", 0, "no loss, update or output could be compared")
+    del pairs[RowKind.BATCH]
+    if any(move.apart for move in moves) or any(pair.apart() for each in pairs.values() for pair in each):
+        return Sameness("rounding", steps)
+    return Sameness("identical", steps)
 
 
-def _paired(a: Sequence[Row], b: Sequence[Row], kind: int) -> np.ndarray:
-    """By copy, step, and value or norm."""
-    rows = [[row[1:] for row in each if row[0] == kind] for each in (a, b)]
-    count = min(map(len, rows))
-    return np.array([each[:count] for each in rows], float).reshape(2, count, 2)
+def first_difference(original: Observed, patched: Observed, tolerance: Tolerance) -> Difference | None:
+    """Return the earliest difference that rounding does not explain."""
+    found = [
+        updates.dropout_difference(original, patched),
+        updates.settings_difference(original, patched),
+        values.loss_difference(original, patched, tolerance),
+        updates.update_difference(patched, tolerance),
+        values.output_difference(original, patched, tolerance),
+        values.evaluation_count_difference(original, patched),
+    ]
+    other_batch = values.first_other_batch(original, patched, tolerance)
+    if other_batch is not None and tolerance.hides_batches:
+        found.append(Difference(other_batch, "the batch differs", may_be_drawn=True))
+    return min(filter(None, found), key=lambda each: each.step, default=None)
 
 
-def _differences(paired: np.ndarray, least_scale: float = 0.0) -> np.ndarray:
-    """Relative to the norm, and infinite where only one copy has a number."""
-    a, b = paired
-    apart = np.abs(b - a).max(axis=1, initial=0) / np.fmax(a[:, 1], max(least_scale, 1e-30))
-    return np.where(np.isnan(a[:, 0]) != np.isnan(b[:, 0]), np.inf, np.nan_to_num(apart))
-
-
-def _first(flags: np.ndarray) -> int | None:
-    return int(np.argmax(flags)) + 1 if flags.any() else None
+def _explained(
+    difference: Difference, original: Observed, patched: Observed, tolerance: Tolerance, steps: int
+) -> Sameness:
+    changed = Sameness("changed", steps, f"in step {difference.step + 1} {difference.clause}")
+    if not difference.may_be_drawn:
+        return changed
+    other_batch = values.first_other_batch(original, patched, tolerance)
+    batch_differs = other_batch is not None and other_batch <= difference.step
+    drawing = drawing_at(difference.step, original, patched, batch_differs)
+    if drawing is Drawing.FROZEN:
+        return replace(changed, detail=f"{changed.detail}: tracing has frozen a draw from numpy or `random`")
+    if drawing is Drawing.STOPPED:
+        return replace(changed, detail=f"{changed.detail}: it no longer draws where the original does")
+    if drawing is Drawing.OTHERWISE:
+        # Other draws excuse no setting, and the settings are known for the later steps too.
+        setting = updates.settings_difference(original, patched)
+        if setting is not None:
+            return _explained(setting, original, patched, tolerance, steps)
+        return Sameness("unknown", 0, "it draws other random numbers, so its steps cannot be compared", DRAWS_QUESTION)
+    if other_batch is not None and batch_differs:
+        return replace(changed, detail=f"the batch of step {other_batch + 1} differs")
+    return changed

@@ -12,8 +12,8 @@ import os
 
 def start(directory: str) -> None:
     from . import seeds
+    from .checking import start_checking
     from .confinement import confine
-    from .results import Results
     from .steps import Steps
     from .survey import Survey
     from .turns import Turns
@@ -25,7 +25,7 @@ def start(directory: str) -> None:
     confine(imports, settings)
     seeds.fix(imports, settings["deterministic"])
     if settings["check"]:
-        turns.parts["results"] = Results(imports, turns).take
+        start_checking(imports, turns, directory, settings)
         Survey(imports, turns)
     Steps(imports, turns)
     imports.watch()

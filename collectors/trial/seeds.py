@@ -26,3 +26,18 @@ def fix(imports: Imports, deterministic: bool) -> None:
     imports.after("numpy.random.bit_generator", unseeded_generators)
     imports.after("numpy.random", lambda module: module.seed(SEED))
     imports.after("tensorflow", tensorflow)
+    if deterministic:
+        imports.wrap(["keras.src.trainers.trainer"], "model_supports_jit", _without_determinism)
+
+
+def _without_determinism(original: Any, model: Any) -> Any:
+    """Hide the determinism from Keras, which would turn XLA off and so leave it unchecked."""
+    config: Any = sys.modules.get("tensorflow.python.framework.config")
+    if config is None:
+        return original(model)
+    is_enabled = config.is_op_determinism_enabled
+    config.is_op_determinism_enabled = lambda: False
+    try:
+        return original(model)
+    finally:
+        config.is_op_determinism_enabled = is_enabled

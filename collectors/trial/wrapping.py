@@ -69,17 +69,17 @@ def wrapped(original: Any, around: Around) -> Any:
     return wrapper
 
 
-def _observe(action: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def observe(action: Callable[..., Any], args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None) -> None:
     """A fault here is not the job's. It costs a fact, and what is unknown is never taken to be safe."""
     try:
-        action(*args, **kwargs)
+        action(*args, **(kwargs or {}))
     except Exception as error:
         sys.stderr.write(f"tfscope: a trial could not look into a call: {error!r}\n")
 
 
 def before(action: Callable[..., Any]) -> Around:
     def around(*args: Any, **kwargs: Any) -> Any:
-        _observe(action, args[1:], kwargs)
+        observe(action, args[1:], kwargs)
         return args[0](*args[1:], **kwargs)
 
     return around
@@ -88,7 +88,7 @@ def before(action: Callable[..., Any]) -> Around:
 def after(action: Callable[..., Any]) -> Around:
     def around(*args: Any, **kwargs: Any) -> Any:
         result = args[0](*args[1:], **kwargs)
-        _observe(action, args[1:], kwargs)
+        observe(action, args[1:], kwargs)
         return result
 
     return around

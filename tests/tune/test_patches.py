@@ -47,6 +47,14 @@ def test_a_patch_is_read_however_it_was_saved_and_the_file_is_untouched(project,
     )
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_latin_1_patch_keeps_its_bytes(project, tmp_path, newline):
+    path = project.directory / "src/job.py"
+    path.write_bytes(b"# \xe9\nx = 1\n")
+    (tmp_path / "p").write_bytes(PATCH.replace("x = 2", "x = 'ü'").replace("\n", newline).encode("latin-1"))
+    assert project.with_patch({}, tmp_path / "p") == {path: b"# \xe9\nx = '\xfc'\n"}
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [

@@ -22,12 +22,14 @@ from tfscope.collectors import trial
 from tfscope.collectors.probe.cgroup import Cgroup, read_text
 from tfscope.collectors.process import system
 from tfscope.collectors.trial.layer import Layer
+from tfscope.collectors.trial.reference import FILE_NAME, GROWING_FILE_NAME
 from tfscope.live.launch import Launch
 from tfscope.recording.secrets import mask_text
 from tfscope.storage import manifest
 from tfscope.storage.private import open_private
 from tfscope.trials.choice import new_scratch
 from tfscope.trials.failures import Ending, overlay_failed, sandbox_fault
+from tfscope.trials.reference import Reference, allowed_bytes
 from tfscope.trials.sandbox import Sandbox
 from tfscope.trials.warden import layer_reads, refusals
 
@@ -80,8 +82,20 @@ def free_bytes() -> int:
 
 
 class Copy:
-    def __init__(self, variant: Variant, place: Place, log: Path, mode: Mode = "timing", record: Path | None = None):
-        """With `record`, it runs under the probe too."""
+    def __init__(
+        self,
+        variant: Variant,
+        place: Place,
+        log: Path,
+        mode: Mode = "timing",
+        record: Path | None = None,
+        follows: Reference | None = None,
+    ) -> None:
+        """With `record`, it runs under the probe too.
+
+        A checked copy saves a reference of its own, unless it `follows` another's and is given those variables.
+        """
+        self._follows = follows
         self.variant, self._place, self._output = variant, place, log
         self.log = Log()
         self.ended = False
@@ -89,7 +103,8 @@ class Copy:
         self.longest_wait_s = 0.0
         self.facts: dict[str, Any] = {}
         """The latest of each other thing that it has reported."""
-        self.results: list[Any] = []
+        self.series: dict[str, list[Any]] = {}
+        """The lists that each of its reports adds to."""
         self._groups: set[int] = set()
         self._looked_at, self._unread = 0.0, b""
         with contextlib.ExitStack() as stack:
@@ -109,9 +124,19 @@ class Copy:
         self._orders, self._reports = (os.open(io / name, os.O_RDWR) for name in ("orders", "reports"))
         stack.callback(os.close, self._orders)
         stack.callback(os.close, self._reports)
+        self._io = io
+        self.reference = self._follows or Reference(io / FILE_NAME)
+        if self._follows:
+            (io / GROWING_FILE_NAME).touch()
+            self._pass_on_reference()
+        else:
+            stack.callback(setattr, self.reference, "is_complete", True)
         settings = {
             "check": mode != "timing",
             "deterministic": mode == "deterministic",
+            "follows_reference": self._follows is not None,
+            "reference_bytes": allowed_bytes(io),
+            "draw_sites": self.reference.draw_sites,
             "writable": str(io),
             "layer": setup.layer and str(setup.layer),
             "patched": list(map(str, variant.files)),
@@ -135,6 +160,14 @@ class Copy:
                 self._warden = subprocess.Popen(setup.command, env=environment, **streams)
         stack.callback(self._warden.wait)
         stack.callback(self._warden.terminate)
+
+    def _pass_on_reference(self) -> None:
+        """Hand over what the original has saved so far."""
+        growing = self._io / GROWING_FILE_NAME
+        if self._follows and growing.exists():
+            self._follows.append_to(self._io / FILE_NAME)
+            if self._follows.is_complete:
+                growing.unlink()
 
     def __enter__(self) -> Copy:
         return self
@@ -209,7 +242,10 @@ class Copy:
         if not self.log.position:
             self.log.startup_s = time.monotonic() - self._began
         self.log.add(report.pop("ticks", ()))
-        self.results += report.pop("results", ())
+        for name, items in report.pop("series", {}).items():
+            self.series.setdefault(name, []).extend(items)
+        if self._follows is None and "draw_sites" in report:
+            self.reference.draw_sites = report["draw_sites"]
         self.facts |= report
 
     def _look(self) -> None:
@@ -227,6 +263,7 @@ class Copy:
     def check_on(self, since: float, patience_s: float | None) -> None:
         if self._launch:
             self._launch.poll()
+        self._pass_on_reference()
         self._place.idle()
         if time.monotonic() > self._place.deadline:
             raise OutOfTime

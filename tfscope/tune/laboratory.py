@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tfscope.analyzers.compare.results import Row
+from tfscope.analyzers.compare.observed import Observed
 from tfscope.analyzers.compare.turns import Log
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.survey import Survey
@@ -24,6 +24,7 @@ from tfscope.storage.load import load
 from tfscope.trials.copy import Copy, Failed, Mode, Place, Variant
 from tfscope.trials.first_copy import run_first
 from tfscope.trials.lockstep import Match, Needs
+from tfscope.trials.reference import Reference
 from tfscope.tune.patches import Files
 from tfscope.tune.proposals import Proposal, advised_in
 from tfscope.tune.survey import survey_of
@@ -33,10 +34,12 @@ LEAST_STEPS = 12
 
 @dataclass(frozen=True)
 class Check:
-    rows: list[Row]
+    observed: Observed
     survey: Survey
     log: Log
     plan: tuple[int | None, int | None]
+    reference: Reference | None = None
+    """The original's variables, which a check that is like this one is given."""
 
     @property
     def steps(self) -> int:
@@ -111,8 +114,15 @@ class Laboratory:
         return check
 
     def check(self, variant: Variant, like: Check, mode: Mode = "check") -> Check:
-        """Over the same steps."""
-        with Copy(variant, self.place, self._log("check"), mode) as copy:
+        """Run the same steps, each from the variables that the original had."""
+        return self._check(variant, like, mode, like.reference)
+
+    def check_afresh(self, variant: Variant, like: Check, mode: Mode) -> Check:
+        """Run the same steps, and save a new reference."""
+        return self._check(variant, like, mode, None)
+
+    def _check(self, variant: Variant, like: Check, mode: Mode, follows: Reference | None) -> Check:
+        with Copy(variant, self.place, self._log("check"), mode, follows=follows) as copy:
             copy.arrive(self.needs.patience_s)
             while not copy.ended and (like.survey.ended or copy.log.reached < like.log.reached):
                 patience_s = self.needs.patience_s + 5 * sum(like.log.seconds)
@@ -146,4 +156,5 @@ class Laboratory:
 
 def _check_of(copy: Copy) -> Check:
     survey = survey_of(copy.facts, copy.layer, copy.ended)
-    return Check(copy.results, survey, copy.log, tuple(copy.facts.get("plan", (None, None))))
+    observed = Observed.from_report(copy.series, copy.facts)
+    return Check(observed, survey, copy.log, tuple(copy.facts.get("plan", (None, None))), copy.reference)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import difflib
 import os
 import shutil
@@ -13,7 +14,7 @@ from pathlib import Path
 from tfscope.editing.diffs import lines_of, masked_file, unified_diff
 from tfscope.recording import InputError
 from tfscope.recording.ownership import is_installed
-from tfscope.recording.text import decoded
+from tfscope.recording.text import decoded, detect_encoding
 
 Files = Mapping[Path, bytes]
 """The new contents of those that change."""
@@ -104,7 +105,7 @@ class Project:
         """The user's patch on top of `files`. git applies it, to copies."""
         if patch.stat().st_size > MAX_PATCH_BYTES:
             raise InputError(f"{patch}: a patch may be at most {MAX_PATCH_BYTES // 2**20} MiB")
-        text = (decoded(patch.read_bytes()).replace("\r\n", "\n").rstrip("\n") + "\n").encode()
+        text = _for_git(patch.read_bytes())
         with tempfile.TemporaryDirectory(prefix="tfscope-patch-") as scratch:
             strip, names = self._names_in(patch, text, scratch)
             paths = {name: (self.directory / name).resolve() for name in names}
@@ -129,6 +130,14 @@ class Project:
         depths = [1, 0, *range(2, min(map(len, names), default=0))]
         depth = max(depths, key=lambda n: sum(self.directory.joinpath(*each[n:]).is_file() for each in names))
         return f"-p{depth}", [os.path.join("", *each[depth:]) for each in names]
+
+
+def _for_git(saved: bytes) -> bytes:
+    """Undo what a shell or an editor did in saving a patch. Its other bytes are the files' own, in any encoding."""
+    encoding = detect_encoding(saved)
+    if encoding.startswith(("utf-16", "utf-32")):
+        saved = saved.decode(encoding, errors="replace").encode()
+    return saved.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").rstrip(b"\n") + b"\n"
 
 
 def _git(patch: Path, text: bytes, directory: str, *options: str) -> bytes:
