@@ -58,15 +58,20 @@ def first_difference(original: Observed, patched: Observed, tolerance: Tolerance
     return min(filter(None, found), key=lambda each: each.step, default=None)
 
 
+def drawing_behind(difference: Difference, original: Observed, patched: Observed, tolerance: Tolerance) -> Drawing:
+    """Return how the patched copy had drawn by the time of a difference that other draws could explain."""
+    if not difference.may_be_drawn:
+        return Drawing.ALIKE
+    other_batch = values.first_other_batch(original, patched, tolerance)
+    batch_differs = other_batch is not None and other_batch <= difference.step
+    return drawing_at(difference.step, original, patched, batch_differs)
+
+
 def _explained(
     difference: Difference, original: Observed, patched: Observed, tolerance: Tolerance, steps: int
 ) -> Sameness:
     changed = Sameness("changed", steps, f"in step {difference.step + 1} {difference.clause}")
-    if not difference.may_be_drawn:
-        return changed
-    other_batch = values.first_other_batch(original, patched, tolerance)
-    batch_differs = other_batch is not None and other_batch <= difference.step
-    drawing = drawing_at(difference.step, original, patched, batch_differs)
+    drawing = drawing_behind(difference, original, patched, tolerance)
     if drawing is Drawing.FROZEN:
         return replace(changed, detail=f"{changed.detail}: tracing has frozen a draw from numpy or `random`")
     if drawing is Drawing.STOPPED:
@@ -77,6 +82,7 @@ def _explained(
         if setting is not None:
             return _explained(setting, original, patched, tolerance, steps)
         return Sameness("unknown", 0, "it draws other random numbers, so its steps cannot be compared", DRAWS_QUESTION)
-    if other_batch is not None and batch_differs:
+    other_batch = values.first_other_batch(original, patched, tolerance)
+    if difference.may_be_drawn and other_batch is not None and other_batch <= difference.step:
         return replace(changed, detail=f"the batch of step {other_batch + 1} differs")
     return changed

@@ -9,6 +9,7 @@ from .draw_sites import DrawSites
 from .draws import Draws
 from .host_draws import HostDraws
 from .reference import ReferenceReader, ReferenceWriter
+from .rehearsal import start_rehearsing
 from .results import Results
 from .snapshots import Restorer, Saver, Schedule
 from .source_lines import SourceLines
@@ -19,6 +20,8 @@ from .wrapping import Imports
 
 # A check saves the variables after each of this many steps, and then ever less often.
 _DENSE_STEPS = 256
+# In a rehearsal every other step begins an epoch, in which anything may have changed.
+_DENSE_REHEARSED_STEPS = 4096
 
 
 def start_checking(imports: Imports, turns: Turns, directory: str, settings: dict[str, Any]) -> None:
@@ -29,11 +32,15 @@ def start_checking(imports: Imports, turns: Turns, directory: str, settings: dic
     results = Results(imports)
     variables = Variables(imports)
     most_bytes = settings["reference_bytes"]
+    reference: ReferenceReader | ReferenceWriter
     snapshots: Saver | Restorer
     if settings["follows_reference"]:
-        snapshots = Restorer(variables, ReferenceReader(directory), most_bytes)
+        reference = ReferenceReader(directory)
+        snapshots = Restorer(variables, reference, most_bytes)
     else:
-        snapshots = Saver(variables, ReferenceWriter(directory), Schedule(most_bytes, _DENSE_STEPS))
+        reference = ReferenceWriter(directory)
+        dense_steps = _DENSE_REHEARSED_STEPS if settings["rehearsal"] else _DENSE_STEPS
+        snapshots = Saver(variables, reference, Schedule(most_bytes, dense_steps))
 
     def draws_so_far() -> dict[str, Any]:
         return {"draws": draws.counts(), "generators": host_draws.states(), "frozen_draws": host_draws.frozen}
@@ -46,3 +53,6 @@ def start_checking(imports: Imports, turns: Turns, directory: str, settings: dic
     turns.parts["has_half_precision"] = lambda: results.has_half_precision
     turns.parts["cached_draws"] = lambda: cached_draws.count
     turns.closing_parts["reference"] = snapshots.flush
+    turns.parts["training_files"] = lambda: sorted(step_ends.files)
+    if settings["rehearsal"]:
+        start_rehearsing(imports, turns, results, reference)

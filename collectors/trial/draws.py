@@ -21,7 +21,7 @@ from ..probe.ownership import is_users
 from . import streams
 from .draw_sites import DrawSites, Site
 from .seeds import SEED
-from .variables import private_variable
+from .variables import private_variable, value_of
 from .wrapping import Imports
 
 _OPS = "tensorflow.python.ops."
@@ -71,7 +71,7 @@ class Draws:
 
     def counts(self) -> dict[str, int]:
         """Return how many numbers each site has drawn. A site that keeps TensorFlow's op counts as one."""
-        counts = {_name(site): int(position.numpy()) for site, position in list(self._positions.items())}
+        counts = {_name(site): int(value_of(position)) for site, position in list(self._positions.items())}
         counts.update({f"{_name(site)} in tf.data": 1 for site in list(self._unreplaced)})
         return {name: count for name, count in counts.items() if count}
 

@@ -17,7 +17,7 @@ from ..probe import arguments, settings
 from ..probe.runtime import is_eager
 from . import optimizers
 from .steps import CALLBACKS, TAPES, default_graph
-from .variables import private_variable
+from .variables import private_variable, value_of
 from .wrapping import TRAINERS, Imports, argument, before, homes, observe
 
 BATCH, LOSS, PREDICTION, EVALUATION, _UPDATE = range(5)
@@ -172,9 +172,9 @@ class Results:
         if self._ring is None or not is_eager():
             return
         first = self._read
-        self._read = int(self._count.numpy())
+        self._read = int(value_of(self._count))
         if self._read > first:
-            ring = self._ring.numpy()
+            ring = value_of(self._ring)
             for number in range(first, self._read):
                 kind, value, detail = ring[number % ROWS].tolist()
                 self._add(int(kind), value, detail)

@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 from .reference import VARIABLES, ReferenceReader, ReferenceWriter
-from .variables import SLOT, WEIGHT, Name, Variables, element_count
+from .variables import SLOT, WEIGHT, Name, Variables, element_count, value_of
 
 # A model of which fewer snapshots fit on the disk gets none.
 _LEAST_SNAPSHOTS = 4
@@ -155,11 +155,10 @@ class Restorer:
 
 
 def _values_of(variables: dict[Name, Any]) -> dict[Name, Any]:
-    np = sys.modules["numpy"]
     values = {}
     for name, variable in variables.items():
         try:
-            values[name] = np.array(variable.numpy())
+            values[name] = value_of(variable)
         except Exception:  # it has no value yet, or belongs to a graph
             continue
     return values

@@ -48,5 +48,16 @@ def statement_at(file: str, line: int) -> str:
     return linecache.getline(file, line).strip()
 
 
+@functools.lru_cache(maxsize=4096)
+def is_in_loop(file: str, line: int) -> bool:
+    """Return whether the line is in the body of a loop."""
+    for node in _statements(file):
+        if isinstance(node, (ast.For, ast.While)) and node.lineno < node.body[0].lineno <= line:
+            last = max(getattr(each, "lineno", 0) for each in ast.walk(node.body[-1]))
+            if line <= last:
+                return True
+    return False
+
+
 def has_line(file: str, text: str) -> bool:
     return any(line.strip() == text for line in linecache.getlines(file))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 from typing import Any, Callable
 
 from ..probe import settings
+from ..probe.call_places import users_frames
 from ..probe.objects import Remembered
 from ..probe.runtime import is_eager
 from .results import Results
@@ -25,6 +27,8 @@ class StepEnds:
         self._reports: list[dict[str, Any]] = []
         self._trains: Remembered[bool] = Remembered()
         self._thread = _Nesting()
+        self.files: set[str] = set()
+        """The job's own files that were on the stack when a snapshot was taken."""
         self._has_begun = False
         self._seen_step = 0
         self._saved_step = 0
@@ -67,6 +71,7 @@ class StepEnds:
         self._is_requested = False
         if report is not None:
             self._saved_step = step
+            self.files.update(os.path.abspath(frame.f_code.co_filename) for frame in users_frames())
             self._reports.append({"step": step, **self._draws(), **report})
 
     def _tape_opens(self, _: Any) -> None:

@@ -35,6 +35,14 @@ def private_variable(shape: list[int], dtype: str) -> Any:
         return variable(tf.zeros(shape, dtype), trainable=False)
 
 
+def value_of(variable: Any) -> Any:
+    """Return it as a numpy array. For a plain variable, the bare op is several times as fast as `numpy()`."""
+    if type(variable).__name__ not in ("ResourceVariable", "UnliftedInitializerVariable"):
+        return sys.modules["numpy"].array(variable.numpy())
+    read = sys.modules["tensorflow.python.ops.gen_resource_variable_ops"].read_variable_op
+    return sys.modules["numpy"].array(read(variable.handle, variable.dtype)._numpy())
+
+
 class Variables:
     """Those that training moves. Counters, metrics and scalar settings such as the learning rate are left out."""
 

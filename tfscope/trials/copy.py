@@ -33,7 +33,7 @@ from tfscope.trials.reference import Reference, allowed_bytes
 from tfscope.trials.sandbox import Sandbox
 from tfscope.trials.warden import layer_reads, refusals
 
-Mode = Literal["timing", "check", "deterministic"]
+Mode = Literal["timing", "check", "deterministic", "rehearsal"]
 POLL_S = 0.1
 CLOSING_S = 5.0
 # A copy is ended before it takes the last of the machine's memory, or of the disk that holds its writes.
@@ -134,6 +134,7 @@ class Copy:
         settings = {
             "check": mode != "timing",
             "deterministic": mode == "deterministic",
+            "rehearsal": mode == "rehearsal",
             "follows_reference": self._follows is not None,
             "reference_bytes": allowed_bytes(io),
             "draw_sites": self.reference.draw_sites,
@@ -173,6 +174,10 @@ class Copy:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End it. What it has reported stays."""
         self._stack.close()
 
     @property
@@ -193,11 +198,15 @@ class Copy:
         patience_s: float | None = None,
     ) -> None:
         """Run for `least_s` and up to `position`, and on until it has made `steps` or run for `enough_s`."""
-        self._order(least_ns=least_s * 1e9, position=position, steps=steps, enough_ns=enough_s * 1e9, leave=False)
+        self.begin_turn(least_s, position, steps, enough_s)
         began = time.monotonic()
         while not self.listen(POLL_S):
             self.check_on(began, patience_s and patience_s + least_s)
         self.longest_wait_s = max(self.longest_wait_s, time.monotonic() - began)
+
+    def begin_turn(self, least_s: float = 0.0, position: int = 0, steps: int = 0, enough_s: float = 0.0) -> None:
+        """Give it a turn, and do not wait for its end."""
+        self._order(least_ns=least_s * 1e9, position=position, steps=steps, enough_ns=enough_s * 1e9, leave=False)
 
     def finish(self) -> None:
         """Have it close its recording and send its last report. It takes no turn after this."""

@@ -27,7 +27,7 @@ from tfscope.trials.lockstep import Match, Needs
 from tfscope.trials.reference import Reference
 from tfscope.tune.patches import Files
 from tfscope.tune.proposals import Proposal, advised_in
-from tfscope.tune.survey import survey_of
+from tfscope.tune.survey import real_path, survey_of
 
 LEAST_STEPS = 12
 
@@ -40,6 +40,8 @@ class Check:
     plan: tuple[int | None, int | None]
     reference: Reference | None = None
     """The original's variables, which a check that is like this one is given."""
+    training_files: tuple[Path, ...] = ()
+    """The job's own files that were on the stack when a step ended."""
 
     @property
     def steps(self) -> int:
@@ -91,7 +93,7 @@ class Laboratory:
     def until(self, deadline: float) -> None:
         self.place = replace(self.place, deadline=deadline)
 
-    def _log(self, name: str) -> Path:
+    def new_log(self, name: str) -> Path:
         return self._directory / "logs" / f"{next(self._numbers):02}-{name}.log"
 
     def scout(self, variant: Variant, seconds: float, is_wanted: Callable[[Check], bool]) -> Check:
@@ -110,7 +112,7 @@ class Laboratory:
             copy.finish()
             return _check_of(copy)
 
-        check, self.place = run_first(variant, self.place, self._log("original"), "check", observe)
+        check, self.place = run_first(variant, self.place, self.new_log("original"), "check", observe)
         return check
 
     def check(self, variant: Variant, like: Check, mode: Mode = "check") -> Check:
@@ -122,7 +124,7 @@ class Laboratory:
         return self._check(variant, like, mode, None)
 
     def _check(self, variant: Variant, like: Check, mode: Mode, follows: Reference | None) -> Check:
-        with Copy(variant, self.place, self._log("check"), mode, follows=follows) as copy:
+        with Copy(variant, self.place, self.new_log("check"), mode, follows=follows) as copy:
             copy.arrive(self.needs.patience_s)
             while not copy.ended and (like.survey.ended or copy.log.reached < like.log.reached):
                 patience_s = self.needs.patience_s + 5 * sum(like.log.seconds)
@@ -134,7 +136,7 @@ class Laboratory:
         """For `seconds` after its first step, and at least to `position`. None if that shows nothing."""
         recording = self._directory / "profiles" / str(len(list(self._directory.glob("profiles/*"))) + 1)
         try:
-            with Copy(variant, self.place, self._log("profile"), record=recording) as copy:
+            with Copy(variant, self.place, self.new_log("profile"), record=recording) as copy:
                 copy.arrive(self.needs.patience_s)
                 while not copy.ended and not any(copy.log.steps):
                     copy.turn(patience_s=self.needs.patience_s)
@@ -151,10 +153,12 @@ class Laboratory:
         return Profile(report, work, advised_in(Job.recorded(work)), variant.files, copy.layer)
 
     def match(self, before: Variant, after: Variant, stalls: bool) -> Match:
-        return Match(self.place, (before, after), (self._log("before"), self._log("after")), self.needs, stalls)
+        return Match(self.place, (before, after), (self.new_log("before"), self.new_log("after")), self.needs, stalls)
 
 
 def _check_of(copy: Copy) -> Check:
     survey = survey_of(copy.facts, copy.layer, copy.ended)
     observed = Observed.from_report(copy.series, copy.facts)
-    return Check(observed, survey, copy.log, tuple(copy.facts.get("plan", (None, None))), copy.reference)
+    plan = tuple(copy.facts.get("plan", (None, None)))
+    files = tuple(Path(real_path(file, copy.layer)) for file in copy.facts.get("training_files", ()))
+    return Check(observed, survey, copy.log, plan, copy.reference, files)
