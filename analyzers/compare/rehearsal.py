@@ -9,8 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from tfscope.analyzers.compare import values
 from tfscope.analyzers.compare.draws import Drawing
-from tfscope.analyzers.compare.observed import Observed, Tolerance
+from tfscope.analyzers.compare.observed import Observed, RowKind, Tolerance
 from tfscope.analyzers.compare.results import drawing_behind, first_difference
 from tfscope.report.text import counted, size
 from tfscope.report.tuning import Rehearsal
@@ -134,7 +135,18 @@ def _in_values(original: Run, patched: Run, tolerance: Tolerance) -> Parting | N
         return None
     if drawing_behind(difference, original.observed, patched.observed, tolerance) is Drawing.OTHERWISE:
         return Parting(difference.step, None)
+    if difference.may_be_drawn and _may_be_flipped_action(difference.step, original, patched, tolerance):
+        return Parting(difference.step, None)
     return Parting(difference.step, f"{_when(original, difference.step)} {difference.clause}")
+
+
+def _may_be_flipped_action(step: int, original: Run, patched: Run, tolerance: Tolerance) -> bool:
+    """Return whether the batches part after rounding errors have built up. An agent's batches come of its weights."""
+    other_batch = values.first_other_batch(original.observed, patched.observed, tolerance)
+    if other_batch is None or other_batch > step or original.cuts:
+        return False
+    losses = values.paired(original.observed, patched.observed, RowKind.LOSS)
+    return any(pair.apart() for pair in losses if pair.original.step < other_batch)
 
 
 def _in_predicted_rows(original: Run, patched: Run) -> Parting | None:

@@ -76,8 +76,8 @@ class StepEnds:
 
     def _tape_opens(self, _: Any) -> None:
         if self._is_between_steps():
-            self._step_ends()  # a step that has no optimizer shows its end no earlier
-            self._snapshots.step_begins()
+            observe(self._step_ends)  # a step that has no optimizer shows its end no earlier
+            observe(self._snapshots.step_begins)
         self._thread.depth += 1
         if not self._has_begun:
             self._has_begun = True
@@ -89,8 +89,7 @@ class StepEnds:
 
     def _function(*args: Any, **kwargs: Any) -> Any:
         self, original, function = args[:3]  # the job's own keywords may have any name
-        tf = sys.modules["tensorflow"]
-        if not self._is_between_steps() or tf.config.functions_run_eagerly():
+        if not self._is_between_steps() or _functions_run_eagerly():
             return original(*args[2:], **kwargs)
         step = self._results.step
         result = self._run_step(self._trains.get(function), original, args[2:], kwargs)
@@ -129,6 +128,11 @@ class StepEnds:
         if settings.backend() != "tensorflow" or self._is_between_steps():
             self._step_ends(is_requested=True)
         self._request()
+
+
+def _functions_run_eagerly() -> bool:
+    """Releases before 2.3 cannot be asked."""
+    return getattr(sys.modules["tensorflow"].config, "functions_run_eagerly", bool)()
 
 
 class _Nesting(threading.local):

@@ -17,13 +17,16 @@ from tfscope.tune.laboratory import Check, Laboratory
 from tfscope.tune.loops import with_marked_loops
 from tfscope.tune.referee import tolerance_for
 
-# This much of the time is kept back for ending the copies and for the last comparison.
-CLOSING_S = 1.5
+# This much of the time is kept back for ending the copies, and with it the time of this many comparisons.
+CLOSING_S = 2.0
+CLOSING_COMPARISONS = 4
 # The copies are compared as they run, but that takes at most this share of the time.
 COMPARING_SHARE = 0.05
 LEAST_COMPARING_INTERVAL_S = 0.5
 # Where two copies do not fit side by side, the original gets this share of the time.
 ORIGINALS_SHARE = 0.45
+# An earlier run of the original is used again if it had this share of the time that a new one would get.
+REUSED_SHARE = 0.8
 # A patch's caches may take this share of the free memory.
 CACHES_SHARE = 0.5
 
@@ -42,7 +45,8 @@ class _Original:
     run: Run
     reference: Reference
     seconds: float
-    """How long it ran. It is infinite if more time would take it no further."""
+    is_over: bool
+    """Whether more time would take it no further."""
     repeats_to: float = -1
     """The step up to which a second run is known to do the same."""
 
@@ -94,7 +98,8 @@ class Rehearsals:
         began = time.monotonic()
         together = self._lab.needs.together
         allowed_s = (deadline - began) * (1 if together else ORIGINALS_SHARE)
-        if self._original is None or self._original.seconds + CLOSING_S < allowed_s:
+        earlier = self._original
+        if earlier is None or (not earlier.is_over and earlier.seconds < REUSED_SHARE * allowed_s):
             with self._start(self._variant, "rehearsal-original") as leader:
                 reference = leader.copy.reference
                 # The patched copy starts before this one has drawn, so the sites are taken from the check.
@@ -106,13 +111,13 @@ class Rehearsals:
                 else:
                     while not leader.is_over and time.monotonic() < began + allowed_s:
                         leader.advance()
-                seconds = math.inf if leader.is_over else time.monotonic() - began
-                original = _Original(_run_of(leader), reference, seconds)
-            if self._original is None or original.run.steps >= self._original.run.steps:
+                original = _Original(_run_of(leader), reference, time.monotonic() - began, leader.is_over)
+            if earlier is None or original.run.steps >= earlier.run.steps:
                 self._original = original
             if patched is not None:
                 return original, patched
-        original = self._original
+        else:
+            original = earlier
         return original, self._follow(variant, original.reference, lambda: original.run, compare, deadline)
 
     def _follow(
@@ -127,7 +132,8 @@ class Rehearsals:
         """Run a copy on the original's variables until the two part, or until there is nothing more to compare."""
         with self._start(variant, "rehearsal", reference) as follower:
             next_comparison = 0.0
-            while time.monotonic() < deadline:
+            comparing_s = 0.0
+            while time.monotonic() + CLOSING_COMPARISONS * comparing_s < deadline:
                 is_leading = leader is not None and not leader.is_over
                 if follower.is_over and not is_leading:
                     break
@@ -140,13 +146,14 @@ class Rehearsals:
                 patched = _run_of(follower)
                 if _is_decided(original, patched, compare(original, patched), is_leading):
                     break
-                interval_s = max((time.monotonic() - began) / COMPARING_SHARE, LEAST_COMPARING_INTERVAL_S)
-                next_comparison = time.monotonic() + interval_s
+                comparing_s = time.monotonic() - began
+                next_comparison = time.monotonic() + max(comparing_s / COMPARING_SHARE, LEAST_COMPARING_INTERVAL_S)
             return _run_of(follower)
 
     def _where_unrepeated(self, original: _Original, step: int, deadline: float) -> int | None:
         """Run the original again. Return the step at which it parts from itself, if that is no later than `step`."""
-        if original.repeats_to > step or deadline - time.monotonic() < self._lab.needs.startup_s:
+        needed_s = max(original.seconds * step / max(original.run.steps, 1) / 2, self._lab.needs.startup_s)
+        if original.repeats_to > step or deadline - time.monotonic() < needed_s:
             return None
         tolerance = tolerance_for(self._check, precision=False)
 
