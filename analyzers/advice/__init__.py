@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tfscope.analyzers.advice.findings import with_source_edit
+from tfscope.analyzers.advice.assumptions import with_assumptions
 from tfscope.analyzers.advice.offers import Offer, offers_for
 from tfscope.analyzers.diagnoses import diagnose
 from tfscope.analyzers.diagnoses.machine import growth_symptom
@@ -28,7 +28,7 @@ def findings_in(job: Job, source_edits: Iterable[SourceEdit] = ()) -> list[Findi
     for offer in offers_in(job):
         edit = offer.source_edit()
         stored = made.get((edit.rule, edit.change, edit.file, edit.line)) if edit else None
-        found.append(with_source_edit(offer.finding, stored) if stored else offer.finding)
+        found.append(with_assumptions(offer.finding, offer.rule, offer.change, stored) if offer.rule else offer.finding)
     return ranked(list(dict.fromkeys(found)))  # two symptoms can have one cure
 
 

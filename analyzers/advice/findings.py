@@ -9,7 +9,6 @@ from tfscope.analyzers.rules import Advice, Priority, Rule
 from tfscope.analyzers.simulator import AtStake
 from tfscope.analyzers.symptoms.base import Symptom
 from tfscope.analyzers.workload import LEDGER_PHASES, Workload
-from tfscope.recording.model_notes import SourceEdit
 from tfscope.recording.ownership import is_installed
 from tfscope.report.findings import Category, Finding, Saving, Severity, Where
 
@@ -92,14 +91,6 @@ def advised_finding(symptom: Symptom, rule: Rule, advice: Advice, saving: Saving
     # A last resort has found no cause, so its symptom says more than it does.
     title = symptom.title if rule.priority < Priority.GENERAL else rule.title
     return _finished(replace(finding, title=title, gist=advice.gist), symptom)
-
-
-def with_source_edit(finding: Finding, edit: SourceEdit) -> Finding:
-    """Add what came of making the finding's edit. What stopped the recorder would stop `tune` too."""
-    if edit.obstacle and finding.remedy:
-        fix = f"{finding.fix} That has to be done by hand, because {edit.obstacle}."
-        return replace(finding, fix=fix, remedy=replace(finding.remedy, tunable=False))
-    return replace(finding, diff=edit.diff)
 
 
 def _finished(finding: Finding, symptom: Symptom) -> Finding:

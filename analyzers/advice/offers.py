@@ -98,7 +98,7 @@ def all_offers(symptom: Symptom) -> Iterator[Offer]:
 
 def _is_tunable(symptom: Symptom, rule: Rule, change: Change | None) -> bool:
     """`tune` does not take a job that has several ranks."""
-    if change is None or change.not_tried or symptom.work.process.rank is not None:
+    if change is None or change.not_tried or change.verdict.is_unsafe or symptom.work.process.rank is not None:
         return False
     return rule.is_tried_by_tune
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from tfscope.analyzers.facts.assumptions import Judge, stored_judge
 from tfscope.analyzers.facts.recorded import survey_of
 from tfscope.analyzers.facts.survey import Survey
 from tfscope.analyzers.memory import memory_of
@@ -15,6 +16,7 @@ from tfscope.analyzers.workload import LEDGER_PHASES, Workload
 from tfscope.analyzers.workload.fits import current
 from tfscope.recording.model_notes import Fit
 from tfscope.recording.tables import StepKind
+from tfscope.recording.verdicts import Judgement
 from tfscope.report.findings import Category
 from tfscope.report.health import Memory
 
@@ -33,13 +35,15 @@ class Job:
     """The settings that advice goes by."""
     free_bytes: float | None = None
     """The least memory that the machine had free."""
+    judge: Judge = field(default_factory=stored_judge)
+    """Says whether an assumption holds until the job ends."""
 
     @classmethod
-    def recorded(cls, work: Workload) -> Job:
+    def recorded(cls, work: Workload, judgements: Iterable[Judgement] = ()) -> Job:
         """Return what a recording shows of a job."""
         fit = current(work)
         free = work.readings("memory.available_bytes").value
-        return cls(work, survey_of(work, fit), fit, float(free.min()) if len(free) else None)
+        return cls(work, survey_of(work, fit), fit, float(free.min()) if len(free) else None, stored_judge(judgements))
 
     @property
     def cores(self) -> float | None:

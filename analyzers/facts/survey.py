@@ -9,34 +9,25 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tfscope.recording.model_notes import Choice, Fit
-from tfscope.recording.notes import CallPlace, DatasetStage
+from tfscope.recording.notes import CallPlace, DatasetStage, SeenCall
 
 
 @dataclass(frozen=True)
 class Stage(DatasetStage):
-    """A stage of a tf.data pipeline, with what is safe to do to it."""
+    """A stage of a tf.data pipeline, with what only a copy of the job can show. `stages.py` judges it."""
 
-    order_matters: str | None = None
-    """Why its calls must come one after another, if they must."""
-    varies: str | None = None
-    """Why a later pass may give other elements, if it may."""
+    serial: int = 0
+    """Tells apart the datasets that one call has made."""
     trivial: bool = False
     """Whether its function only passes tensors on."""
+    paths: tuple[str, ...] = ()
+    """The files that it was seen to read, with `*` for any part of a name."""
+    pass_bytes: int | None = None
+    """What one pass gives, where that had to be measured."""
 
 
 Stages = tuple[Stage, ...]
 """A whole pipeline, with its last stage first."""
-
-
-@dataclass(frozen=True)
-class DatasetsMade:
-    """All the datasets of one kind that one call has made, whether or not they have been read."""
-
-    place: CallPlace
-    count: int
-    varies: str | None = None
-    """As for a Stage, but this covers the stages before them too."""
-    order_matters: str | None = None
 
 
 @dataclass(frozen=True)
@@ -47,8 +38,6 @@ class FitCall:
     place: CallPlace | None = None
     steps: int | None = None
     """The steps in an epoch."""
-    order_matters: str | None = None
-    """Why its PyDataset or Sequence must make one batch after another, if it must."""
 
     @property
     def compile_call(self) -> CallPlace | None:
@@ -64,7 +53,9 @@ class Call:
     place: CallPlace
     count: int
     one_batch: bool = False
-    """Whether each input of a `predict` was a single batch."""
+    """Whether a `predict` was given an input that fits in one batch."""
+    rows: int = 0
+    """The rows of the largest such input, where they were seen."""
     jit: bool = False
 
 
@@ -75,7 +66,9 @@ class Survey:
     choices: tuple[Choice, ...] = ()
     """Those that hold for the whole process."""
     pipelines: tuple[Stages, ...] = ()
-    made: tuple[DatasetsMade, ...] = ()
+    files: tuple[str, ...] = ()
+    """The project's files that the job was seen to run."""
+    seen_calls: tuple[SeenCall, ...] = ()
     autotune: str = "data.AUTOTUNE"
     """What this TensorFlow calls that constant."""
     onednn: bool = False

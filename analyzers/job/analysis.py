@@ -16,6 +16,7 @@ from tfscope.analyzers.progress import progress_of
 from tfscope.analyzers.workload.stretches import RankWorkloads
 from tfscope.recording import Rank, Recording, unique
 from tfscope.recording.model_notes import SourceEdit
+from tfscope.recording.verdicts import Judgement
 from tfscope.report import Report
 from tfscope.report.options import Options
 
@@ -42,7 +43,7 @@ def reported(workloads: RankWorkloads, span: tuple[int, int] | None = None) -> R
     """On all of a rank, or on a range of its time."""
     rank, identity = workloads.rank, identity_of(workloads.rank)
     work = workloads.between(*span) if span else workloads.whole
-    report = report_of(work, rank.notes(SourceEdit))
+    report = report_of(work, rank.notes(SourceEdit), rank.notes(Judgement))
     running = work.process.mode != "file" and not (workloads.whole.ended and workloads.whole.ended.job_ended)
     report = replace(
         report,

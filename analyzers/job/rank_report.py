@@ -24,6 +24,7 @@ from tfscope.analyzers.workload.speed import step_stats, throughput
 from tfscope.recording import Rank, unique
 from tfscope.recording.model_notes import SourceEdit
 from tfscope.recording.tables import StepKind
+from tfscope.recording.verdicts import Judgement
 from tfscope.report import PHASES, SCHEMA, Epoch, Fluctuation, Phase, Report
 from tfscope.report.findings import Cause, Ledger
 from tfscope.report.machine import Device, Op
@@ -60,9 +61,9 @@ def outline_of(part: Reported) -> Reported:
     return replace(part, work=outline, report=report)
 
 
-def report_of(work: Workload, source_edits: Sequence[SourceEdit] = ()) -> Report:
+def report_of(work: Workload, source_edits: Sequence[SourceEdit] = (), judgements: Sequence[Judgement] = ()) -> Report:
     """Return all of the report but its progress and its fluctuation."""
-    job = Job.recorded(work)
+    job = Job.recorded(work, judgements)
     findings = findings_in(job, source_edits)
     process = work.process
     steps = step_stats(work)

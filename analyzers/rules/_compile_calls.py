@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tfscope.analyzers.facts import Job
+from tfscope.analyzers.facts.assumptions import NoCheckIsNeeded
 from tfscope.analyzers.facts.survey import FitCall
 from tfscope.analyzers.rules import Change
 from tfscope.analyzers.rules.edits import SetArgument, SetFunctionOption
 from tfscope.recording.notes import CallPlace
+from tfscope.recording.verdicts import UNCHECKED
 
 
 def compile_calls(job: Job) -> dict[CallPlace | None, list[FitCall]]:
@@ -28,16 +30,18 @@ def set_in_compile(place: CallPlace | None, fits: list[FitCall], name: str, valu
 def xla_changes(job: Job, on: bool) -> Iterator[Change]:
     """Yield a change of `jit_compile` for each call of `compile`, and for each tf.function that trains."""
     for place, fits in compile_calls(job).items():
-        yield set_in_compile(place, fits, "jit_compile", on)
+        verdict = job.judge(NoCheckIsNeeded(place)) if place else UNCHECKED
+        yield replace(set_in_compile(place, fits, "jit_compile", on), verdict=verdict)
     for call in job.survey.calls_of("function"):
         yield Change(
             name=f"jit_compile={on}",
             place=call.place,
             edits=(SetFunctionOption(call.place, "jit_compile", str(on)),),
             fits=(replace(job.fit, jit_compile=call.jit, run_eagerly=False),),
+            verdict=job.judge(NoCheckIsNeeded(call.place)),
         )
 
 
 def xla_change(job: Job, on: bool) -> Change:
     """Return the change for the job's own step, with no edit if the place that compiles it was not seen."""
-    return next(xla_changes(job, on), Change(name=f"jit_compile={on}"))
+    return next(xla_changes(job, on), Change(name=f"jit_compile={on}", verdict=UNCHECKED))

@@ -10,6 +10,7 @@ from tfscope.analyzers.facts import Job
 from tfscope.analyzers.rules.edits import Edit
 from tfscope.recording.model_notes import Fit
 from tfscope.recording.notes import CallPlace
+from tfscope.recording.verdicts import SAFE, Verdict
 from tfscope.report.findings import Category
 
 
@@ -23,10 +24,12 @@ class Change:
     environment: Mapping[str, str] = field(default_factory=dict)
     fits: tuple[Fit, ...] = ()
     """The fits that it would affect. The rule's blockers are checked for each."""
+    verdict: Verdict = SAFE
+    """Whether the rule's assumptions hold until the job ends, apart from those that its edits judge."""
     not_tried: str | None = None
     """Why `tune` does not try it."""
     side_effect: str | None = None
-    """What else it changes. `tune` then measures it, but leaves it out of the patch for the user to decide."""
+    """What else it changes. `tune` then measures it, and leaves it as the user's call."""
     safe: bool = False
     """Whether it cannot change the results, and so may be kept for a job that does not repeat itself."""
     changes_precision: bool = False

@@ -6,8 +6,6 @@ A call is known by its last name, so `compile` stands for `self.model.compile(..
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from tfscope.recording.notes import CallPlace
@@ -87,8 +85,6 @@ class RenameMethod(Edit):
     new_name: str
     dropped: tuple[str, ...] = ()
     """The keyword arguments that it is not given."""
-    most_arguments: int | None = None
-    """How many of the other arguments it can take."""
 
 
 @dataclass(frozen=True)
@@ -107,30 +103,49 @@ class SetDatasetOption(Edit):
 
 
 @dataclass(frozen=True)
-class CompileStep(Edit):
-    """Put the eager step that ends on this line in a `tf.function`, lifting it out of its loop if need be."""
-
-    job_ended: bool
-    """Whether the whole job was seen. If not, it must be clear from the source that no other optimizer is made."""
+class GuardedEdit(Edit):
+    """An edit that judges its own assumptions, and adds a guard where one may not hold later in the job."""
 
 
 @dataclass(frozen=True)
-class CompileModel(Edit):
+class CompileStep(GuardedEdit):
+    """Put the eager step that ends on this line in a `tf.function`, lifting it out of its loop if need be."""
+
+
+@dataclass(frozen=True)
+class CompileModel(GuardedEdit):
     """Wrap the model that is called there in a `tf.function` where it is assigned, and call that."""
 
     optional: bool = False
-    """Whether to pass over a model that has no one place where it is assigned."""
+    """Whether to pass over a model that cannot be wrapped."""
 
 
 @dataclass(frozen=True)
-class CheckSource(Edit):
-    """Change nothing, but give the whole change up if `objection` finds a reason in the file's syntax tree."""
+class PredictOnBatch(GuardedEdit):
+    """Call `predict_on_batch` in place of `predict`, for inputs that are one batch."""
 
-    objection: Callable[[ast.Module], str | None]
+    rows: int
+    """The most that a batch has been seen to have."""
 
 
 @dataclass(frozen=True)
-class CheckAllCallsSeen(Edit):
-    """Change nothing, but give the whole change up if the file plainly reaches the call more often than was seen."""
+class SetStepsPerExecution(GuardedEdit):
+    """Pass it to the `compile` there, or set it only during the fits that were seen."""
 
-    seen: int
+    count: int
+    most: int
+    """The count for a fit whose limits allow it."""
+    fits: tuple[CallPlace, ...]
+    is_keras_3: bool
+
+
+@dataclass(frozen=True)
+class AppendCache(GuardedEdit):
+    """Cache what the call returns."""
+
+    seen: int | None
+    """How many of the call's datasets were seen, or None if the whole job was."""
+    stages: tuple[CallPlace, ...]
+    """The calls that made the stages of those, up to this one."""
+    most_bytes: int | None
+    """A limit for any others. There is none if the shapes of those seen do not give their size."""

@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from tfscope.analyzers.facts.assumptions import DrawsNothing
 from tfscope.analyzers.symptoms.base import Symptom
 from tfscope.analyzers.timeline import Seconds
 from tfscope.analyzers.workload import Workload
@@ -48,6 +49,10 @@ class PythonWork(Symptom):
 
     repeated: bool = True
     """Whether it runs in every step or epoch, as start-up does not."""
+
+    def draws_nothing(self, line: Line) -> bool:
+        """Tell whether the line's function is known to draw nothing at random."""
+        return self.job.judge(DrawsNothing(line.place)).is_safe
 
     @cached_property
     def lines(self) -> list[Line]:

@@ -38,21 +38,28 @@ class Origins(Remembered[Dict[str, Any]]):
 
 
 def stages(dataset: Any, origins: Origins) -> list[dict[str, Any]]:
-    """DatasetStage notes, the last stage first. A class of the job's own is named, and not looked into."""
-    described: list[dict[str, Any]] = []
+    """DatasetStage notes, the last stage first."""
+    return [stage for stage, _ in walk(dataset, origins)]
+
+
+def walk(dataset: Any, origins: Origins) -> list[tuple[dict[str, Any], Any]]:
+    """Return each stage's note with its dataset. A class of the job's own is named, and not looked into."""
+    described: list[tuple[dict[str, Any], Any]] = []
     pending: list[tuple[Any, int | None]] = [(dataset, None)]
     may_ask_sizes = not _has_stage_of_the_jobs(dataset)  # a stage asks the one before it what its elements are
     while pending and len(described) < _MAX_STAGES:
         dataset, parent = pending.pop()
         kind, origin = class_name(dataset).strip("_").replace("Dataset", ""), origins.get(dataset) or {}
         if not is_frameworks(dataset):
-            described.append({"kind": kind, "parent": parent, **origin})
+            described.append(({"kind": kind, "parent": parent, **origin}, dataset))
             continue
         if kind == "V1Adapter":
             pending.append((dataset._dataset, parent))
             continue
         if kind != "Options":
             stage = {"kind": kind, "parent": parent, **_function(dataset), **origin}
+            if "_filenames" in fields(dataset):
+                stage["reads_files"] = True
             stage.update(size=_size(dataset), count=_size(dataset, ("_count",)))
             if may_ask_sizes:
                 stage.update(element_bytes=_element_bytes(dataset), row_bytes=_element_bytes(dataset, slice(1, None)))
@@ -60,7 +67,7 @@ def stages(dataset: Any, origins: Origins) -> list[dict[str, Any]]:
                 count = int(dataset.cardinality())
                 stage["cardinality"] = count if count >= 0 else None
             parent = len(described)
-            described.append(stage)
+            described.append((stage, dataset))
             if stage["kind"] == "Generator":  # the stages below are its plumbing
                 continue
         pending += [(source, parent) for source in dataset._inputs()]
@@ -92,13 +99,23 @@ def batch_size_of(dataset: Any) -> int:
     return 0
 
 
+def _wrappers(dataset: Any) -> Any:
+    return dataset._functions() if is_frameworks(dataset) and hasattr(dataset, "_functions") else ()
+
+
+def ops_of(dataset: Any) -> list[Any]:
+    """Return the ops of a stage's functions."""
+    return [op for wrapper in _wrappers(dataset) for op in graphs.all_ops(wrapper.function.graph)]
+
+
 def _function(dataset: Any) -> dict[str, Any]:
-    wrappers = dataset._functions() if hasattr(dataset, "_functions") else ()
+    wrappers = _wrappers(dataset)
     if not wrappers:
         return {}
-    ops = [op for wrapper in wrappers for op in graphs.all_ops(wrapper.function.graph)]
+    ops = ops_of(dataset)
     found: dict[str, Any] = {"random": graphs.is_random(ops), "python": graphs.runs_python(ops)}
     found.update(stateful=graphs.writes_state(ops), crops=graphs.crops(ops))
+    found.update(reads_variables=graphs.reads_state(ops), reads_files=graphs.reads_files(ops))
     code = code_of(fields(wrappers[0]).get("_func"))
     if code is not None and is_users(code.co_filename):
         found.update(function=code.co_name, file=code.co_filename, line=code.co_firstlineno)

@@ -14,6 +14,7 @@ _PYTHON = re.compile(r"(Eager)?PyFunc")
 _VARIABLE = re.compile(r"Variable|VarHandleOp|ReadVariableOp|ResourceGather")
 _SAVE = re.compile(r"Save|Restore|MergeV2Checkpoints")
 _WRITE = re.compile(r"Assign|ResourceScatter|LookupTableInsert")
+_FILES = re.compile(r"ReadFile|MatchingFiles|(TextLine|TFRecord|FixedLengthRecord|CSV|Load)Dataset")
 
 
 class Traits(NamedTuple):
@@ -87,7 +88,9 @@ def _is_jit_call(op: Any) -> bool:
 
 def is_random(ops: list[Any]) -> bool:
     """Whether a dataset function may give other results for the same input. Python can do anything."""
-    return any(re.search("Random|Sample|Multinomial|TruncatedNormal|Rng|PyFunc", op.type) for op in ops)
+    return any(
+        re.search("Random|Sample|Multinomial|TruncatedNormal|Rng|Shuffle|Timestamp|PyFunc", op.type) for op in ops
+    )
 
 
 def crops(ops: list[Any]) -> bool:
@@ -104,3 +107,13 @@ def attribute(op: Any, name: str) -> Any:
 
 def writes_state(ops: list[Any]) -> bool:
     return any(_WRITE.match(op.type) for op in ops)
+
+
+def reads_state(ops: list[Any]) -> bool:
+    """Tell whether it reads a variable that it does not also write, as a random layer does its seed."""
+    written = {id(op.inputs[0]) for op in ops if _WRITE.match(op.type)}
+    return any(op.type in ("ReadVariableOp", "ResourceGather") and id(op.inputs[0]) not in written for op in ops)
+
+
+def reads_files(ops: list[Any]) -> bool:
+    return any(_FILES.match(op.type) for op in ops)

@@ -34,7 +34,6 @@ Key = tuple[Function | None, str]
 class Idioms:
     def __init__(self, file: Statements) -> None:
         self._file = file
-        self._random: dict[Function | None, bool] = {}
 
     def facts_at(self, line: int) -> dict[str, Any]:
         """Fields of a SourceLine."""
@@ -50,7 +49,6 @@ class Idioms:
                 "loops": self._loops(line, scope, nodes),
                 "idiom": idiom,
                 "subject": subject,
-                "random": self._is_random(scope),
             }
         except RecursionError:
             return {}
@@ -207,28 +205,6 @@ class Idioms:
                 return []
             names.append(_dotted(node) or "")
         return names
-
-    def _is_random(self, scope: Function | None) -> bool:
-        """A call that cannot be followed, into another of the user's files or an object of theirs, may be."""
-        if scope is None:
-            return True
-        if scope not in self._random:
-            self._random[scope] = False  # what a recursive call finds
-            calls = [node for node in ast.walk(scope) if isinstance(node, ast.Call)]
-            self._random[scope] = any(self._may_draw(call, scope) for call in calls)
-        return self._random[scope]
-
-    def _may_draw(self, call: ast.Call, scope: Function) -> bool:
-        if own := self._file.functions.get(last_name(call.func)):
-            return self._is_random(own)
-        package, dot, _ = self._file.called(call.func, scope).partition(".")
-        unknown = bool(package and dot) and package not in _PREDICTABLE
-        stored = self._key(call.func, scope) in self._bindings  # such as `self.transform(image)`
-        return _draws(call) or unknown or stored
-
-
-_PREDICTABLE = frozenset({"numpy", "scipy", "pandas", "PIL", "cv2", "h5py", "librosa", "skimage", "tensorflow"})
-_PREDICTABLE |= {"os", "io", "re", "math", "json", "csv", "gzip", "pickle", "zlib", "hashlib", "collections", "time"}
 
 
 def _assigned(statement: ast.stmt) -> dict[ast.AST, ast.expr]:

@@ -47,9 +47,9 @@ class Sources:
         self.cells = CellNames()
         self._generated: dict[tuple[str, int], tuple[str, int, str]] = {}
         try:
-            self._directory, self._uid = os.readlink(f"/proc/{pid}/cwd"), os.stat(f"/proc/{pid}").st_uid
+            self.directory, self._uid = os.readlink(f"/proc/{pid}/cwd"), os.stat(f"/proc/{pid}").st_uid
         except OSError:
-            self._directory, self._uid = os.getcwd(), os.getuid()
+            self.directory, self._uid = os.getcwd(), os.getuid()
 
     def add_cell(self, file: str, text: str, number: int | None = None) -> None:
         file = self.cells.add(file, text, number)
@@ -100,13 +100,13 @@ class Sources:
 
     def text_of(self, file: str) -> str | None:
         """Return a file or a cell as it was when it was first cited, which may be before the user last saved it."""
-        parsed = self._parsed(file)
-        return "\n".join(parsed[0].lines) if parsed else None
+        parsed = self._files.get(file)
+        return "\n".join(parsed[0].lines) if parsed else self._cells.get(file) or self._read(file)
 
     def short_name(self, file: str) -> str:
         """Return the file's path from the job's working directory, or just its name if it lies outside that."""
-        path = Path(self._directory, file)
-        return str(path.relative_to(self._directory)) if path.is_relative_to(self._directory) else path.name
+        path = Path(self.directory, file)
+        return str(path.relative_to(self.directory)) if path.is_relative_to(self.directory) else path.name
 
     def placed(self, kept: Kept) -> Kept:
         """With the line that adds to it, if only one does: in the files where it was found, or else in any."""
@@ -141,7 +141,7 @@ class Sources:
         return self._files[file]
 
     def _read(self, file: str) -> str | None:
-        path = os.path.join(self._directory, file)
+        path = os.path.join(self.directory, file)
         for candidate in (Path(f"/proc/{self._pid}/root{path}"), Path(path)):
             try:
                 status = candidate.stat()

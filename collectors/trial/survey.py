@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from types import MethodType
+import threading
 from typing import Any
 
 from ..probe import arguments, settings
@@ -11,10 +11,10 @@ from ..probe.call_places import KERAS_METHODS, frames, place_of, users_call, use
 from ..probe.choices import Choices
 from ..probe.hooks import HOOKS
 from ..probe.objects import fields, is_a, whole_number
-from ..probe.ownership import is_users
+from ..probe.ownership import is_installed, is_users
 from ..probe.runtime import is_eager
 from .pipelines import Pipelines
-from .purity import doubt_about
+from .seen_calls import SeenCalls
 from .steps import CALLBACKS, FUNCTIONS, TAPES
 from .turns import Turns
 from .wrapping import TRAINERS, Imports, argument, before, homes
@@ -26,6 +26,8 @@ _ONE_BATCH, _MOST = 512, 64
 class Survey:
     def __init__(self, imports: Imports, turns: Turns) -> None:
         turns.parts["survey"] = self.describe
+        turns.closing_parts["survey"] = self._with_sizes
+        self._seen_calls = SeenCalls()
         self._pipelines = Pipelines(imports)
         self._choices = Choices()
         self._fits: dict[str, dict[str, Any]] = {}
@@ -53,11 +55,17 @@ class Survey:
             "fits": list(self._fits.values()),
             "calls": list(self._calls.values()),
             "choices": self._choices.of_loop(None),
-            "pipelines": list(self._pipelines.described.values()),
-            "made": list(self._pipelines.made.values()),
+            "pipelines": self._pipelines.describe(),
+            "files": _own_files(),
+            "seen_calls": self._seen_calls.describe(),
             "onednn": bool(getattr(sys.modules.get(_PORT), "IsMklEnabled", bool)()),
             "autotune": "data.AUTOTUNE" if hasattr(data, "AUTOTUNE") else "data.experimental.AUTOTUNE",
         }
+
+    def _with_sizes(self) -> dict[str, Any]:
+        if threading.main_thread().is_alive():  # a job that has ended needs none
+            self._pipelines.measure()
+        return self.describe()
 
     def _fit(self, callbacks: Any, *_: Any, **__: Any) -> None:
         loop = next((f for f in frames() if f.f_code.co_name == "fit" and not is_users(f.f_code.co_filename)), None)
@@ -69,10 +77,6 @@ class Survey:
             "place": users_call(),
             "steps": whole_number((fields(callbacks).get("params") or {}).get("steps")),
         }
-        data = loop.f_locals.get("x")
-        if is_a(data, "PyDataset") or is_a(data, "Sequence"):
-            method = next(vars(kind)["__getitem__"] for kind in type(data).__mro__ if "__getitem__" in vars(kind))
-            fit["order_matters"] = doubt_about(MethodType(method, data), between_passes=False)
         compiled = [choice for choice in choices if choice["name"] == "compile"]
         self._fits.setdefault(str((fit["place"], compiled)), fit)
 
@@ -86,9 +90,10 @@ class Survey:
     def _predict(self, _: Any, *args: Any, **kwargs: Any) -> None:
         arrays = arguments.leaves(argument(args, kwargs, 0, "x"))
         size = max(whole_number(argument(args, kwargs, 1, "batch_size")) or 0, _ONE_BATCH)
-        call = self._count("predict", users_call(), one_batch=True)
+        call = self._count("predict", users_call(), one_batch=False, rows=0)
         shapes = [getattr(each, "shape", None) for each in arrays]
-        call["one_batch"] &= bool(arrays) and all(shape and (shape[0] or size + 1) <= size for shape in shapes)
+        if arrays and all(shape and (shape[0] or size + 1) <= size for shape in shapes):
+            call.update(one_batch=True, rows=max(call["rows"], *(int(shape[0]) for shape in shapes if shape)))
 
     def _function_call(*args: Any, **kwargs: Any) -> Any:
         self, original, function = args[:3]
@@ -100,6 +105,8 @@ class Survey:
 
     def _count_tapes(self, change: int) -> None:
         self._tapes += change
+        if is_eager():
+            self._seen_calls.start()
 
     def _gradient(self, *_: Any, **__: Any) -> None:
         if is_eager():
@@ -127,11 +134,20 @@ class Survey:
         outermost = not (self._layers or self._tapes or self._function) and is_eager()
         if outermost and is_a(layer, "Model") and arguments.shapes(args[3:]):
             self._count("eager_model", users_call(KERAS_METHODS))
+            self._seen_calls.start()
         self._layers += 1
         try:
             return original(*args[2:], **kwargs)
         finally:
             self._layers -= 1
+
+
+def _own_files() -> list[str]:
+    """Return the files of the job's own modules that have been imported. The script comes first."""
+    modules = [sys.modules.get("__main__"), *list(sys.modules.values())]
+    files = (fields(module).get("__file__") for module in modules if type(module) is type(sys))
+    own = (file for file in files if isinstance(file, str) and file.endswith(".py"))
+    return [file for file in own if not is_installed(file) and is_users(file)]
 
 
 def _by_position(observer: Any) -> Any:

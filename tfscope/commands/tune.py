@@ -32,6 +32,9 @@ def tune(
         list[Path] | None, typer.Option("--try", metavar="FILE.patch", help="Also try this edit of yours.")
     ] = None,
     allow_precision: Annotated[bool, typer.Option("--allow-precision", help="Also try mixed precision.")] = False,
+    accept: Annotated[
+        list[str] | None, typer.Option(metavar="RULE", help="Say yes to a change that would be your call.")
+    ] = None,
     apply: Annotated[bool, typer.Option("--apply", help="Make the confirmed changes to your files.")] = False,
     sandbox: Sandbox = "auto",
     allow_network: AllowNetwork = False,
@@ -44,7 +47,9 @@ def tune(
     from tfscope.render.tuning import tuning_blocks
     from tfscope.tune import session
 
-    request = session.Request(command, output, budget, patches or (), allow_precision, apply, sandbox, allow_network)
+    request = session.Request(
+        command, output, budget, patches or (), allow_precision, apply, sandbox, allow_network, accept or ()
+    )
     with _progress() as show:
         tuning, interrupted = session.tune(request, began, show)
     if json:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import math
 import os
 from collections.abc import Iterable
@@ -12,10 +11,17 @@ from functools import partial, singledispatch
 import libcst as cst
 
 from tfscope.analyzers.rules import edits
-from tfscope.editing.calls import keyword_of, name_of, parse_call, renamed, with_argument
-from tfscope.editing.editor import Editor, Obstacle, PlaceNotFound, Reader, shown
-from tfscope.editing.steps import compile_step
+from tfscope.assumptions import stages
+from tfscope.assumptions.judge import SourceJudge
+from tfscope.assumptions.wording import not_found
+from tfscope.collectors.project.analysis import Analysis
+from tfscope.editing.calls import name_of, parse_call, renamed, with_argument
+from tfscope.editing.editor import Editor, Obstacle, PlaceNotFound, shown
+from tfscope.editing.guards import CACHE_IF_SMALL
+from tfscope.editing.keras_calls import predict_on_batch, set_steps_per_execution
+from tfscope.editing.steps import compile_model, compile_step
 from tfscope.recording.notes import CallPlace
+from tfscope.recording.verdicts import Verdict, unknown
 
 _KERASES = ("keras", "tensorflow.keras", "tf_keras")
 
@@ -25,12 +31,14 @@ class Edited:
     files: dict[str, bytes]
     """The new content of each file that has changed."""
     unseen_arguments: CallPlace | None
-    """As in Editor."""
+    """This and the next two are as in Editor."""
+    verdict: Verdict
+    guard: str | None
 
 
-def apply_edits(all_edits: Iterable[edits.Edit], read: Reader) -> Edited:
+def apply_edits(all_edits: Iterable[edits.Edit], judge: SourceJudge) -> Edited:
     """Make all of a change's edits, or raise Obstacle. No file is written."""
-    editor = Editor(read)
+    editor = Editor(judge)
     try:
         for edit in all_edits:
             _apply(edit, editor)
@@ -41,7 +49,7 @@ def apply_edits(all_edits: Iterable[edits.Edit], read: Reader) -> Edited:
         raise PlaceNotFound(f"the edit failed ({type(error).__name__})") from error
     if not files:
         raise PlaceNotFound("what would have to change is not written out at that place")
-    return Edited(files, editor.unseen_arguments)
+    return Edited(files, editor.unseen_arguments, editor.verdict, editor.guard)
 
 
 @singledispatch
@@ -139,7 +147,7 @@ def _remove_from_chain(edit: edits.RemoveFromChain, editor: Editor) -> None:
     call = editor.call(edit.place)
     file = editor.file(edit.place)
     is_in_chain = isinstance(file.parents[call], cst.Attribute)
-    if name_of(call) == edit.call and not call.args and is_in_chain and file.times_reached(call) == 1:
+    if name_of(call) == edit.call and not call.args and is_in_chain and _times_reached(edit.place, editor) == 1:
         editor.remove_method(edit.place, call)
 
 
@@ -156,9 +164,6 @@ def _rename_method(edit: edits.RenameMethod, editor: Editor) -> None:
     call = editor.call(edit.place, edit.call)
     if not isinstance(call.func, cst.Attribute):
         raise Obstacle(f"{edit.call} is imported by name, and {edit.new_name} may not be")
-    kept = [each for each in call.args if keyword_of(each) not in edit.dropped]
-    if edit.most_arguments is not None and (len(kept) > edit.most_arguments or any(each.star for each in kept)):
-        raise Obstacle(f"{edit.call} is given arguments that {edit.new_name} does not take")
     editor.rewrite(edit.place, call, partial(renamed, name=edit.new_name, dropped=edit.dropped))
 
 
@@ -192,33 +197,37 @@ def _set_dataset_option(edit: edits.SetDatasetOption, editor: Editor) -> None:
 
 @_apply.register
 def _compile_step(edit: edits.CompileStep, editor: Editor) -> None:
-    compile_step(edit.place, edit.job_ended, editor)
+    compile_step(edit.place, editor)
 
 
 @_apply.register
-def _compile_model(edit: edits.CompileModel, editor: Editor) -> None:
-    """The model must be held by a name, or an attribute of `self`, that is assigned just once."""
-    call = editor.call(edit.place)
-    file = editor.file(edit.place)
-    targets = [each for each in file.all(cst.AssignTarget) if each.target.deep_equals(call.func)]
-    if len(targets) != 1 or any(each.name.deep_equals(call.func) for each in file.all(cst.Param)):
-        if edit.optional:
-            return
-        raise Obstacle("the model is passed in, or assigned in several places, so there is no one place to wrap it")
-    model = file.module.code_for_node(call.func)
-    if editor.is_first((edit.place.file, "wrap", model)):
-        wrapping = editor.in_files_names(edit.place, f"{model}_graph = tf.function({model})")
-        editor.insert(edit.place, file.statement(targets[0]), [wrapping], after=True)
-    editor.rewrite(edit.place, call.func, lambda _: cst.parse_expression(f"{model}_graph"))
+def _append_cache(edit: edits.AppendCache, editor: Editor) -> None:
+    """A helper that is called again later may make a dataset that is random, or far larger."""
+    call = _call_with_one_result(edit.place, editor)
+    code = "cache()"
+    if edit.seen is not None and _times_reached(edit.place, editor) > edit.seen:
+        editor.rely_on(editor.judge.at(edit.place, partial(_of_unseen_datasets, edit)))
+        if edit.most_bytes:
+            name = editor.define(edit.place, CACHE_IF_SMALL, MEGABYTES=math.ceil(edit.most_bytes / 1e6))
+            code = f"apply({name})"
+            editor.guard = "That call also makes other datasets, so the diff caches only those that are small."
+        else:
+            question = f"Does every dataset that {shown(edit.place)} makes fit in memory?"
+            editor.rely_on(unknown(f"{shown(edit.place)} also makes a dataset whose size is unknown", question))
+    editor.append(edit.place, call, parse_call(code))
 
 
-@_apply.register
-def _check_source(edit: edits.CheckSource, editor: Editor) -> None:
-    if reason := edit.objection(ast.parse(editor.file(edit.place).module.code)):
-        raise Obstacle(reason)
+def _of_unseen_datasets(edit: edits.AppendCache, analysis: Analysis) -> Verdict:
+    call = analysis.files.call_at(edit.place)
+    return stages.of_unseen_datasets(analysis, call, edit.stages) if call else not_found(edit.place)
 
 
-@_apply.register
-def _check_all_calls_seen(edit: edits.CheckAllCallsSeen, editor: Editor) -> None:
-    if edit.seen < editor.file(edit.place).times_reached(editor.call(edit.place)) < math.inf:
-        raise Obstacle(f"{shown(edit.place)} also makes a dataset that was not seen")
+def _times_reached(place: CallPlace, editor: Editor) -> float:
+    analysis = editor.judge.analysis
+    call = analysis.files.call_at(place)
+    return analysis.graph.times_reached(call) if call else math.inf
+
+
+_apply.register(edits.CompileModel, compile_model)
+_apply.register(edits.SetStepsPerExecution, set_steps_per_execution)
+_apply.register(edits.PredictOnBatch, predict_on_batch)

@@ -27,3 +27,9 @@ def masked_file(name: str, text: str) -> str:
     """Mask a file whole, since a hunk may lack a secret's name. A notebook's cell is Python too."""
     is_python = name.endswith((".py", ">"))
     return mask_source(text) if is_python else mask_text(text)
+
+
+def changed_lines(content: bytes | None, other: bytes | None) -> set[int]:
+    """Return the numbers of the lines of one version that the other does not have."""
+    matcher = difflib.SequenceMatcher(None, lines_of(content), lines_of(other), autojunk=False)
+    return {line + 1 for how, start, end, *_ in matcher.get_opcodes() if how != "equal" for line in range(start, end)}

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import libcst as cst
 
+from tfscope.assumptions.judge import SourceJudge
 from tfscope.editing.calls import chained, keyword_of, name_of, unchained, with_argument
+from tfscope.editing.guards import Guard
 from tfscope.editing.parsed import ParsedFile, parsed
 from tfscope.recording.notes import CallPlace
+from tfscope.recording.verdicts import SAFE, Verdict, worst
 from tfscope.report.findings import Where
 
-Reader = Callable[[str], bytes | str | None]
-"""Is given a file's name, and returns its content."""
+BLANK = cst.EmptyLine(indent=False)
 Rewrite = Callable[[Any], Any]
 _TENSORFLOWS = ("tensorflow", "tensorflow.compat.v2", "tensorflow.compat.v1")
 _AUTOTUNE = re.compile(r"\btf\.data\.(experimental\.)?AUTOTUNE\b")
@@ -24,6 +28,10 @@ _TF = re.compile(r"\btf(?=\.)")
 
 class Obstacle(Exception):
     """Why an edit cannot be made."""
+
+
+class Unsafe(Obstacle):
+    """The edit would change what the job does."""
 
 
 class PlaceNotFound(Obstacle):
@@ -35,9 +43,22 @@ def shown(place: CallPlace) -> str:
     return str(Where(place.file, place.line))
 
 
+def spaced(node: Any) -> Any:
+    """Return the statement with two blank lines above it and its comments."""
+    lines = list(getattr(node, "leading_lines", ()))
+    while lines and lines[0].comment is None:
+        lines.pop(0)
+    return node.with_changes(leading_lines=[BLANK, BLANK, *lines]) if hasattr(node, "leading_lines") else node
+
+
 class Editor:
-    def __init__(self, read: Reader) -> None:
-        self._read = read
+    def __init__(self, judge: SourceJudge) -> None:
+        self.judge = judge
+        self.verdict = SAFE
+        """Whether all that the edits rely on holds."""
+        self.guard: str | None = None
+        """A sentence on what they add in order to stay right."""
+        self._guards: dict[str, dict[str, cst.BaseStatement]] = {}
         self._files: dict[str, ParsedFile] = {}
         self._rewrites: dict[str, dict[cst.CSTNode, list[Rewrite]]] = {}
         self._done: set[Hashable] = set()
@@ -50,9 +71,33 @@ class Editor:
         self._done.add(key)
         return is_new
 
+    def rely_on(self, verdict: Verdict) -> None:
+        """Give the change up if what it relies on does not hold."""
+        if verdict.is_unsafe:
+            raise Unsafe(verdict.reason)
+        self.verdict = worst([self.verdict, verdict])
+
+    def define(self, place: CallPlace, guard: Guard, **values: object) -> str:
+        """Add a guard's function to the file, after its imports, unless it is there. Return its name."""
+        file = self.file(place)
+        added = self._guards.setdefault(place.file, {})
+        defined = {each.name.value: each for each in file.all(cst.FunctionDef)} | added
+        for name in (each for each in defined if each.startswith(guard.name)):
+            code = self.in_files_names(place, guard.source(name, **values))
+            if cst.Module([]).code_for_node(defined[name]).split() == code.split():
+                return name
+        name = file.free_name(guard.name, taken=added)
+        added[name] = cst.parse_statement(self.in_files_names(place, guard.source(name, **values)))
+        imports = list(file.imports())
+        for module in guard.imports:
+            if all(each.alias != module for each in imports) and self.is_first((place.file, "import", module)):
+                first = next((each.statement for each in imports if not each.module.startswith("__future__")), None)
+                self.insert(place, first or _first_code(file), [f"import {module}"])
+        return name
+
     def file(self, place: CallPlace) -> ParsedFile:
         if place.file not in self._files:
-            content = self._read(place.file)
+            content = self.judge.read(place.file)
             if content is None or place.file.endswith(".ipynb"):
                 raise PlaceNotFound("its source is not in a Python file")
             try:
@@ -166,11 +211,29 @@ class Editor:
 
     def result(self) -> dict[str, bytes]:
         """Return the new content of each file that has changed."""
+        for name, functions in self._guards.items():
+            if functions:
+                rewrite = partial(_after_functions, list(functions.values()))
+                self.rewrite(CallPlace(name, 1), _first_code(self._files[name]), rewrite)
         edited = {}
         for name, rewrites in self._rewrites.items():
             file = self._files[name]
             edited[name] = file.content_of(file.module.visit(_Rewriter(rewrites)))
         return edited
+
+
+def _first_code(file: ParsedFile) -> cst.BaseStatement:
+    """Return the first top-level statement after the docstring and the imports that open the file."""
+    importing = {each.statement for each in file.imports()}
+    body = list(file.module.body[file.module.get_docstring() is not None :])
+    opening = itertools.takewhile(lambda each: isinstance(each, cst.SimpleStatementLine), body[:-1])
+    last_import = max((number for number, each in enumerate(opening) if each in importing), default=-1)
+    return body[last_import + 1]
+
+
+def _after_functions(functions: list[cst.BaseStatement], node: Any) -> Any:
+    first, *rest = list(node) if isinstance(node, cst.FlattenSentinel) else [node]
+    return cst.FlattenSentinel([*map(spaced, functions), spaced(first), *rest])
 
 
 class _Rewriter(cst.CSTTransformer):

@@ -3,20 +3,13 @@
 from __future__ import annotations
 
 import codecs
-import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import libcst as cst
 from libcst.helpers import get_full_name_for_node
 from libcst.metadata import MetadataWrapper, ParentNodeProvider, PositionProvider
-
-from tfscope.editing.calls import name_of
-
-_LOOPS = (cst.For, cst.While, cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp)
-# Calls are followed back through this many functions.
-MAX_DEPTH = 8
 
 
 class Import(NamedTuple):
@@ -65,21 +58,9 @@ class ParsedFile:
         last = self.spans[node].end
         return (last.line, len(self._lines[last.line - 1][: last.column].encode())) == end
 
-    def times_reached(self, node: cst.CSTNode, depth: int = MAX_DEPTH) -> float:
-        """Return how often this file can get to the node. In a loop, that is without end."""
-        outer = next(self.around(node, cst.FunctionDef, *_LOOPS), None)
-        if outer is None:
-            return 1
-        if not isinstance(outer, cst.FunctionDef) or not depth:
-            return math.inf
-        if outer.name.value == "__init__":
-            outer = next(self.around(outer, cst.ClassDef), outer)
-        callers = [call for call in self.calls if name_of(call) == outer.name.value]
-        return max(sum(self.times_reached(call, depth - 1) for call in callers), 1)
-
-    def free_name(self, *wanted: str) -> str:
+    def free_name(self, *wanted: str, taken: Collection[str] = ()) -> str:
         """Return the first of these names that the file does not use, or the last with a number after it."""
-        taken = {each.value for each in self.all(cst.Name)}
+        taken = {*taken, *(each.value for each in self.all(cst.Name))}
         numbered = (f"{wanted[-1]}_{number}" for number in range(2, len(taken) + 3))
         return next(name for name in (*wanted, *numbered) if name not in taken)
 

@@ -1,33 +1,84 @@
-"""Put a step that runs eagerly in a tf.function."""
+"""Put a step or a model that runs eagerly in a tf.function, which is traced again if what it reads can change."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+import copy
+from collections.abc import Callable, Sequence
 
 import libcst as cst
 
-from tfscope.collectors.source.mutations import CHANGING, changed_names
+from tfscope.analyzers.rules import edits
+from tfscope.assumptions import graphs
+from tfscope.assumptions.graphs import Compiled
+from tfscope.assumptions.wording import not_found
+from tfscope.collectors.project.analysis import Analysis
+from tfscope.collectors.project.scopes import dotted
 from tfscope.editing.calls import name_of
-from tfscope.editing.editor import Editor, Obstacle
+from tfscope.editing.editor import BLANK, Editor, Obstacle, spaced
+from tfscope.editing.guards import RETRACE
 from tfscope.editing.parsed import ParsedFile
 from tfscope.recording.notes import CallPlace
+from tfscope.recording.verdicts import Verdict
 
-# Inside a graph these would run once, while it is traced, or not at all.
-_PYTHON_ONLY = {*CHANGING, "print", "numpy", "item", "tolist", "next", "time", "perf_counter", "write", "info", "step"}
 _UPDATES = ("apply_gradients", "apply")
-_BLANK = cst.EmptyLine(indent=False)
+_ANY_ARGUMENTS = "*args, **kwargs"
 
 
-def compile_step(place: CallPlace, job_ended: bool, editor: Editor) -> None:
+def compile_step(place: CallPlace, editor: Editor) -> None:
     """`place` is the line that updates the weights."""
-    file = editor.file(place)
-    optimizers = (call for call in file.calls if "optimizers." in file.module.code_for_node(call.func))
-    if not job_ended and any(file.times_reached(call) > 1 for call in optimizers):
-        raise Obstacle("the job may make another optimizer later, which a tf.function would refuse")
     update = editor.statement(place)
-    if editor.is_first(file.parents[update]):
-        _wrap(place, file, update, editor)
+    if editor.is_first(editor.file(place).parents[update]):
+        _wrap(place, editor.file(place), update, editor)
+
+
+def compile_model(edit: edits.CompileModel, editor: Editor) -> None:
+    """The model must be held by a name, or an attribute of `self`, that is assigned just once."""
+    place = edit.place
+    call = editor.call(place)
+    file = editor.file(place)
+    targets = [each for each in file.all(cst.AssignTarget) if each.target.deep_equals(call.func)]
+    if len(targets) != 1 or any(each.name.deep_equals(call.func) for each in file.all(cst.Param)):
+        if edit.optional:
+            return
+        raise Obstacle("the model is passed in, or assigned in several places, so there is no one place to wrap it")
+
+    def judge(analysis: Analysis) -> Compiled | None:
+        found = analysis.files.call_at(place)
+        return graphs.of_model_call(analysis, found) if found else None
+
+    compiled = _judged(place, editor, judge)
+    if compiled.verdict.is_unsafe and edit.optional:
+        return
+    model = file.module.code_for_node(call.func)
+    wrapper = _wrapper(place, compiled, _ANY_ARGUMENTS, editor)
+    if editor.is_first((place.file, "wrap", model)):
+        editor.insert(place, file.statement(targets[0]), [f"{model}_graph = {wrapper}({model})"], after=True)
+    editor.rewrite(place, call.func, lambda _: cst.parse_expression(f"{model}_graph"))
+
+
+def _judged(place: CallPlace, editor: Editor, judge: Callable[[Analysis], Compiled | None]) -> Compiled:
+    found: list[Compiled] = []
+
+    def ask(analysis: Analysis) -> Verdict:
+        found.append(judge(analysis) or Compiled(not_found(place)))
+        return found[0].verdict
+
+    return Compiled(editor.judge.at(place, ask), found[0].keys if found else ())
+
+
+def _wrapper(place: CallPlace, compiled: Compiled, parameters: str, editor: Editor) -> str:
+    """Return the code that makes a function a graph."""
+    editor.rely_on(compiled.verdict)
+    if not compiled.keys:
+        return editor.in_files_names(place, "tf.function")
+    state = ast.parse(f"[{', '.join(compiled.keys)}]", mode="eval").body
+    assert isinstance(state, ast.List)
+    names = dict.fromkeys(
+        dotted(getattr(each, "value", each) if isinstance(each, ast.Starred) else each) for each in state.elts
+    )
+    editor.guard = f"The diff traces it again when one of these has changed: {', '.join(names)}."
+    return f"{editor.define(place, RETRACE)}(lambda {parameters}: {ast.unparse(state)})".replace("lambda :", "lambda:")
 
 
 def _wrap(place: CallPlace, file: ParsedFile, update: cst.BaseStatement, editor: Editor) -> None:
@@ -35,29 +86,62 @@ def _wrap(place: CallPlace, file: ParsedFile, update: cst.BaseStatement, editor:
     block = file.parents[update]
     body = list(getattr(block, "body", ()))
     owner = file.parents.get(block)
-    decorator = cst.Decorator(cst.parse_expression(editor.in_files_names(place, "tf.function")))
-    if isinstance(owner, cst.FunctionDef) and not _python_effect(file, body, _parameters(owner)):
-        editor.rewrite(place, owner, lambda node: node.with_changes(decorators=[*node.decorators, decorator]))
+    if isinstance(owner, cst.FunctionDef) and _decorate(place, owner, editor):
         return
     called = [{name_of(call) for call in file.all(cst.Call, each)} for each in body]
     tapes = [index for index in range(body.index(update) + 1) if "GradientTape" in called[index]]
     if not tapes:
         raise Obstacle("the tape and the update do not stand in one block")
     updates = [index for index, each in enumerate(body) if each is update or called[index].intersection(_UPDATES)]
-    _extract(place, file, body[tapes[0] : updates[-1] + 1], decorator, editor)
+    _extract(place, file, body[tapes[0] : updates[-1] + 1], editor)
 
 
-def _extract(
-    place: CallPlace, file: ParsedFile, step: list[cst.BaseStatement], decorator: cst.Decorator, editor: Editor
-) -> None:
+def _decorate(place: CallPlace, function: cst.FunctionDef, editor: Editor) -> bool:
+    def judge(analysis: Analysis) -> Compiled | None:
+        scope = analysis.files.function_at(CallPlace(place.file, editor.file(place).spans[function].start.line))
+        return graphs.of_function(analysis, scope) if scope else None
+
+    compiled = _judged(place, editor, judge)
+    if compiled.verdict.is_unsafe:
+        return False
+    [definition] = _tree(editor.file(place), [function]).body
+    assert isinstance(definition, ast.FunctionDef)
+    decorator = cst.Decorator(cst.parse_expression(_wrapper(place, compiled, _signature(definition), editor)))
+    editor.rewrite(place, function, lambda node: node.with_changes(decorators=[*node.decorators, decorator]))
+    return True
+
+
+def _signature(function: ast.FunctionDef) -> str:
+    """Return its parameters as a lambda takes them."""
+    parameters = copy.deepcopy(function.args)
+    for each in ast.walk(parameters):
+        if isinstance(each, ast.arg):
+            each.annotation = None
+    return ast.unparse(parameters)
+
+
+def _extract(place: CallPlace, file: ParsedFile, step: list[cst.BaseStatement], editor: Editor) -> None:
     """Move the statements to a function of their own, ahead of the top-level statement that they are in."""
+    if any(file.all(kind, each) for each in step for kind in (cst.Return, cst.Break, cst.Continue, cst.Yield)):
+        raise Obstacle("the step can leave its loop or its function early")
     scopes = list(file.around(step[0], cst.FunctionDef))
     top = list(file.around(step[0], cst.BaseStatement))[-1]
     stored, read = _names(_tree(file, step))
     varying = _names(_tree(file, [top]))[0] | {name for each in scopes for name in _parameters(each)}
     inputs = [name for name in read if name in varying]
-    if effect := _python_effect(file, step, inputs):
-        raise Obstacle(effect)
+
+    def judge(analysis: Analysis) -> Compiled | None:
+        starts = [file.spans[each].start.line for each in step]
+        there = [analysis.files.nodes_at(CallPlace(place.file, line)) for line in starts]
+        own = [
+            next((n for n in nodes if isinstance(n, ast.stmt) and n.lineno == line), None)
+            for line, nodes in zip(starts, there, strict=True)
+        ]
+        return graphs.of_statements(analysis, [each for each in own if each], inputs) if all(own) else None
+
+    decorator = cst.Decorator(
+        cst.parse_expression(_wrapper(place, _judged(place, editor, judge), ", ".join(inputs), editor))
+    )
     inside = {node for each in step for node in file.all(cst.Name, each)}
     in_scope = file.all(cst.Name, scopes[0] if scopes else None)
     used_elsewhere = {node.value for node in in_scope if node not in inside and _is_read(file, node)}
@@ -70,14 +154,14 @@ def _extract(
         call = f"{outputs} = {call}"
     parameters = cst.Parameters([cst.Param(cst.Name(each)) for each in inputs])
     function = cst.FunctionDef(
-        cst.Name(name), parameters, cst.IndentedBlock(body), [decorator], leading_lines=[_BLANK, _BLANK]
+        cst.Name(name), parameters, cst.IndentedBlock(body), [decorator], leading_lines=[BLANK, BLANK]
     )
     editor.rewrite(
         place, step[0], lambda node: cst.parse_statement(call).with_changes(leading_lines=node.leading_lines)
     )
     for each in step[1:]:
         editor.rewrite(place, each, lambda _: cst.RemoveFromParent())
-    editor.rewrite(place, top, _spaced)
+    editor.rewrite(place, top, spaced)
     editor.insert(place, top, [function])
 
 
@@ -90,14 +174,6 @@ def _name_for_step(file: ParsedFile, editor: Editor) -> str:
         number += 1
         name = f"{first}_{number}"
     return name
-
-
-def _spaced(node: cst.CSTNode) -> cst.CSTNode:
-    """Return the statement with two blank lines above it and its comments."""
-    lines = list(getattr(node, "leading_lines", ()))
-    while lines and lines[0].comment is None:
-        lines.pop(0)
-    return node.with_changes(leading_lines=[_BLANK, _BLANK, *lines]) if hasattr(node, "leading_lines") else node
 
 
 def _is_read(file: ParsedFile, name: cst.Name) -> bool:
@@ -140,37 +216,3 @@ def _names(tree: ast.AST) -> tuple[set[str], list[str]]:
 
     visit(tree)
     return stored, list(read)
-
-
-def _python_effect(
-    file: ParsedFile, statements: Sequence[cst.CSTNode], given: Sequence[str], depth: int = 4
-) -> str | None:
-    """Return what these statements, or the functions that they call, do in Python and would not do in a graph."""
-    tree = _tree(file, statements)
-    changed = changed_names(ast.parse(file.module.code))
-    functions = {each.name.value: each for each in file.all(cst.FunctionDef)}
-    if frozen := next((name for name in _names(tree)[1] if name in changed and name not in given), None):
-        return f"the step reads {frozen}, which changes, and a graph would freeze it"
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Global | ast.Nonlocal | ast.Yield) or (
-            isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store)
-        ):
-            return "the step changes Python's own state, which a graph would do only once"
-        if isinstance(node, ast.Attribute) and node.attr in changed and node.attr not in functions:
-            return f"the step reads {node.attr}, which changes, and a graph would freeze it"
-        if not isinstance(node, ast.Call):
-            continue
-        called = ast.unparse(node.func)
-        name = called.rpartition(".")[2]
-        in_python = not called.startswith(("tf.", "tensorflow.", "keras.", "ops."))
-        if in_python and (name in _PYTHON_ONLY or name in ("float", "int") or "random" in called or "rng" in called):
-            return f"the step calls {name}, which a graph cannot do in each step"
-        inner = functions.get(name)
-        if inner and depth and (effect := _python_effect(file, _body(inner), _parameters(inner), depth - 1)):
-            return effect
-    return None
-
-
-def _body(function: cst.FunctionDef) -> Sequence[cst.CSTNode]:
-    block = function.body
-    return [cst.SimpleStatementLine(block.body)] if isinstance(block, cst.SimpleStatementSuite) else block.body

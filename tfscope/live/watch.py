@@ -187,9 +187,9 @@ class Watch:
         if not self._has_calls or not self.writer.directory.is_dir():
             return
         try:
-            from tfscope.live.source_edits import source_edits_of  # it brings the analyzers
+            from tfscope.live.source_edits import advice_notes_of  # it brings the analyzers
 
-            self.writer.note(*source_edits_of(self.writer.recording, self.writer.directory, self._sources))
+            self.writer.note(*advice_notes_of(self.writer.recording, self.writer.directory, self._sources))
         except Exception as error:
             self.writer.note(Notice(f"The advice has no diffs, because making them failed ({type(error).__name__})."))
         self.writer.close()

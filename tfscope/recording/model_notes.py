@@ -7,6 +7,7 @@ from typing import Literal
 
 from tfscope.recording.kinds import note
 from tfscope.recording.notes import CallPlace, Gpu
+from tfscope.recording.verdicts import UNCHECKED, Verdict
 
 
 @dataclass(frozen=True)
@@ -149,3 +150,7 @@ class SourceEdit:
     """A unified diff, with secrets masked."""
     obstacle: str | None = None
     """Why the edit could not be made."""
+    verdict: Verdict = UNCHECKED
+    """Whether what the edit itself relies on holds."""
+    guard: str | None = None
+    """A sentence on what the edit adds in order to stay right."""

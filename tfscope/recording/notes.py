@@ -119,8 +119,15 @@ class SourceLine:
     """A costly shape that its syntax tree has. collectors/source/idioms.py explains each."""
     subject: str | None = None
     """The name that the idiom is about."""
-    random: bool = True
-    """Whether its function, or another of the file's that it calls, may draw random numbers."""
+
+
+@dataclass(frozen=True)
+class SeenCall:
+    """A line of the user's that was seen to make a call."""
+
+    place: CallPlace
+    callee: CallPlace | None = None
+    """The first line of the user's function that it came to, directly or through a library."""
 
 
 @dataclass(frozen=True)
@@ -347,6 +354,9 @@ class DatasetStage:
     """Whether its function crops or resizes."""
     end: tuple[int, int] | None = None
     """As in CallPlace."""
+    reads_variables: bool = False
+    """Whether its function reads a variable that something else may change."""
+    reads_files: bool = False
 
     @property
     def place(self) -> CallPlace | None:

@@ -9,11 +9,12 @@ from tfscope.render.blocks import Block, Diff, Heading, Rows
 from tfscope.render.diffs import diff_lines
 from tfscope.report.comparison import Ratio
 from tfscope.report.text import counted, duration
-from tfscope.report.tuning import Trial, Tuning
+from tfscope.report.tuning import Rehearsal, Trial, Tuning
 
+FASTER = 1.05
 _RESULTS = {
-    "identical": "the same batches and losses",
-    "rounding": "the same batches, and losses that differ by rounding,",
+    "identical": "the same results",
+    "rounding": "results that differ only by rounding",
 }
 
 
@@ -35,8 +36,12 @@ def trial_table(trials: Sequence[Trial]) -> Rows:
 def headline(tuning: Tuning) -> str:
     if tuning.speedup is None:
         timed = [trial for trial in tuning.trials if trial.speedup or trial.results == "failed"]
+        if any(trial.question and not trial.by_hand for trial in timed):
+            return "What helps could not be shown to be safe, so it is your call."
         if any(trial.by_hand for trial in timed):
             return "Nothing that helps can go in a patch."
+        if any(trial.speedup and trial.speedup.low > FASTER for trial in timed):
+            return "Nothing that was faster could be kept."
         return "Nothing that was tried helps." if timed else "No change could be tried."
     several = sum(trial.kept and (trial.where.file is not None) == bool(tuning.patch) for trial in tuning.trials) > 1
     how = (
@@ -47,6 +52,25 @@ def headline(tuning: Tuning) -> str:
     same = _RESULTS.get(tuning.results)
     results = f"{same} for {counted(tuning.checked_steps, 'step')}" if same else "its results could not be compared"
     return f"{'Together ' * several}{times(tuning.speedup)} as fast, {how}; {results}."
+
+
+def rehearsal_sentence(rehearsal: Rehearsal) -> str:
+    epochs = counted(rehearsal.epochs, "epoch")
+    if rehearsal.complete:
+        fits = f" in {rehearsal.fits} fits" if rehearsal.fits > 1 else ""
+        extent = f" ({epochs}{fits})" if rehearsal.epochs > 1 else ""
+        return f"A rehearsal ran the job to its end{extent}, and found no difference."
+    if not rehearsal.epochs:
+        return "A rehearsal found no difference, but reached the end of no epoch. The rest is judged from the source."
+    if rehearsal.of_epochs and rehearsal.of_epochs > rehearsal.epochs:
+        epochs = f"{rehearsal.epochs:,} of {counted(rehearsal.of_epochs, 'epoch')}"
+    return f"A rehearsal ran {epochs}, shortened, and found no difference. The rest is judged from the source."
+
+
+def _your_call(trial: Trial, gain: str) -> str:
+    accept = f"tune again with --accept {shlex.quote(trial.remedy or trial.name)}"
+    how = f"git apply {shlex.quote(trial.patch)}, or {accept}" if trial.patch else accept
+    return f"Your call, for {gain}: {trial.name}. {trial.question} If so, {how}"
 
 
 def tuning_blocks(tuning: Tuning, diff: bool = True) -> Iterator[Block]:
@@ -60,6 +84,11 @@ def tuning_blocks(tuning: Tuning, diff: bool = True) -> Iterator[Block]:
     if whole := tuning.projection:
         change = f"{duration(whole.before_s)} becomes {duration(whole.after_s)}"
         yield f"Projected for the job's {counted(whole.steps, 'step')}: {change}."
+    if tuning.patch and tuning.rehearsal:
+        yield rehearsal_sentence(tuning.rehearsal)
+    if files := list(dict.fromkeys(file for trial in tuning.trials if trial.kept for file in trial.relies_on)):
+        named = ", ".join("any that the pipeline reads" if each == "*" else each for each in files)
+        yield f"The cache relies on no other program changing these files during training: {named}"
     if tuning.patch:
         yield (
             f"Applied. Undo: git apply -R {shlex.quote(tuning.patch)}"
@@ -71,5 +100,7 @@ def tuning_blocks(tuning: Tuning, diff: bool = True) -> Iterator[Block]:
         yield f"{more}: {' '.join(f'{name}={value}' for name, value in tuning.environment.items())}"
     for trial in tuning.trials:
         if trial.by_hand and trial.speedup:
-            yield f"By hand, for {times(trial.speedup)}: {trial.by_hand}"
+            yield f"By hand, for {times(trial.speedup)}: {trial.by_hand} {trial.question or ''}".strip()
+        elif trial.question and trial.speedup:
+            yield _your_call(trial, times(trial.speedup))
     yield from (f"Note: {warning}" for warning in tuning.warnings)

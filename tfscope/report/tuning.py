@@ -28,6 +28,12 @@ class Trial:
     """For how many steps `results` holds. With 0 they were not looked at."""
     by_hand: str | None = None
     """The change in words, if it helps and cannot go in the patch."""
+    question: str | None = None
+    """Set if it helps but is the user's call. A yes means that the change is safe."""
+    patch: str | None = None
+    """The path of such a change's own diff, which applies after the main one."""
+    relies_on: list[str] = field(default_factory=list)
+    """The files that must not change while the job runs, with `*` for any part of a name."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,7 @@ class Tuning(Tabular):
     patch: str | None
     trials: list[Trial]
     confirmed: bool = False
-    """Whether `speedup` is from fresh runs after the search. If not, it is the search's own, and flattered."""
+    """Whether `speedup` is from fresh runs after the search. Only earlier releases kept a change without that."""
     environment: dict[str, str] = field(default_factory=dict)
     """Variables that help."""
     environment_speedup: Ratio | None = None
@@ -85,3 +91,5 @@ class Tuning(Tabular):
     host: str = ""
     started: float | None = None
     """In Unix seconds."""
+    rehearsal: Rehearsal | None = None
+    """None if there is no patch, or there was no time to rehearse it."""

@@ -56,8 +56,10 @@ class Project:
                 return min(new_start + line - old_start, max(new_end, 1))
         return line
 
-    def diff(self, files: Files) -> bytes:
-        return b"".join(unified_diff(self._name(path), self.original(path), files[path]) for path in sorted(files))
+    def diff(self, files: Files, since: Files | None = None) -> bytes:
+        """Return the diff from the original files, or from another version of them."""
+        before = {path: self.content(since or {}, path) for path in sorted(files)}
+        return b"".join(unified_diff(self._name(path), old, files[path]) for path, old in before.items())
 
     def shown_diff(self, files: Files) -> str:
         """Return the diff with secrets masked."""

@@ -1,29 +1,27 @@
-"""Try each change against the best so far, and then confirm the patched source against the original."""
+"""Try each change against the best so far, and then have the best proved against the original."""
 
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from tfscope.analyzers.compare.turns import Timing
 from tfscope.recording import InputError
 from tfscope.recording.secrets import masked
+from tfscope.recording.verdicts import Verdict, unknown
 from tfscope.report import SCHEMA
 from tfscope.report.tuning import Trial, Tuning
 from tfscope.trials.copy import RANKS_ADVICE, Failed, OutOfTime, Variant
 from tfscope.tune import judging
-from tfscope.tune.candidates import FIRST_PASS, Candidate, Candidates
+from tfscope.tune.budget import CHECK, LEAST_S, PROFILE, TRIAL, Budget
+from tfscope.tune.candidates import FIRST_PASS, Candidate, Candidates, Wishes
 from tfscope.tune.laboratory import Check, Laboratory
 from tfscope.tune.patches import Files, Project
+from tfscope.tune.proof import Proof
 from tfscope.tune.referee import Referee
 from tfscope.tune.versions import Version, concluded
 
-# The shares of the budget for the first check, a profile, one trial, and the confirmation.
-CHECK, PROFILE, TRIAL, CONFIRM = 1 / 100, 1 / 100, 1 / 20, 1 / 10
-LEAST_S, MOST_PAIRS = 2.5, 3
 # A change that may yet be worth keeping gets this many times a trial's share.
 CLOSE_CALL = 4
 # After a smaller gain, the bottleneck is where it was.
@@ -36,25 +34,23 @@ class Search:
         laboratory: Laboratory,
         project: Project,
         command: Sequence[str],
-        patches: Sequence[Path] = (),
-        allow_precision: bool = False,
+        wishes: Wishes,
         on_progress: Callable[[Search], None] = lambda _: None,
     ) -> None:
-        self._lab, self._command, self._on_progress = laboratory, command, on_progress
-        self._budget_s, self.deadline = laboratory.left_s, laboratory.place.deadline
-        self._candidates = Candidates(project, patches, allow_precision)
+        self._lab = laboratory
+        self._command = command
+        self._wishes = wishes
+        self._on_progress = on_progress
+        self.deadline = laboratory.place.deadline
+        self._budget = Budget(laboratory, laboratory.left_s, self.deadline)
+        self._candidates = Candidates(project, wishes)
         self.trials: list[Trial] = []
         self.warnings: list[str] = []
         self.doing = ""
         self.verdict: str | None = None
         self._original: Version | None = None
-        self._patched: Version | None = None
-        """The best that needs no variables."""
         self._best: Version
         self._confirmed: dict[str, Timing] = {}
-
-    def _share(self, share: float) -> float:
-        return max(share * self._budget_s, LEAST_S)
 
     def _say(self, doing: str) -> None:
         self.doing = doing
@@ -79,24 +75,35 @@ class Search:
                 self.warnings.append(
                     "The budget left no time for a profile, so changes that only a report would advise were not tried."
                 )
-            while candidate := next(
-                (each for each in self._candidates.after(self._best, self._original, self.trials) if each.variant), None
-            ):
-                self._lab.until(self.deadline - self._to_confirm_s(candidate))
-                if self._lab.left_s < 2.5 * self._lab.needs.startup_s + LEAST_S:
-                    break
-                self._try(candidate)
+        self._search()
+        while self._has_fault():
+            self._search()
         self.trials += [
             replace(each.trial, reason=each.trial.reason or "not tried: the budget ran out")
             for each in self._candidates.after(self._best, self._original, self.trials)
         ]
-        self._lab.until(self.deadline)
         self._confirm()
+
+    def _search(self) -> None:
+        assert self._original
+        with contextlib.suppress(OutOfTime):
+            while True:
+                left = self._candidates.after(self._best, self._original, self.trials)
+                candidate = next((each for each in left if each.variant), None)
+                if candidate is None:
+                    return
+                kept_back_s = self._budget.to_prove_s(self._original.check, has_gain=bool(self._best.changes))
+                if candidate.change.environment and self._best.changes:  # it is confirmed apart from the patch
+                    kept_back_s += self._budget.pair_s(self._original.check)
+                self._lab.until(self.deadline - kept_back_s)
+                if self._lab.left_s < 2.5 * self._lab.needs.startup_s + LEAST_S:
+                    return
+                self._try(candidate)
 
     def _begin(self) -> None:
         self._say("Running a copy of the job")
         variant = Variant(self._command)
-        check = self._lab.scout(variant, self._share(CHECK), self._needs_more)
+        check = self._lab.scout(variant, self._budget.share(CHECK), self._needs_more)
         if not check.steps:
             raise InputError("the job ended without a step of training or prediction, so there is nothing to tune")
         if any(
@@ -104,7 +111,8 @@ class Search:
             for f in check.survey.fits
         ):
             raise InputError(f"the job has several workers: {RANKS_ADVICE}")
-        self._original = self._patched = self._best = Version(variant, check)
+        self._original = self._best = Version(variant, check)
+        self._proof = Proof(self._budget, self._original)
         self._referee, self._planned_steps = Referee(self._lab, variant, check), check.planned_steps
         if not self._lab.needs.together:
             self.warnings.append(
@@ -113,7 +121,7 @@ class Search:
 
     def _needs_more(self, check: Check) -> bool:
         """The second pass shows what a cache or an epoch's end does, if it is within reach."""
-        spent_s, reach_s = sum(check.log.seconds), self._share(FIRST_PASS)
+        spent_s, reach_s = sum(check.log.seconds), self._budget.share(FIRST_PASS)
         proposals = self._candidates.proposals(Version(Variant(self._command), check))
         caches = [each.change.fills_after for each in proposals if each.change.fills_after is not None]
         steps = max([*caches, check.pass_steps or 0])
@@ -125,7 +133,7 @@ class Search:
         self._say("Profiling")
         best = self._best
         second_pass = best.check.log.reached if best.check.first_pass or best.fills_after else 0
-        profile = self._lab.profile(best.variant, self._share(PROFILE), second_pass)
+        profile = self._lab.profile(best.variant, self._budget.share(PROFILE), second_pass)
         if profile is None:
             return
         report = profile.report
@@ -134,24 +142,9 @@ class Search:
             ledger = {category: sum(epoch.ledger[category] for epoch in later) for category in report.ledger}
             report = replace(report, ledger=ledger, wall_s=sum(ledger.values()))
         self._best = replace(best, profile=replace(profile, report=report))
-        self.verdict = self.verdict or (report.verdict.displaced or report.verdict.summary if not best.gains else None)
-
-    def _to_confirm_s(self, candidate: Candidate) -> float:
-        """What to keep back, in case this or an earlier change is kept."""
-        starts_s = 2 * self._lab.needs.startup_s
-        first_pass_s = 2 * sum(self._best.check.log.seconds)
-        if not self._best.gains:  # a change that is not confirmed is still worth knowing of
-            spare_s = self.deadline - time.monotonic() - 2 * starts_s - self._share(TRIAL) - first_pass_s
-            return max(min(starts_s + first_pass_s, self._budget_s / 3, spare_s), 0.0)
-        wanted_s = max(MOST_PAIRS * starts_s + self._share(CONFIRM), starts_s + first_pass_s)
-        return min(wanted_s, self._budget_s / 3) * (1 + 0.5 * bool(candidate.change.environment))
-
-    def _least_steps(self, fills_after: int | None) -> int:
-        """Enough for a whole second pass, where the first check saw one begin."""
-        assert self._original
-        steps = fills_after or self._original.check.first_pass or 0
-        more = steps if steps * self._original.check.step_s < self._share(TRIAL) / 2 else min(steps, 50)
-        return steps + more + 1 if steps else 0
+        self.verdict = self.verdict or (
+            report.verdict.displaced or report.verdict.summary if not best.changes else None
+        )
 
     def _try(self, candidate: Candidate) -> None:
         trial, change = replace(candidate.trial, reason="not timed: the budget ran out"), candidate.change
@@ -161,7 +154,7 @@ class Search:
                 why_not = judging.why_not_kept(timing, self._planned_steps)
                 trial = replace(trial, speedup=timing.speedup, reason=why_not or "its results were not checked in time")
                 if why_not is None or trial.remedy is None:  # the user's own patch always gets a ruling
-                    trial = self._judge(candidate, trial, timing, helps=why_not is None)
+                    trial = self._judge(candidate, trial, helps=why_not is None)
             elif self._lab.left_s > 0:
                 trial = replace(trial, reason="too few of the same steps were timed")
         except Failed as failure:
@@ -173,109 +166,151 @@ class Search:
         finally:
             self.trials.append(masked(trial))
             self._say("")
-        worth_it = self._lab.left_s > 8 * self._lab.needs.startup_s and not change.environment
+        spare_s = self._budget.left_s - self._budget.to_prove_s(self._best.check, has_gain=True)
+        worth_it = spare_s > 6 * self._lab.needs.startup_s and not change.environment
         if trial.kept and trial.speedup and trial.speedup.estimate > MOVES_BOTTLENECK and worth_it:
             self._profile()
 
     def _time(self, candidate: Candidate) -> Timing | None:
-        assert candidate.variant
-        change, usual_s = candidate.change, self._share(TRIAL)
+        assert candidate.variant and self._original
+        check = self._original.check
+        change, usual_s = candidate.change, self._budget.share(TRIAL)
         fills_after = self._best.fills_after if change.fills_after is None else change.fills_after
         may_cache = change.fills_after is not None or candidate.trial.remedy is None
 
         def is_decided(timing: Timing) -> bool:
-            if may_cache and not timing.later_pass and not fills_after and self._least_steps(None):
+            if may_cache and not timing.later_pass and not fills_after and self._budget.least_steps(check, None):
                 return False
             return judging.is_decided(timing, usual_s)
 
         match = self._lab.match(self._best.variant, candidate.variant, change.cures_stall)
         seconds = max(min(CLOSE_CALL * usual_s, self._lab.left_s / 3), usual_s)
-        return match.time(seconds, is_decided, skip_steps=fills_after or 0, least_steps=self._least_steps(fills_after))
+        return match.time(
+            seconds, is_decided, skip_steps=fills_after or 0, least_steps=self._budget.least_steps(check, fills_after)
+        )
 
-    def _judge(self, candidate: Candidate, trial: Trial, timing: Timing, helps: bool) -> Trial:
-        """Check its results, and keep it if they pass and it `helps`."""
+    def _judge(self, candidate: Candidate, trial: Trial, helps: bool) -> Trial:
+        """Check its results, and keep it if they pass, it `helps`, and it is right for the whole job."""
         assert candidate.variant
         change, best = candidate.change, self._best
+        is_users = trial.remedy is None
         self._say(f"Checking the results of {trial.name}")
-        precision = (
-            best.precision or change.changes_precision or (self._candidates.allow_precision and trial.remedy is None)
-        )
+        precision = best.precision or change.changes_precision or (self._wishes.allow_precision and is_users)
         check, same = self._referee.check(candidate.variant, precision)
         trial = replace(trial, results=same.results, checked_steps=same.steps)
-        if same.results == "changed" or (same.results == "unknown" and not change.safe):
+        if same.results == "changed" or (same.results == "unknown" and not (change.safe or same.question)):
             return replace(trial, reason=same.detail)
-        if candidate.doubt:
-            return replace(
-                trial, reason=f"helps, but {candidate.doubt}", by_hand=self._candidates.in_words(best, candidate)
-            )
         if not helps:
             return trial
-        trial = replace(trial, kept=True, reason=f"kept as safe, though {same.detail}" if same.detail else "kept")
+        if candidate.doubt:
+            by_hand = self._candidates.in_words(best, candidate)
+            return replace(
+                trial,
+                reason=f"helps, but {candidate.doubt}",
+                by_hand=by_hand,
+                question=candidate.verdict.question or None,
+            )
+        kept = replace(trial, kept=True, reason=f"kept as safe, though {same.detail}" if same.detail else "kept")
         fills_after = best.fills_after if change.fills_after is None else change.fills_after
-        gains, stalls = (*best.gains, timing), best.stalls or change.cures_stall
-        self._keep(Version(candidate.variant, check, best.profile, precision, fills_after, gains, trial, stalls))
-        return trial
+        version = Version(
+            candidate.variant,
+            check,
+            best.profile,
+            precision,
+            fills_after,
+            best,
+            kept,
+            best.stalls or change.cures_stall,
+        )
+        verdict = candidate.verdict
+        if same.question:
+            verdict = unknown(same.detail, same.question)
+        elif is_users:
+            verdict = self._candidates.verdict_on_patch(best, version)
+            self._say(f"Rehearsing {trial.name}")
+            rehearsed = None if verdict.is_safe else self._proof.rehearse(version)
+            if rehearsed and rehearsed.difference:
+                return replace(trial, results="changed", reason=rehearsed.difference)
+            if rehearsed and rehearsed.coverage.complete:
+                verdict = Verdict("safe", files=verdict.files)
+        if not verdict.is_safe and not self._wishes.accepts(trial):
+            return replace(trial, reason=f"your call: {verdict.reason}", question=verdict.question)
+        kept = replace(
+            kept, reason=kept.reason if verdict.is_safe else "kept, as you accepted", relies_on=list(verdict.files)
+        )
+        self._keep(replace(version, results=kept))
+        return kept
 
     def _keep(self, version: Version) -> None:
-        if version.results and self._candidates.stands_alone(version):
-            self.trials = [
-                replace(each, kept=False, reason=f"{version.results.name} is faster") if each.kept else each
-                for each in self.trials
-            ]
+        assert version.results
+        if self._candidates.stands_alone(version):
+            self._go_back(self._original or version, f"{version.results.name} is faster")
+            version = replace(version, previous=self._original)
         self._best = version
-        self._patched = self._patched if version.variant.environment else version
+
+    def _go_back(self, version: Version, reason: str) -> None:
+        """Give up every change that was kept after this version."""
+        staying = {(each.name, each.where) for each in masked(version.changes)}
+        for number, trial in enumerate(self.trials):
+            if trial.kept and (trial.name, trial.where) not in staying:
+                self.trials[number] = replace(trial, kept=False, reason=masked(reason), relies_on=[])
+        self._best = version
+
+    def _has_fault(self) -> bool:
+        """Rehearse the patch. If it fails, drop the change at fault, and let the later ones be tried again."""
+        patched = self._best.patched
+        if not patched.changes:
+            return False
+        self._say("Rehearsing the whole job")
+        fault = self._proof.fault_in(patched)
+        if fault is None:
+            return False
+        if fault.culprit is None:
+            self._go_back(fault.sound, f"in a rehearsal with the other changes, {fault.difference}")
+            return False
+        culprit, *later = ((each.name, each.where) for each in masked(self._best.changes[len(fault.sound.changes) :]))
+        self.trials = [each for each in self.trials if (each.name, each.where) not in later]
+        self.trials = [
+            replace(each, results="changed") if (each.name, each.where) == culprit else each for each in self.trials
+        ]
+        self._go_back(fault.sound, fault.difference)
+        return True
 
     def _confirm(self) -> None:
-        original, patched, best = self._original, self._patched, self._best
-        assert original and patched
-        steps = {"patch": (original, patched), "environment": (patched, best)}
+        assert self._original
+        steps = {"patch": (self._original, self._best.patched), "environment": (self._best.patched, self._best)}
         steps = {name: pair for name, pair in steps.items() if pair[0].variant != pair[1].variant}
-        for number, (name, (before, after)) in enumerate(steps.items()):
+        for number, (name, (before, after)) in enumerate(steps.items(), 1):
             self._say(f"Confirming the {name}")
-            self._lab.until(self.deadline - self._lab.left_s / 3 * (len(steps) - 1 - number))
-            pairs = max(
-                min(
-                    int(
-                        self._lab.left_s
-                        / (2 * self._lab.needs.startup_s + 3 * LEAST_S + 2 * sum(original.check.log.seconds))
-                    ),
-                    MOST_PAIRS,
-                ),
-                1,
-            )
-            try:
-                timing = self._lab.match(before.variant, after.variant, after.stalls and not before.stalls).time(
-                    self._share(CONFIRM) / (1 + number),
-                    skip_steps=after.fills_after or 0,
-                    least_steps=self._least_steps(after.fills_after),
-                    least_pairs=pairs,
-                )
-                why_not = timing and judging.why_not_kept(timing, self._planned_steps)
-            except Failed as failure:
-                timing, why_not = None, f"a copy {failure}"
-            self._lab.until(self.deadline)
-            short = timing is None or (
-                self._lab.left_s <= 0
-                and (timing.turns < judging.LEAST_TURNS or (after.fills_after == 0 and not timing.later_pass))
-            )
-            if why_not and not (short and timing):
-                return self._withdraw(name, why_not)
-            if timing and not short:
-                self._confirmed[name] = timing
+            deadline = self.deadline - self._budget.left_s / 3 * (len(steps) - number)
+            outcome = self._proof.confirm(before, after, deadline)
+            if isinstance(outcome, str):
+                self._go_back(before, f"not confirmed: {outcome}")
+                return
+            self._confirmed[name] = outcome
 
-    def _withdraw(self, what: str, why: str) -> None:
-        assert self._original and self._patched
-        self._best = self._patched = self._original if what == "patch" else self._patched
-        for number, trial in enumerate(self.trials):
-            if trial.kept and (what == "patch" or trial.where.file is None):
-                self.trials[number] = replace(trial, kept=False, reason=f"not confirmed: {why}")
+    def result(self) -> Tuning:
+        """Return what has been proved. A change that was not confirmed by now is given up."""
+        tuning = Tuning(SCHEMA, None, "unknown", None, self.trials, verdict=self.verdict, warnings=list(self.warnings))
+        if self._original is None:
+            return tuning
+        if "environment" not in self._confirmed:
+            confirmed = self._best.patched if "patch" in self._confirmed else self._original
+            self._go_back(confirmed, "not confirmed: it was interrupted")
+        rehearsal = self._proof.coverage(self._best.patched) if self.files else None
+        if self.files and rehearsal is None:
+            tuning.warnings.append(
+                "There was no time for a rehearsal, so the later part of the job is judged from its source alone."
+            )
+        return concluded(
+            replace(tuning, trials=self.trials, rehearsal=rehearsal), self._original, self._best, self._confirmed
+        )
 
     @property
     def files(self) -> Files:
-        return self._patched.variant.files if self._patched else {}
+        return self._best.patched.variant.files if self._original else {}
 
-    def result(self) -> Tuning:
-        tuning = Tuning(SCHEMA, None, "unknown", None, self.trials, verdict=self.verdict, warnings=list(self.warnings))
-        if self._original is None or self._patched is None:
-            return tuning
-        return concluded(tuning, self._original, self._patched, self._best, self._confirmed)
+    def files_with(self, trial: Trial) -> Files | None:
+        """Return the patched files with a change that is the user's call made too."""
+        assert self._original
+        return self._candidates.on_top_of(self._best.patched, self._original, trial)

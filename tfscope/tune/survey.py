@@ -25,6 +25,10 @@ def survey_of(facts: dict[str, Any], layer: Path | None, ended: bool) -> Survey:
         found = {name: with_real_paths(each) for name, each in value.items()}
         if found.get("file"):
             found["file"] = real_path(found["file"], layer)
+        if found.get("files"):
+            found["files"] = [real_path(each, layer) for each in found["files"]]
+        if found.get("paths"):
+            found["paths"] = [each.removeprefix(str(layer or "")) for each in found["paths"]]
         return found
 
     fields = with_real_paths(facts.get("survey", {}))

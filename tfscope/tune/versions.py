@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from tfscope.analyzers.compare.turns import Timing
 from tfscope.report import Report
-from tfscope.report.comparison import Ratio
 from tfscope.report.tuning import Trial, Tuning
 from tfscope.trials.copy import Variant
 from tfscope.tune import judging
@@ -24,39 +23,43 @@ class Version:
     """The newest, which may be of an earlier version."""
     precision: bool = False
     fills_after: int | None = None
-    gains: tuple[Timing, ...] = ()
-    """Of each kept change over the version before it."""
+    previous: Version | None = None
+    """The version without its last change. The original has none."""
     results: Trial | None = None
     """Against the original."""
     stalls: bool = False
+
+    @property
+    def patched(self) -> Version:
+        """Return the last version, up to this one, that needs no environment variables."""
+        return self.previous.patched if self.previous and self.variant.environment else self
+
+    @property
+    def changes(self) -> list[Trial]:
+        """Return the trials that it is made of."""
+        return [*self.previous.changes, self.results] if self.previous and self.results else []
 
     @property
     def report(self) -> Report | None:
         return self.profile.report if self.profile else None
 
 
-def concluded(
-    tuning: Tuning, original: Version, patched: Version, best: Version, confirmed: Mapping[str, Timing]
-) -> Tuning:
-    """`patched` is the best that needs no variables. `confirmed` may time the `patch` and the `environment`."""
-    headline, added = patched if patched.gains else best, confirmed.get("environment")
-    if headline.results is None:
+def concluded(tuning: Tuning, original: Version, best: Version, confirmed: Mapping[str, Timing]) -> Tuning:
+    """`confirmed` times the `patch` and the `environment`, as far as `best` has them."""
+    headline = best.patched if "patch" in confirmed else best
+    timing = confirmed.get("patch") or confirmed.get("environment")
+    if headline.results is None or timing is None:
         return replace(tuning, results="identical")
-    timing = confirmed.get("patch") if patched.gains else added
     tuning = replace(
         tuning,
-        speedup=timing.speedup if timing else _product(headline.gains),
+        speedup=timing.speedup,
         results=headline.results.results,
         checked_steps=headline.results.checked_steps,
-        confirmed=timing is not None,
+        confirmed=True,
         environment=dict(best.variant.environment),
     )
-    if patched.gains and best.variant.environment:
-        tuning = replace(
-            tuning, environment_speedup=added.speedup if added else _product(best.gains[len(patched.gains) :])
-        )
-    if timing is None:
-        return tuning
+    if len(confirmed) == 2:
+        tuning = replace(tuning, environment_speedup=confirmed["environment"].speedup)
     notes = {
         "No whole epoch after the first was timed, so the figure may leave out validation and epoch ends.": (
             original.check.pass_steps and not (timing.whole_passes or timing.ended)
@@ -73,10 +76,3 @@ def concluded(
         projection=judging.projection(timing, original.check.planned_steps),
         warnings=[*tuning.warnings, *(note for note, holds in notes.items() if holds)],
     )
-
-
-def _product(gains: Sequence[Timing]) -> Ratio:
-    ratio = Ratio(1.0, 1.0, 1.0)
-    for each in (gain.speedup for gain in gains):
-        ratio = Ratio(ratio.estimate * each.estimate, ratio.low * each.low, ratio.high * each.high)
-    return ratio

@@ -7,14 +7,17 @@ dispatched from Python.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tfscope.analyzers.facts import Job
+from tfscope.analyzers.facts.assumptions import StepsCanBeGraphs
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
 from tfscope.analyzers.rules._compile_calls import compile_calls, set_in_compile
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
 from tfscope.analyzers.rules.edits import SetArgument
 from tfscope.analyzers.simulator import Effect
 from tfscope.analyzers.symptoms.dispatch import Dispatch
+from tfscope.recording.verdicts import UNCHECKED
 
 _SWITCHES = ("run_functions_eagerly", "experimental_run_functions_eagerly")
 
@@ -39,14 +42,16 @@ def changes(job: Job) -> Iterator[Change]:
     choice = job.survey.choice("eagerly")
     if choice and choice.value == "True":
         off = SetArgument(choice.place, _SWITCHES, "run_eagerly", "False", position=0)
-        yield Change(name="run_functions_eagerly(False)", place=choice.place, edits=(off,))
+        verdict = job.judge(StepsCanBeGraphs(choice.place))
+        yield Change(name="run_functions_eagerly(False)", place=choice.place, edits=(off,), verdict=verdict)
     for place, fits in compile_calls(job).items():
         if fits[0].settings.run_eagerly:
-            yield set_in_compile(place, fits, "run_eagerly", False)
+            verdict = job.judge(StepsCanBeGraphs(place)) if place else UNCHECKED
+            yield replace(set_in_compile(place, fits, "run_eagerly", False), verdict=verdict)
 
 
 def edit(step: Dispatch) -> Change:
-    return next(changes(step.job), Change(name="eager mode off"))
+    return next(changes(step.job), Change(name="eager mode off", verdict=UNCHECKED))
 
 
 RULE = Rule(
@@ -57,7 +62,7 @@ RULE = Rule(
     priority=Priority.SETTING + 2,
     results="rounding",
     blockers=(OTHER_BACKEND,),
-    assumptions=("Nothing that the step reads from Python changes while the job runs.",),
+    assumptions=("The step's Python has no side effects, and reads nothing that changes while the job runs.",),
     search=Search(changes=changes, categories=("framework", "compute", "host"), odds=0.9),
     advise=advise,
     edit=edit,

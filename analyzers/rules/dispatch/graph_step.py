@@ -1,8 +1,9 @@
 """A hand-written step runs op by op. Put it in a `tf.function`.
 
 Each eager op costs tens of microseconds of Python, and a step has hundreds of them. A graph runs them all in one call.
-The edit lifts the step out of its loop if need be. It is not made where the step prints, draws from numpy, keeps state
-in Python or reads a global that changes.
+The edit lifts the step out of its loop if need be. Where the job later changes something that the step reads, such
+as which layers are trained, the edit traces the step again at that point. It is not made where the step prints, draws
+from numpy or keeps state in Python.
 """
 
 from __future__ import annotations
@@ -63,7 +64,7 @@ def advise(step: EagerStep) -> Advice | None:
 
 def changes(job: Job) -> Iterator[Change]:
     if places := [call.place for call in job.survey.calls_of("eager_step", at_least=IN_A_LOOP)]:
-        edits = tuple(CompileStep(place, job.survey.ended) for place in places)
+        edits = tuple(CompileStep(place) for place in places)
         yield Change(name="tf.function round the step", place=places[-1], edits=edits)
 
 
@@ -82,8 +83,7 @@ RULE = Rule(
     results="rounding",
     blockers=(OTHER_BACKEND,),
     assumptions=(
-        "Nothing that the step reads from Python changes while the job runs.",
-        "The same weights are trained by the same optimizer until the end.",
+        "Nothing that the step reads from Python changes while the job runs, such as which layers are trained.",
     ),
     search=Search(changes=changes, categories=("framework", "host"), odds=0.9),
     advise=advise,

@@ -1,7 +1,8 @@
 """`predict`, `evaluate` or `fit` is called for a few batches at a time. Use its `_on_batch` form.
 
 Each call of these builds a dataset and a list of callbacks, which takes tens of milliseconds. The edit is made only for
-a `predict` whose inputs are single batches.
+a `predict` that is given single batches. Unless the source shows that they always are, it keeps `predict` for
+any larger input.
 """
 
 from __future__ import annotations
@@ -9,12 +10,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfscope.analyzers.facts import Job
+from tfscope.analyzers.facts.survey import Call
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
-from tfscope.analyzers.rules.edits import RenameMethod
+from tfscope.analyzers.rules.edits import PredictOnBatch
 from tfscope.analyzers.simulator import Effect
 from tfscope.analyzers.symptoms.dispatch import KerasInLoop
 from tfscope.analyzers.symptoms.wording import at
-from tfscope.recording.notes import CallPlace
 
 _ON_BATCH = {
     "predict": "model.predict_on_batch(x)",
@@ -33,27 +34,23 @@ def advise(loop: KerasInLoop) -> Advice:
     )
 
 
-def _single_batches(job: Job) -> list[CallPlace]:
-    return [call.place for call in job.survey.calls_of("predict", at_least=IN_A_LOOP) if call.one_batch]
+def _single_batches(job: Job) -> list[Call]:
+    return [call for call in job.survey.calls_of("predict", at_least=IN_A_LOOP) if call.one_batch]
 
 
-def _change(places: list[CallPlace]) -> Change:
-    edits = tuple(
-        RenameMethod(place, "predict", "predict_on_batch", dropped=("verbose", "batch_size"), most_arguments=1)
-        for place in places
-    )
-    return Change(name="predict_on_batch", place=places[0], edits=edits)
+def _change(calls: list[Call]) -> Change:
+    edits = tuple(PredictOnBatch(call.place, call.rows) for call in calls)
+    return Change(name="predict_on_batch", place=calls[0].place, edits=edits)
 
 
 def changes(job: Job) -> Iterator[Change]:
-    if places := _single_batches(job):
-        yield _change(places)
+    if calls := _single_batches(job):
+        yield _change(calls)
 
 
 def edit(loop: KerasInLoop) -> Change | None:
-    here = [
-        place for place in _single_batches(loop.job) if (place.file, place.line) == (loop.where.file, loop.where.line)
-    ]
+    line = loop.where.file, loop.where.line
+    here = [call for call in _single_batches(loop.job) if (call.place.file, call.place.line) == line]
     return _change(here) if here else None
 
 
@@ -64,7 +61,7 @@ RULE = Rule(
     symptoms=(KerasInLoop,),
     priority=Priority.STRUCTURE + 1,
     results="identical",
-    assumptions=("No later call at that line has an input that is too large for one batch.",),
+    assumptions=("Each call at that line is given one batch.",),
     search=Search(changes=changes, categories=("framework", "input"), odds=0.9),
     advise=advise,
     edit=edit,

@@ -2,22 +2,20 @@
 
 With `steps_per_execution=N`, Keras calls its step function, its callbacks and its progress bar once for N steps.
 Keras 3 runs past a `steps_per_epoch` or `validation_steps` that is not a multiple of N, so N is chosen to divide both.
+Where a limit is worked out at run time, or a later call has another, the edit sets N only during the fit.
 """
 
 from __future__ import annotations
 
-import ast
 import math
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
 
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.survey import FitCall
 from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, Rule, Search
-from tfscope.analyzers.rules._compile_calls import compile_calls, set_in_compile
+from tfscope.analyzers.rules._compile_calls import compile_calls
 from tfscope.analyzers.rules.blockers import EAGER_MODE
-from tfscope.analyzers.rules.edits import CheckSource
+from tfscope.analyzers.rules.edits import SetStepsPerExecution
 from tfscope.analyzers.symptoms.base import Symptom
 from tfscope.analyzers.symptoms.dispatch import SmallSteps
 from tfscope.analyzers.symptoms.gpu import LaunchWaits
@@ -25,6 +23,7 @@ from tfscope.analyzers.symptoms.gpu import LaunchWaits
 MOST_STEPS = 32
 # Beside a longer step, Keras's loop is too small to be worth a trial.
 SHORT_STEP_S = 0.025
+_NOT_ON_JAX = "on JAX, results cannot be checked inside a call of several steps"
 
 
 def _steps_at_once(fits: list[FitCall]) -> int:
@@ -47,31 +46,21 @@ def advise(steps: Symptom) -> Advice | None:
     )
 
 
-def _objection(job: Job, fits: list[FitCall], tree: ast.Module) -> str | None:
-    """Look in the file for what the job has not done yet."""
-    nodes = list(ast.walk(tree))
-    called = [ast.unparse(node.func).rpartition(".")[2] for node in nodes if isinstance(node, ast.Call)]
-    names = [getattr(node, field, None) for node in nodes for field in ("name", "attr", "arg", "id")]
-    has_batch_method = any(name.startswith("on_") and "batch_" in name for name in names if isinstance(name, str))
-    if called.count("fit") > len(fits) and not job.survey.ended and has_batch_method:
-        return "a later fit may have a callback that runs on every batch"
-    if not fits[0].settings.is_keras_3 and any(name.endswith("_on_batch") for name in called):
-        return "this Keras would then fail in train_on_batch and its like"
-    return None
-
-
 def _changes(job: Job) -> Iterator[Change]:
     for place, fits in compile_calls(job).items():
         count = _steps_at_once(fits)
         if count == 1:
             continue
-        change = replace(set_in_compile(place, fits, "steps_per_execution", count), safe=True)
-        if fits[0].settings.backend == "jax":
-            change = replace(change, not_tried="on JAX, results cannot be checked inside a call of several steps")
-        if place:
-            check = CheckSource(fits[0].place or place, partial(_objection, job, fits))
-            change = replace(change, edits=(check, *change.edits))
-        yield change
+        settings = fits[0].settings
+        places = tuple(fit.place for fit in fits if fit.place)
+        yield Change(
+            name=f"steps_per_execution={count}",
+            place=place,
+            edits=(SetStepsPerExecution(place, count, MOST_STEPS, places, settings.is_keras_3),) if place else (),
+            fits=tuple(fit.settings for fit in fits),
+            not_tried=_NOT_ON_JAX if settings.backend == "jax" else None,
+            safe=True,
+        )
 
 
 def changes(job: Job) -> Iterator[Change]:
@@ -104,7 +93,7 @@ RULE = Rule(
             detail=lambda job: f"callback {job.fit.batch_callbacks[0]} runs on every batch",
         ),
     ),
-    assumptions=("No later call of the model has a limit on its steps that N does not divide.",),
+    assumptions=("That number divides the limit on the steps of every later fit, evaluate and predict.",),
     search=Search(changes=changes, categories=("framework",), odds=0.6),
     advise=advise,
     edit=edit,

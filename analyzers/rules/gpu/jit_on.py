@@ -1,7 +1,7 @@
 """The GPU waits for many small kernels to be launched. Fuse them with XLA.
 
 A launch costs the host microseconds, which is as long as a small kernel runs. XLA joins neighbouring ops into one
-kernel. `tune` also tries it on a CPU, where it helps some models.
+kernel. `tune` also tries it on a CPU, where it helps some models. XLA compiles anew for each shape of its inputs.
 """
 
 from __future__ import annotations
@@ -47,10 +47,7 @@ RULE = Rule(
         EAGER_MODE,
         Blocker("XLA is already on.", lambda job: job.fit.jit_compile),
     ),
-    assumptions=(
-        "The inputs have few different shapes.",
-        "The job does not rely on an assertion or a check for NaN, which XLA drops.",
-    ),
+    assumptions=("The job does not rely on an assertion or a check for NaN, which XLA drops.",),
     search=Search(
         changes=partial(xla_changes, on=True), categories=("compute", "framework"), odds=0.2, undoes="jit-off"
     ),

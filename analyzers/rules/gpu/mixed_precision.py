@@ -1,7 +1,8 @@
 """Matrix products and convolutions do not use the Tensor Cores. Try mixed precision.
 
 Tensor Cores take 16-bit inputs whose sizes are multiples of 8. `tune` tries it only with `--allow-precision`, and only
-under `fit`, which scales the loss by itself. On a CPU that has bfloat16 it tries that type.
+under `fit`, which scales the loss by itself. On a CPU that has bfloat16 it tries that type. The model's values
+must stay within the range of the 16-bit type, which no trial can show.
 """
 
 from __future__ import annotations
@@ -54,7 +55,6 @@ RULE = Rule(
     symptoms=(IdleTensorCores,),
     priority=Priority.GENERAL,
     results="rounding",
-    assumptions=("The model's values stay within the range of a 16-bit type.",),
     search=Search(changes=changes, categories=("compute",), odds=0.15, undoes="full-precision"),
     advise=advise,
     edit=edit,

@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from tfscope.analyzers.facts import Job
-from tfscope.analyzers.facts.pipelines import batch_size_of, downstream, first_of, has_batching, upstream
+from tfscope.analyzers.facts.pipelines import (
+    batch_size_of,
+    downstream,
+    first_of,
+    has_batching,
+    returned_stages,
+    upstream,
+)
+from tfscope.analyzers.facts.stages import name_of, repeats
 from tfscope.analyzers.facts.survey import Stage, Stages
 from tfscope.analyzers.rules import Change
-from tfscope.analyzers.rules.edits import AppendCall, CheckAllCallsSeen, Edit, MoveCall, RemoveFromChain
+from tfscope.analyzers.rules.edits import AppendCache, Edit, MoveCall, RemoveFromChain
 from tfscope.analyzers.symptoms.input import InputWait
-from tfscope.report.findings import Where
+from tfscope.recording.verdicts import SAFE, UNCHECKED, Verdict, unknown, unsafe, worst
 from tfscope.report.text import size
 
 # A cache may take this share of the memory that is free.
 CACHE_SHARE = 0.5
+# A dataset that was not seen is cached if it is at most this many times the largest that was, or under this size.
+UNSEEN_TIMES, UNSEEN_BYTES = 2, 50_000_000
 ASSUMPTIONS = ("The files and Python values that the cached stages read do not change while the job runs.",)
 
 
@@ -34,28 +44,66 @@ class CachePoint:
         return [each for each in upstream(self.pipeline, self.stage) if each not in self.moved]
 
 
-def why_not_cached(job: Job, point: CachePoint) -> str | None:
-    for stage in point.feeding:
-        if stage.varies:
-            place = f" ({Where(stage.file, stage.line)})" if stage.file else ""
-            return f"{stage.varies}{place}, and a cache would freeze that"
-    for made in job.survey.made:  # the same call may have made other datasets, which are yet to be read
-        is_moved = any(made.varies == each.varies for each in point.moved)
-        if made.place == point.stage.place and made.varies and not is_moved:
-            return f"{made.varies}, and a cache would freeze that"
+def may_be_cached(job: Job, point: CachePoint) -> Verdict:
+    """Judge whether a cache would fill, and would keep nothing that is meant to change."""
     stop = first_of(downstream(point.pipeline, point.stage), "Repeat", "Take")
     if stop and stop.kind == "Take":
-        return "take stops each pass early, so a cache before it would never fill"
-    needed = (point.stage.cardinality or 0) * (point.stage.element_bytes or 0)
-    if job.free_bytes is not None and needed > CACHE_SHARE * job.free_bytes:
-        return f"it would need {size(needed)}, over half of the free memory"
-    return None
+        return unsafe("take stops each pass early, so a cache before it would never fill")
+    verdict = worst(repeats(job, stage) for each in _same_call(job, point) for stage in each.feeding)
+    if verdict.is_unsafe:
+        return replace(verdict, reason=f"{verdict.reason}, and a cache would freeze that")
+    needed = sum(filter(None, map(_bytes_of, _distinct_stages(job, point))))
+    if job.free_bytes is not None and needed + _bytes_cached(job, point) > CACHE_SHARE * job.free_bytes:
+        return unsafe(f"it would need {size(needed)}, over half of the free memory")
+    return verdict
+
+
+def _same_call(job: Job, point: CachePoint) -> list[CachePoint]:
+    """One helper often builds both the training data and the validation data, and an edit reaches both."""
+    moved = {stage.place for stage in point.moved}
+    found = [point]
+    for pipeline in job.survey.pipelines:
+        for place, stage in returned_stages(pipeline):
+            if (
+                place == point.stage.place
+                and stage is not point.stage
+                and (place.end or stage.kind == point.stage.kind)
+            ):
+                found.append(CachePoint(pipeline, stage, tuple(each for each in pipeline if each.place in moved)))
+    return found
+
+
+def _distinct_stages(job: Job, point: CachePoint) -> list[Stage]:
+    return list({each.stage.serial: each.stage for each in _same_call(job, point)}.values())
+
+
+def _bytes_of(stage: Stage) -> int | None:
+    if stage.cardinality is not None and stage.element_bytes is not None:
+        return stage.cardinality * stage.element_bytes
+    return stage.pass_bytes
+
+
+def _bytes_cached(job: Job, point: CachePoint) -> int:
+    """Return what the job's other caches take."""
+    caches = {stage.serial: stage for each in job.survey.pipelines for stage in each if stage.kind == "Cache"}
+    return sum(_bytes_of(stage) or 0 for stage in caches.values() if stage not in point.feeding)
+
+
+def has_known_size(job: Job, point: CachePoint) -> Verdict:
+    """A job that has been seen to its end will be checked to its end, and so shows that the cache fits."""
+    if job.survey.ended or all(_bytes_of(stage) is not None for stage in _distinct_stages(job, point)):
+        return SAFE
+    name = name_of(point.stage)
+    return unknown(f"the size of a pass over {name} is unknown", f"Does a whole pass over {name} fit in memory?")
 
 
 def room_for_cache(wait: InputWait, point: CachePoint) -> str | None:
     """Return the memory that a cache would take, in words, if the recording shows that it would fill and pay."""
-    if not wait.users_dataset or not wait.recurs or why_not_cached(wait.job, point):
+    if not wait.users_dataset or not wait.recurs:
         return None
+    verdict = may_be_cached(wait.job, point)
+    if verdict.is_unsafe or (verdict == UNCHECKED and any(each.python for each in point.feeding)):
+        return None  # Python that has not been analysed may do anything
     if point.stage.kind == "Cache" or first_of(wait.downstream, "Cache"):
         return None
     stages = upstream(point.pipeline, point.stage)
@@ -95,24 +143,32 @@ def bytes_in_pass(wait: InputWait, stages: list[Stage]) -> int | None:
     return wait.examples_in_epoch * (example_bytes or 0) or None
 
 
-def cache_change(job: Job, name: str, points: Sequence[CachePoint]) -> Change:
+def cache_change(job: Job, name: str, point: CachePoint) -> Change:
     return Change(
         name=name,
-        place=points[0].stage.place,
-        edits=tuple(each for point in points for each in _edits(job, point)),
-        safe=not any(stage.python for point in points for stage in point.feeding),
-        fills_after=_steps_to_fill(points[0]),
+        place=point.stage.place,
+        edits=tuple(_edits(job, point)),
+        verdict=may_be_cached(job, point),
+        safe=True,
+        fills_after=_steps_to_fill(point),
     )
+
+
+def searched_change(job: Job, name: str, point: CachePoint) -> Change:
+    """A search has no recording whose epochs would measure the data, so its size has to be known otherwise."""
+    change = cache_change(job, name, point)
+    return replace(change, verdict=worst([change.verdict, has_known_size(job, point)]))
 
 
 def _edits(job: Job, point: CachePoint) -> Iterator[Edit]:
     place = point.stage.place
     if place is None:
         return
-    seen = [made.count for made in job.survey.made if made.place == place]
-    if seen and not job.survey.ended:
-        yield CheckAllCallsSeen(place, min(seen))
-    yield AppendCall(place, "cache()")
+    seen = _distinct_stages(job, point)
+    stages = {stage.place for each in _same_call(job, point) for stage in upstream(each.pipeline, each.stage)}
+    sizes = [(stage.cardinality or 0) * (stage.element_bytes or 0) for stage in seen]
+    most_bytes = max(UNSEEN_TIMES * max(sizes), UNSEEN_BYTES) if all(sizes) else None
+    yield AppendCache(place, None if job.survey.ended else len(seen), tuple(filter(None, stages)), most_bytes)
     for stage in reversed(point.moved):
         if stage.place:
             yield MoveCall(stage.place, stage.kind.lower(), after=place)

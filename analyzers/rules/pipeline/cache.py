@@ -18,12 +18,11 @@ from tfscope.analyzers.rules.pipeline._caching import (
     CachePoint,
     cache_change,
     room_for_cache,
-    why_not_cached,
+    searched_change,
 )
 from tfscope.analyzers.simulator import Effect
 from tfscope.analyzers.symptoms.input import InputWait, ShuffleRefill
 from tfscope.analyzers.symptoms.wording import stage_name
-from tfscope.recording.notes import CallPlace
 
 _WORKING_STAGES = ("Map", "Interleave", "Generator", "TFRecord", "TextLine", "Csv", "Filter", "ParseExample")
 
@@ -37,17 +36,14 @@ def advise(wait: InputWait) -> Advice | None:
     if earlier := first_of(wait.upstream, "Cache"):
         why = f"It comes after {stage_name(earlier)}, so it works out the same elements again in every epoch."
         fix = f"Move the .cache() from before {wait.name} to after it; {room}."
-    elif any(stage.python for stage in wait.upstream):
-        why = "Its code draws nothing at random, so it seems to give the same elements in every epoch."
-        fix = f"If it does, add .cache() after {wait.name}; {room}."
     else:
-        why = "It gives the same elements in every epoch, and works them out again each time."
+        why = "It draws nothing at random, and works its elements out again in every epoch."
         fix = f"Add .cache() after {wait.name}; {room}."
     return Advice(why=why, fix=fix, effect=Effect(wait.after_first_epoch()))
 
 
 def edit(wait: InputWait) -> Change | None:
-    return cache_change(wait.job, "cache", [CachePoint(wait.pipeline, wait.stage)]) if wait.stage else None
+    return cache_change(wait.job, "cache", CachePoint(wait.pipeline, wait.stage)) if wait.stage else None
 
 
 def _is_cached(pipeline: Stages, stage: Stage) -> bool:
@@ -59,26 +55,18 @@ def _useful_points(pipeline: Stages) -> list[CachePoint]:
     """Return the places where a cache would save some work, the last first."""
     points = []
     for _, stage in returned_stages(pipeline):
-        working = [each for each in upstream(pipeline, stage) if each.kind.endswith(_WORKING_STAGES)]
+        working = [each for each in upstream(pipeline, stage) if any(kind in each.kind for kind in _WORKING_STAGES)]
         if any(not each.trivial and not _is_cached(pipeline, each) for each in working):
             points.append(CachePoint(pipeline, stage))
     return [each for each in points if each.stage.kind not in ("Prefetch", "Options", "Cache")] or points
 
 
 def changes(job: Job) -> Iterator[Change]:
-    """Yield one change that caches every pipeline at its last safe stage, or else the reason why none can be."""
-    chosen: dict[CallPlace | None, CachePoint] = {}
-    refused = []
+    """Yield a change for each pipeline, at its last stage that is safe, or else at the one that comes nearest."""
     for pipeline in job.survey.pipelines:
-        points = _useful_points(pipeline)
-        if safe := next((point for point in points if not why_not_cached(job, point)), None):
-            chosen.setdefault(safe.stage.place, safe)
-        elif points:
-            refused.append(points[-1])
-    if chosen:
-        yield cache_change(job, "cache", list(chosen.values()))
-    elif refused:
-        yield Change(name="cache", place=refused[0].stage.place, not_tried=why_not_cached(job, refused[0]))
+        found = [searched_change(job, "cache", point) for point in _useful_points(pipeline)]
+        possible = [each for each in found if not each.verdict.is_unsafe]
+        yield from [each for each in possible if each.verdict.is_safe][:1] or possible[:1] or found[-1:]
 
 
 RULE = Rule(

@@ -27,7 +27,7 @@ def advise(refill: ShuffleRefill) -> Advice | None:
 
 def edit(refill: ShuffleRefill) -> Change | None:
     point = _point(refill)
-    return cache_change(refill.job, "cache", [point]) if point else None
+    return cache_change(refill.job, "cache", point) if point else None
 
 
 RULE = Rule(

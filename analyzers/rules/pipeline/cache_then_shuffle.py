@@ -17,8 +17,9 @@ from tfscope.analyzers.rules.pipeline._caching import (
     ASSUMPTIONS,
     CachePoint,
     cache_change,
+    may_be_cached,
     room_for_cache,
-    why_not_cached,
+    searched_change,
 )
 from tfscope.analyzers.simulator import Effect
 from tfscope.analyzers.symptoms.input import InputWait, ShuffleRefill
@@ -41,13 +42,8 @@ def advise(wait: InputWait) -> Advice | None:
     if point is None or room is None:
         return None
     names = " and ".join(dict.fromkeys(stage.kind.lower() for stage in reversed(point.moved)))
-    order = f"{wait.name} first, then .cache(), and only then the {names}; {room}."
-    if any(stage.python for stage in wait.upstream):
-        why = "Its code draws nothing at random, so it seems to give the same result for each element in every epoch."
-        fix = f"If it does, put {order}"
-    else:
-        why = "It gives the same result for each element in every epoch, and works it out again each time."
-        fix = f"Put {order}"
+    why = "It draws nothing at random, and works each element out again in every epoch."
+    fix = f"Put {wait.name} first, then .cache(), and only then the {names}; {room}."
     return Advice(why=why, fix=fix, effect=Effect(wait.after_first_epoch()))
 
 
@@ -57,7 +53,7 @@ def _movable_shuffles(job: Job, pipeline: Stages) -> Iterator[CachePoint]:
         last = None
         for later in downstream(pipeline, shuffle):
             point = CachePoint(pipeline, later, (shuffle,))
-            if later.kind not in ("Map", "ParallelMap") or why_not_cached(job, point):
+            if later.kind not in ("Map", "ParallelMap") or may_be_cached(job, point).is_unsafe:
                 break
             last = point
         if last and last.stage.place not in (None, shuffle.place):
@@ -67,12 +63,12 @@ def _movable_shuffles(job: Job, pipeline: Stages) -> Iterator[CachePoint]:
 def changes(job: Job) -> Iterator[Change]:
     for pipeline in job.survey.pipelines:
         for point in _movable_shuffles(job, pipeline):
-            yield cache_change(job, NAME, [point])
+            yield searched_change(job, NAME, point)
 
 
 def edit(wait: InputWait) -> Change | None:
     point = next(_movable_shuffles(wait.job, wait.pipeline), None)
-    return cache_change(wait.job, NAME, [point]) if point else None
+    return cache_change(wait.job, NAME, point) if point else None
 
 
 RULE = Rule(

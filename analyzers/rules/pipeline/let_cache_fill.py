@@ -9,7 +9,7 @@ from tfscope.analyzers.facts.pipelines import downstream, first_of
 from tfscope.analyzers.facts.survey import Stage
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
-from tfscope.analyzers.rules.pipeline._caching import ASSUMPTIONS, CachePoint, cache_change, examples_of, why_not_cached
+from tfscope.analyzers.rules.pipeline._caching import ASSUMPTIONS, CachePoint, cache_change, examples_of
 from tfscope.analyzers.simulator import Effect
 from tfscope.analyzers.symptoms.input import InputWait
 from tfscope.analyzers.symptoms.wording import sentence_case, stage_name
@@ -65,8 +65,7 @@ def edit(wait: InputWait) -> Change | None:
     take = _take_after_cache(wait)
     if take is None:
         return None
-    point = CachePoint(wait.pipeline, take)
-    return None if why_not_cached(wait.job, point) else cache_change(wait.job, "cache", [point])
+    return cache_change(wait.job, "cache", CachePoint(wait.pipeline, take))
 
 
 RULE = Rule(

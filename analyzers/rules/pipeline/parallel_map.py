@@ -13,7 +13,7 @@ from tfscope.analyzers.facts.pipelines import first_of, returned_stages
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
 from tfscope.analyzers.rules.edits import AppendCall
-from tfscope.analyzers.rules.pipeline._parallel import READERS, parallel_change, parallel_changes
+from tfscope.analyzers.rules.pipeline._parallel import ASSUMPTIONS, READERS, parallel_change, parallel_changes
 from tfscope.analyzers.symptoms.input import InputWait
 
 # Calls into h5py take a lock of its own. Python whose library is unknown may hold the GIL.
@@ -59,6 +59,7 @@ RULE = Rule(
     priority=Priority.STRUCTURE,
     results="identical",
     blockers=(OTHER_BACKEND,),
+    assumptions=ASSUMPTIONS,
     search=Search(changes=partial(parallel_changes, kind="Map"), categories=("input",), odds=0.4),
     advise=advise,
     edit=edit,

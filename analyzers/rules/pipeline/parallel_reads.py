@@ -11,7 +11,7 @@ from tfscope.analyzers.facts.pipelines import first_of
 from tfscope.analyzers.facts.survey import Stage
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
-from tfscope.analyzers.rules.pipeline._parallel import READERS, parallel_change, parallel_changes
+from tfscope.analyzers.rules.pipeline._parallel import ASSUMPTIONS, READERS, parallel_change, parallel_changes
 from tfscope.analyzers.simulator import AtStake
 from tfscope.analyzers.symptoms.input import InputWait
 from tfscope.analyzers.symptoms.wording import stage_name
@@ -48,6 +48,7 @@ RULE = Rule(
     priority=Priority.STRUCTURE,
     results="identical",
     blockers=(OTHER_BACKEND,),
+    assumptions=ASSUMPTIONS,
     search=Search(changes=partial(parallel_changes, kind="Interleave"), categories=("input",), odds=0.4),
     advise=advise,
     edit=edit,

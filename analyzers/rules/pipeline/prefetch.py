@@ -9,12 +9,14 @@ from collections.abc import Iterator
 
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.pipelines import first_of, returned_stages
+from tfscope.analyzers.facts.stages import may_run_ahead, repeats
 from tfscope.analyzers.facts.survey import Stages
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
 from tfscope.analyzers.rules.edits import AppendCall
 from tfscope.analyzers.simulator import Effect
 from tfscope.analyzers.symptoms.input import InputWait
+from tfscope.recording.verdicts import worst
 
 # The two sides would contend for the GIL if training holds it for this share of its own time.
 CONTENDED_SHARE = 0.3
@@ -44,13 +46,18 @@ def _change(job: Job, pipelines: list[Stages]) -> Change:
         name="prefetch",
         place=ends[0] if ends else None,
         edits=tuple(AppendCall(end, f"prefetch(tf.{job.survey.autotune})") for end in ends),
-        safe=not any(stage.python and stage.varies for pipeline in pipelines for stage in pipeline),
+        verdict=worst(may_run_ahead(job, stage) for pipeline in pipelines for stage in pipeline),
+        safe=all(not stage.python or repeats(job, stage).is_safe for pipeline in pipelines for stage in pipeline),
     )
 
 
 def changes(job: Job) -> Iterator[Change]:
-    if lacking := list(filter(_lacks_prefetch, job.survey.pipelines)):
-        yield _change(job, lacking)
+    """Yield one change for all the pipelines that may run ahead, and one for each other."""
+    lacking = list(filter(_lacks_prefetch, job.survey.pipelines))
+    free = [pipeline for pipeline in lacking if _change(job, [pipeline]).verdict.is_safe]
+    if free:
+        yield _change(job, free)
+    yield from (_change(job, [pipeline]) for pipeline in lacking if pipeline not in free)
 
 
 def edit(wait: InputWait) -> Change:
@@ -66,6 +73,7 @@ RULE = Rule(
     priority=Priority.STRUCTURE,
     results="identical",
     blockers=(OTHER_BACKEND,),
+    assumptions=("The pipeline reads nothing that training changes, since it would see a change a few batches late.",),
     search=Search(changes=changes, categories=("input",), odds=0.3),
     advise=advise,
     edit=edit,

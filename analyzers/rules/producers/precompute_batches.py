@@ -15,7 +15,7 @@ def advise(wait: InputWait) -> Advice | None:
     if not wait.python:
         return None
     name = code_name(wait.where) if wait.where.file else "the Python function"
-    part = " that is not random" if any(line.source.random for line in wait.lines) else ""
+    part = "" if wait.lines and all(map(wait.draws_nothing, wait.lines)) else " that is not random"
     fix = f"Precompute what {name} does{part}, once before training"
     if wait.holds_gil or wait.where.library is None:
         why = "It holds the GIL, so no more threads can help it." if wait.holds_gil else ""

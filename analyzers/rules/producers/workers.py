@@ -13,10 +13,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tfscope.analyzers.facts import Job
+from tfscope.analyzers.facts.assumptions import BatchesAreIndependent
 from tfscope.analyzers.facts.survey import FitCall
 from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, Rule, Search
 from tfscope.analyzers.rules.edits import SetArgument, SetBaseArguments
 from tfscope.analyzers.symptoms.input import InputWait
+from tfscope.recording.verdicts import UNCHECKED
 
 MAX_WORKERS = 8
 # Threads that only wait for storage can be more than the cores, so a trial has at least this many.
@@ -55,12 +57,11 @@ def advise(wait: InputWait) -> Advice | None:
     return Advice(why=why, fix=fix, effect=wait.spread_over(count, gil_s))
 
 
-def _change(fit: FitCall, arguments: dict[str, object]) -> Change:
-    change = Change(name=_as_code(arguments), fits=(fit.settings,))
-    if fit.order_matters:
-        change = replace(change, not_tried=f"{fit.order_matters}, which workers would reorder or copy")
-    values = tuple((name, str(value)) for name, value in arguments.items())
+def _change(job: Job, fit: FitCall, arguments: dict[str, object]) -> Change:
     definition = fit.settings.choice("sequence_class")
+    verdict = job.judge(BatchesAreIndependent(definition.place, fit.place)) if definition else UNCHECKED
+    change = Change(name=_as_code(arguments), fits=(fit.settings,), verdict=verdict)
+    values = tuple((name, str(value)) for name, value in arguments.items())
     if fit.settings.is_keras_3 and definition:
         made = fit.settings.choice("sequence_made")
         in_constructor = SetBaseArguments(definition.place, definition.value, values, made.place if made else None)
@@ -75,18 +76,15 @@ def changes(job: Job) -> Iterator[Change]:
     for fit in job.survey.fits:
         found = []
         if (fit.settings.workers or 1) < 2:
-            found.append(_change(fit, _arguments(max(cores, LEAST_THREADS), processes=False)))
+            found.append(_change(job, fit, _arguments(max(cores, LEAST_THREADS), processes=False)))
         if cores > 1:
-            found.append(_change(fit, _arguments(cores, processes=True)))
-        yield from found[:1] if fit.order_matters else found
+            found.append(_change(job, fit, _arguments(cores, processes=True)))
+        yield from found[:1] if any(each.verdict.is_unsafe for each in found) else found
 
 
 def edit(wait: InputWait) -> Change | None:
     fit = next(iter(wait.job.survey.fits), None)
-    is_steady = wait.stage is not None and not wait.stage.order_matters
-    if fit is None or (wait.holds_gil and not is_steady):  # each process might draw the same numbers
-        return None
-    return _change(fit, _arguments(_count(wait), processes=wait.holds_gil))
+    return _change(wait.job, fit, _arguments(_count(wait), processes=wait.holds_gil)) if fit else None
 
 
 RULE = Rule(
@@ -101,7 +99,7 @@ RULE = Rule(
         Blocker("The data is not a PyDataset or a Sequence.", lambda job: job.fit.data != "sequence"),
         Blocker("It already has worker processes.", lambda job: job.fit.multiprocessing),
     ),
-    assumptions=("`__getitem__` neither draws at random nor changes any state.",),
+    assumptions=("__getitem__ neither draws at random nor keeps any state, which workers would reorder or copy.",),
     search=Search(changes=changes, categories=("input",), odds=0.5),
     advise=advise,
     edit=edit,

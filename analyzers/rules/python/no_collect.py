@@ -44,7 +44,6 @@ RULE = Rule(
     symptoms=(PythonWork,),
     priority=Priority.LINE,
     results="identical",
-    assumptions=("The job does not need the collection in order to stay within its memory.",),
     advise=advise,
     edit=edit,
     example=Example(

@@ -23,7 +23,7 @@ def advise(work: PythonWork) -> Advice | None:
     numeric = [call for call in source.calls or () if call.partition(".")[0] in _ARRAY_LIBRARIES]
     does = f"calls {call_name(numeric[-1])}" if numeric and library != "python" else "runs Python"
     items = f"each item of `{loop.over}`" if loop.over and loop.over != "range" else "one item at a time"
-    other = ", or precompute the results once" if work.repeated and not source.random else ""
+    other = ", or precompute the results once" if work.repeated and work.draws_nothing(work.lines[0]) else ""
     return Advice(
         why=f"A loop {does} for {items}.",
         fix=f"Vectorise the loop{at(where)}: do it for the whole batch in one numpy array operation{other}.",

@@ -60,6 +60,7 @@ RULE = Rule(
     priority=Priority.SETTING,
     results="rounding",
     blockers=(OTHER_BACKEND, EAGER_MODE, Blocker("XLA is already off.", lambda job: not job.fit.jit_compile)),
+    assumptions=("No assertion or check for NaN that XLA now drops would then raise an error.",),
     search=Search(changes=partial(xla_changes, on=False), categories=("compute", "compile"), odds=0.5, undoes="jit-on"),
     advise=advise,
     edit=edit,

@@ -1,0 +1,80 @@
+"""What is safe to do to a stage of a tf.data pipeline. Its graph decides, and for its Python the project's source."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tfscope.analyzers.facts.assumptions import (
+    Assumption,
+    FilesStayTheSame,
+    PythonMayRunAhead,
+    PythonRepeats,
+    PythonRunsInAnyOrder,
+)
+from tfscope.analyzers.facts.job import Job
+from tfscope.analyzers.facts.survey import Stage
+from tfscope.recording.verdicts import SAFE, UNCHECKED, Verdict, unknown, unsafe, worst
+from tfscope.report.findings import Where
+
+# Stages that give the same elements, in the same order, in every pass.
+_STEADY = re.compile(
+    r"((Parallel|Padded|Flat)?(Map|Batch|Interleave)|Tensor(Slice)?|Range|TFRecord|TextLine|FixedLengthRecord|Csv|Filter"
+    r"|Zip|Take|Skip|Prefetch|Unbatch|Concatenate|Shard|Window|Cache|Options|Restructured|ParseExample|Generator"
+    r"|Rebatch|IgnoreErrors|AssertCardinality|GroupByWindow|TakeWhile|Scan|Unique)(V\d)?"
+)
+_REORDERING = {"Shuffle": "shuffles", "Repeat": "repeats"}
+
+
+def name_of(stage: Stage) -> str:
+    place = f" ({Where(stage.file, stage.line)})" if stage.file else ""
+    return f"the {stage.kind} stage{place}"
+
+
+def repeats(job: Job, stage: Stage) -> Verdict:
+    """Judge whether a later pass gives the same elements, if those that it is given are the same."""
+    return worst(_doubts_about_passes(job, stage))
+
+
+def _doubts_about_passes(job: Job, stage: Stage) -> Iterator[Verdict]:
+    name = name_of(stage)
+    if not _STEADY.fullmatch(stage.kind):
+        yield unsafe(f"{name} {_REORDERING.get(stage.kind, 'may differ between passes')}")
+    yield _of_graph(stage)
+    if stage.reads_variables:
+        yield unsafe(f"{name} reads a variable")
+    if stage.python:
+        yield _judged(job, PythonRepeats, stage)
+    if stage.reads_files or stage.python:
+        yield job.judge(FilesStayTheSame(stage.place, stage.paths)) if stage.place else UNCHECKED
+
+
+def runs_in_any_order(job: Job, stage: Stage) -> Verdict:
+    """Judge whether its calls can be made side by side, which also makes them early."""
+    in_python = _judged(job, PythonRunsInAnyOrder, stage) if stage.python else SAFE
+    return worst([_of_graph(stage), in_python, _of_variables(stage)])
+
+
+def may_run_ahead(job: Job, stage: Stage) -> Verdict:
+    return worst([_judged(job, PythonMayRunAhead, stage) if stage.python else SAFE, _of_variables(stage)])
+
+
+def _of_graph(stage: Stage) -> Verdict:
+    """A stage that runs Python counts as random, so its draws are looked for in its source."""
+    if stage.random and not stage.python:
+        return unsafe(f"{name_of(stage)} draws at random")
+    return unsafe(f"{name_of(stage)} changes a variable") if stage.stateful else SAFE
+
+
+def _of_variables(stage: Stage) -> Verdict:
+    if not stage.reads_variables:
+        return SAFE
+    reason = f"{name_of(stage)} reads a variable"
+    return unknown(reason, f"May {name_of(stage)} see a change to its variable a few batches late?")
+
+
+def _judged(job: Job, kind: type[Assumption], stage: Stage) -> Verdict:
+    if stage.place is None:
+        return replace(UNCHECKED, reason="a library builds a stage that runs Python")
+    return job.judge(kind(stage.place))

@@ -1,0 +1,42 @@
+"""The way in to the analysis."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterable
+from functools import cached_property
+
+from tfscope.collectors.project.extent import Extent
+from tfscope.collectors.project.files import Files, Reader
+from tfscope.collectors.project.flow import heap_of
+from tfscope.collectors.project.order import CallGraph, Future
+from tfscope.collectors.project.scopes import Scope
+from tfscope.recording.notes import SeenCall
+
+
+class Analysis:
+    def __init__(self, read: Reader, known: Iterable[str], seen: Iterable[SeenCall] = (), directory: str = "") -> None:
+        """`known` are files that the job runs, and `seen` are calls that it was seen to make."""
+        self.files = Files(read, known, directory)
+        self.heap = heap_of(self.files, seen)
+
+    @cached_property
+    def graph(self) -> CallGraph:
+        return CallGraph(self.heap)
+
+    def after(self, *nodes: ast.AST) -> Future:
+        return Future(self.graph, nodes)
+
+    def extent(
+        self,
+        nodes: Iterable[ast.AST] = (),
+        functions: Iterable[Scope] = (),
+        in_graph: bool = False,
+        own_names: Collection[str] = (),
+    ) -> Extent:
+        """Return the code that these functions run, and these nodes with all that is written inside them."""
+        own = [each for node in nodes for each in ast.walk(node) if self._is_beside(each, node)]
+        return Extent(self.graph, own, functions, in_graph, own_names)
+
+    def _is_beside(self, inner: ast.AST, outer: ast.AST) -> bool:
+        return self.files.scope_of.get(inner) is self.files.scope_of[outer]

@@ -1,0 +1,121 @@
+"""Find what some code does besides working out its result."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from tfscope.collectors.project import disk, libraries
+from tfscope.collectors.project.extent import Extent, sets_up_own_object
+from tfscope.collectors.project.scopes import bound_name, dotted, last_name
+from tfscope.collectors.project.values import PLAIN, UNKNOWN, Kind, Value
+
+
+class Does(Enum):
+    DRAW = auto()
+    """It draws at random in Python, or reads a clock."""
+    DRAW_IN_GRAPH = auto()
+    STORE = auto()
+    """It changes an object or a variable that outlives the call."""
+    OUTPUT = auto()
+    """It prints, logs or writes."""
+    READ_FILE = auto()
+    READ_WEIGHTS = auto()
+    """It uses a model or a tf.Variable."""
+    LEAVE_GRAPH = auto()
+    """It needs a tensor's value in Python, or catches an error."""
+    CHECK = auto()
+    """It runs an op that raises an error on bad values."""
+    UNKNOWN = auto()
+
+
+class Effect(NamedTuple):
+    does: Does
+    node: ast.AST
+    what: str
+    """It follows the subject in a sentence: `calls rng.normal`."""
+
+
+_VALUE_METHODS = ("numpy", "item", "tolist")
+_CHECKS = ("tensorflow.debugging.", "tensorflow.Assert", "tensorflow.assert_", "tensorflow.check_numerics")
+_STATELESS_LAYERS = ("keras.layers.Rescaling", "keras.layers.Resizing", "keras.preprocessing.", "keras.utils.")
+
+
+def effects_of(code: Extent) -> list[Effect]:
+    found = [effect for call in code.calls for effect in _of_call(code, call)]
+    found += _stores(code)
+    for node in code.nodes:
+        if isinstance(node, ast.ExceptHandler):
+            found.append(Effect(Does.LEAVE_GRAPH, node, "catches an error"))
+        elif isinstance(node, ast.Name | ast.Attribute) and any(_has_weights(code, v) for v in code.heap.values[node]):
+            found.append(Effect(Does.READ_WEIGHTS, node, f"uses {dotted(node)}"))
+    return found
+
+
+def _has_weights(code: Extent, value: Value) -> bool:
+    if code.makes(value) or value.name.startswith(_STATELESS_LAYERS):
+        return False
+    base = code.heap.library_base(value)
+    return value.origin == "tensorflow.Variable" or (code.heap.is_keras(value) and not base.startswith("keras.utils."))
+
+
+def _of_call(code: Extent, call: ast.Call) -> Iterator[Effect]:
+    what = f"calls {dotted(call.func)}"
+    if last_name(call.func) in _VALUE_METHODS and isinstance(call.func, ast.Attribute):
+        if not all(_is_fixed_array(code, each) for each in code.heap.values[call.func.value]):
+            yield Effect(Does.LEAVE_GRAPH, call, what)
+    elif UNKNOWN in code.heap.values[call.func] and call not in code.heap.watched:
+        yield Effect(Does.UNKNOWN, call, f"{what}, which could not be followed")
+    for function in code.heap.called(call):
+        if does := _what_library_does(code, call, function):
+            yield Effect(does, call, what)
+
+
+def _is_fixed_array(code: Extent, value: Value) -> bool:
+    return libraries.is_data(value) and not code.makes(value)
+
+
+def _what_library_does(code: Extent, call: ast.Call, function: Value) -> Does | None:
+    name = function.name
+    if libraries.CLOCKS.fullmatch(name) or (
+        libraries.draws_in_python(function) and not _is_seeded_here(code, function)
+    ):
+        return Does.DRAW
+    if libraries.draws_in_graph(function):
+        return Does.DRAW_IN_GRAPH
+    if name.startswith(_CHECKS):
+        return Does.CHECK
+    if name in ("builtins.print", "time.sleep") or name.startswith("tensorflow.summary."):
+        return Does.OUTPUT
+    if disk.written_path(call, function):
+        return Does.OUTPUT
+    if disk.read_path(call, function):
+        return Does.READ_FILE
+    if name in ("builtins.float", "builtins.int") and not all(code.heap.values[each] <= {PLAIN} for each in call.args):
+        return Does.LEAVE_GRAPH if any(map(code.makes, code.heap.values[call.args[0]] - {PLAIN})) else None
+    if function.package == "keras" and function.last in libraries.KERAS_RUNS | {"get_weights", "set_weights"}:
+        return Does.LEAVE_GRAPH
+    is_for_effect = isinstance(code.files.parent(call), ast.Expr) and libraries.is_foreign(function)
+    return Does.OUTPUT if is_for_effect and function.last != "__init__" else None
+
+
+def _is_seeded_here(code: Extent, method: Value) -> bool:
+    """A generator that the code makes from a seed of its own gives the same numbers each time."""
+    maker = method.node
+    is_own = libraries.is_generator(method) and maker in code and isinstance(maker, ast.Call)
+    return is_own and isinstance(maker, ast.Call) and bool(maker.args or maker.keywords)
+
+
+def _stores(code: Extent) -> Iterator[Effect]:
+    for node in code.nodes:
+        scope = code.files.scope_of[node]
+        name = bound_name(node)
+        if name and name in scope.declared and scope.owner_of(name) not in code.scopes:
+            yield Effect(Does.STORE, node, f"changes {name}")
+    for store in code.heap.stores:
+        if store.node in code and not code.makes(store.owner) and not sets_up_own_object(code.graph, store.node):
+            target = getattr(store.node, "target", store.node)
+            what = f"calls {dotted(target.func)}" if isinstance(target, ast.Call) else f"changes {dotted(target)}"
+            yield Effect(Does.UNKNOWN if store.owner.kind is Kind.UNKNOWN else Does.STORE, store.node, what)

@@ -1,0 +1,108 @@
+"""All the project's code that a step, a stage or a loop runs."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
+
+from tfscope.collectors.project import libraries
+from tfscope.collectors.project.order import CallGraph
+from tfscope.collectors.project.scopes import PRIVATE_MARK, Scope, last_name, root_of
+from tfscope.collectors.project.values import GIVEN, PLAIN, Kind, Value
+
+# What one of these is given stays Python inside a graph, and runs every time.
+PYTHON_OPS = frozenset({"py_function", "numpy_function", "py_func"})
+_WHOLE_STEPS = frozenset({"train_step", "test_step", "predict_step"})
+LAYER_METHODS = libraries.STEP_METHODS - _WHOLE_STEPS
+
+
+class Extent:
+    def __init__(
+        self,
+        graph: CallGraph,
+        nodes: Iterable[ast.AST] = (),
+        functions: Iterable[Scope] = (),
+        in_graph: bool = False,
+        own_names: Collection[str] = (),
+    ) -> None:
+        """With `in_graph`, the code is traced, and what `tf.py_function` calls is no part of it.
+
+        `own_names` are the variables that would be local if `nodes` were moved to a function of their own.
+        """
+        self.graph = graph
+        self.heap = graph.heap
+        self.files = graph.heap.files
+        self._in_graph = in_graph
+        self.entries = list(functions)
+        self.scopes: set[Scope] = set()
+        self.nodes: list[ast.AST] = list(nodes)
+        self._own = {node for node in self.nodes if isinstance(node, ast.Name) and node.id in own_names}
+        for scope in self.entries:
+            self._include(scope)
+        for node in self.nodes:  # which grows
+            for scope in sorted(self._run_by(node), key=_order_in_source):
+                self._include(scope)
+        self._members = set(self.nodes)
+
+    def _include(self, scope: Scope) -> None:
+        is_python_op = self._in_graph and not scope.decorators.isdisjoint(PYTHON_OPS)
+        if scope not in self.scopes and scope.parent is not None and not is_python_op:
+            self.scopes.add(scope)
+            self.nodes += scope.nodes
+
+    def _run_by(self, node: ast.AST) -> set[Scope]:
+        found = {*self.heap.callees.get(node, ()), *self.heap.watched.get(node, ())}
+        if not isinstance(node, ast.Call) or (self._in_graph and last_name(node.func) in PYTHON_OPS):
+            return found
+        functions = self.heap.values[node.func]
+        if all(each.kind in (Kind.FUNCTION, Kind.METHOD, Kind.CLASS) for each in functions):
+            return found
+        arguments = [self.heap.values[each] for each in (*node.args, *(each.value for each in node.keywords))]
+        given = {each for values in arguments for each in values if not libraries.is_layer_output(each)}
+        methods = libraries.STEP_METHODS if last_name(node.func) in libraries.KERAS_RUNS else LAYER_METHODS
+        return found | set(library_entries(self.graph, functions | given, methods))
+
+    def __contains__(self, node: object) -> bool:
+        return node in self._members
+
+    @cached_property
+    def calls(self) -> list[ast.Call]:
+        return [node for node in self.nodes if isinstance(node, ast.Call)]
+
+    def library_calls(self) -> Iterator[tuple[ast.Call, Value]]:
+        return ((call, function) for call in self.calls for function in self.heap.called(call))
+
+    def is_local(self, name: ast.Name) -> bool:
+        """Tell whether the variable is made anew each time that this code runs."""
+        is_own = name in self._own or PRIVATE_MARK in name.id
+        return is_own or self.files.scope_of[name].owner_of(name.id) in self.scopes
+
+    def makes(self, value: Value) -> bool:
+        """Tell whether the object is made anew each time that this code runs."""
+        if value.kind is not Kind.INSTANCE:
+            return value in (PLAIN, GIVEN) or (value.kind is Kind.LIBRARY and value.node in self)
+        makers = self.graph.makers(value)
+        return bool(makers) and all(each in self for each in makers)
+
+
+def library_entries(graph: CallGraph, values: Iterable[Value], methods: Collection[str]) -> Iterator[Scope]:
+    """Yield the project's functions that a library runs when it uses these objects in a step."""
+    heap = graph.heap
+    for value in heap.within(values, datasets=False):
+        for scope in heap.entries(value):
+            if not heap.is_keras(value) or scope.name in methods:
+                yield scope
+
+
+def sets_up_own_object(graph: CallGraph, target: ast.AST) -> bool:
+    """Tell whether a constructor stores to the object that it is making, which nothing can have read yet."""
+    scope = graph.heap.files.scope_of[target]
+    node = getattr(target, "target", target)
+    # A call may be `self.items.append(...)`, or `shuffle(self.items)`.
+    roots = map(root_of, (node.func, *node.args[:1]) if isinstance(node, ast.Call) else [node])
+    return graph.only_constructs(scope) and scope.parameters[0].arg in map(last_name, roots)
+
+
+def _order_in_source(scope: Scope) -> tuple[str, int]:
+    return scope.file.path, getattr(scope.node, "lineno", 0)

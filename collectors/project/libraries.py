@@ -1,0 +1,178 @@
+"""What the calls of libraries do. Each is known by its full name, with the project's imports resolved."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from tfscope.collectors.project.values import DATA_NAME, GIVEN, PLAIN, Kind, Value
+
+_ALIASES = (
+    (re.compile(r"^tensorflow\.(compat\.v[12]|python)(?=\.|$)"), "tensorflow"),
+    (re.compile(r"^(tensorflow\.keras|tf_keras)(\.src)?(?=\.|$)"), "keras"),
+)
+DATASET = "tensorflow.data.Dataset()"
+LAYER_OUTPUT = "keras.output()"
+CONTAINERS = frozenset(
+    {f"builtins.{name}" for name in ("list", "tuple", "dict", "set", "frozenset")}
+    | {f"collections.{name}" for name in ("deque", "defaultdict", "OrderedDict", "Counter")}
+    | {"dataclasses.field"}
+)
+MAPPINGS = frozenset({"builtins.dict", "collections.defaultdict", "collections.OrderedDict", "collections.Counter"})
+_NUMERIC = frozenset({"numpy", "scipy", "pandas", "PIL", "cv2", "h5py", "skimage", "librosa", "imageio", "jax"})
+_PLAIN_CALLS = re.compile(
+    r"builtins\.(len|int|float|str|bool|abs|round|repr|isinstance|hasattr|any|all|sum|pow|format|print|ord|chr|id)"
+    r"|(math|time|os\.path)\.\w+|builtins\.str\.\w+|random\.(random|uniform|gauss|randint|randrange)"
+)
+PLAIN_ATTRIBUTES = frozenset({"ndim", "dtype", "size", "name", "__name__"})
+# These give the same memory under another shape or name.
+VIEWS = frozenset({"reshape", "ravel", "view", "squeeze", "transpose", "asarray", "T", "values", "flat", "iloc", "loc"})
+# What these return behaves as their first argument does.
+WRAPPERS = re.compile(
+    r"tensorflow\.function|functools\.(lru_cache|cache)|builtins\.(staticmethod|vars)|typing\.cast"
+    r"|tensorflow\.(custom_gradient|recompute_grad|autograph\.experimental\.do_not_convert)"
+)
+# What these return has the items of their arguments.
+COPIES_ITEMS = re.compile(
+    r"builtins\.(list|tuple|set|frozenset|dict|sorted|reversed|filter)|collections\.\w+|tqdm\..*"
+    r"|random\.(sample|choices)|copy\.(deep)?copy"
+)
+ITERATORS = re.compile(r"builtins\.(iter|map|generator)|itertools\..*")
+PICKS_ITEM = re.compile(r"builtins\.(next|min|max)|random\.choice")
+ADDS_ITEM = frozenset({"append", "appendleft", "add", "insert", "setdefault", "put"})
+ADDS_ITEMS = frozenset({"extend", "extendleft", "update"})
+CHANGES_ITEMS = ADDS_ITEM | ADDS_ITEMS | {"pop", "popleft", "popitem", "remove", "discard", "clear", "sort", "reverse"}
+CHANGES_ITEMS |= {"rotate", "fill", "itemset"}
+# These change their first argument.
+CHANGES_ARGUMENT = re.compile(
+    r"(numpy\.)?random\..*shuffle|numpy\.(copyto|put|place|putmask|fill_diagonal|put_along_axis|\w+\.at)"
+    r"|heapq\.heap\w+|bisect\.insort\w*|builtins\.next"
+)
+# The methods by which an object of any other library is taken to change.
+_CHANGES_OBJECT = re.compile(
+    r"(partial_)?fit\w*|(set|add|update|load|read)_\w+|reset|step|seed|read(lines?)?|seek|write|next|__next__|send"
+)
+# These change how a Keras object computes, and not only its variables.
+RESTRUCTURES = frozenset(
+    {"add", "pop", "adapt", "enable_lora", "quantize", "set_vocabulary", "fit_on_texts"}
+)
+KERAS_LOOPS = frozenset({"fit", "evaluate", "predict"})
+KERAS_RUNS = KERAS_LOOPS | {"train_on_batch", "test_on_batch", "predict_on_batch", "fit_generator"}
+_KERAS_DATA = re.compile(
+    r"keras\.(ops|backend|random|datasets|activations|tree|preprocessing\.sequence)\..*"
+    r"|keras\.(utils|preprocessing\.image)\.(to_categorical|pad_sequences|\w*_img|img_to_array|normalize|get_file)"
+    r"|.*\.(preprocess_input|numpy|result|get_weights|count_params)"
+)
+_KERAS_DATASETS = re.compile(r"keras\..*dataset_from_\w+|tensorflow_datasets\.load")
+_GENERATORS = re.compile(r"numpy\.random\.(default_rng|RandomState|Generator)|random\.(System)?Random")
+_DRAWS = re.compile(
+    r"(numpy\.random|random|secrets|uuid|albumentations|imgaug|audiomentations)\..*|os\.urandom|scipy\.stats\..*rvs"
+    r"|sklearn\.utils\.(shuffle|resample)|builtins\.data\(\)\.sample|skimage\.util\.random_noise|torch\.rand\w*"
+    r"|torchvision\.transforms\..*|keras\.preprocessing\.image\.(random_\w+|ImageDataGenerator\(\).*)"
+)
+_GRAPH_DRAWS = re.compile(
+    r"tensorflow\.(random\.(?!stateless|set_seed).*|random_\w+|image\.(random_\w+|sample_distorted\w+)|nn\.dropout)"
+    r"|keras\.(random\..*|backend\.random_\w+|layers\.(Rand\w+|\w*Dropout\w*|Gaussian\w+|AugMix|MixUp|CutMix)\(\))"
+)
+CLOCKS = re.compile(r"time\.(time|perf_counter|monotonic|process_time)(_ns)?|datetime\..*(now|today)")
+# These call the function that they are given before they return, and never afterwards.
+CALLS_AT_ONCE = re.compile(
+    r"builtins\.(sorted|min|max|map|filter)|functools\.reduce|numpy\..*|builtins\.data\(\)\.\w+"
+    r"|(multiprocessing|concurrent)\..*\.(map|starmap)|tensorflow\.(?!py_func|numpy_function|.*from_generator).*"
+)
+# These call the job's main function, once.
+RUNNERS = re.compile(r"(absl|tensorflow)\.app\.run|fire\.Fire|typer\.run|asyncio\.run")
+# A class with only such bases has no method that a library calls.
+PLAIN_BASES = re.compile(r"(builtins|abc|typing|enum|collections)\..*")
+# The methods through which a Keras layer, loss, metric, schedule or model takes part in a step.
+STEP_METHODS = frozenset(
+    {"call", "__call__", "train_step", "test_step", "predict_step", "compute_loss", "compute_metrics", "compute_mask"}
+    | {"update_state", "result", "update_step", "apply_gradients", "metrics"}
+)
+CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__new__", "build"})
+
+
+def canonical(name: str) -> str:
+    """Return one name for what TensorFlow and Keras offer under several."""
+    for pattern, replacement in _ALIASES:
+        name = pattern.sub(replacement, name)
+    return name
+
+
+def result_of(function: Value, call: ast.AST) -> Value:
+    """Return what a call of a library's function, class or object gives."""
+    name = function.name
+    if _PLAIN_CALLS.fullmatch(name):
+        return PLAIN
+    if name.startswith("tensorflow.data.") or _KERAS_DATASETS.fullmatch(name):
+        is_dataset = function.last not in ("Options", "cardinality", "reduce")
+        return Value(Kind.LIBRARY, DATASET if is_dataset else DATA_NAME, call)
+    if _gives_data(function):
+        is_tensor = name.startswith(("tensorflow.", "keras.ops.")) and function.last != "numpy"
+        return GIVEN if is_tensor else Value(Kind.LIBRARY, DATA_NAME, call)
+    if is_keras(function) and not function.is_part:
+        return Value(Kind.LIBRARY, LAYER_OUTPUT, call)
+    if function.origin:
+        return Value(Kind.LIBRARY, f"{function.package}.result()", call)
+    return Value(Kind.LIBRARY, f"{name}()", call)
+
+
+def _gives_data(function: Value) -> bool:
+    if _GENERATORS.fullmatch(function.name):
+        return False
+    if function.package == "keras":
+        return function.last in KERAS_RUNS or bool(_KERAS_DATA.fullmatch(function.name))
+    if function.package == "tensorflow":
+        return not function.last[:1].isupper()
+    return function.package in _NUMERIC or is_data(function) or function.package == "random"
+
+
+def is_data(value: Value) -> bool:
+    """Tell whether it is an array, a tensor or the like, or an attribute of one."""
+    return value.name.startswith(DATA_NAME)
+
+
+def is_container(value: Value) -> bool:
+    return value.origin in CONTAINERS and not value.is_part
+
+
+def is_iterator(value: Value) -> bool:
+    return bool(ITERATORS.fullmatch(value.origin)) and not value.is_part
+
+
+def is_keras(value: Value) -> bool:
+    """Tell whether it is an object of Keras's, or a part of one."""
+    return value.package == "keras" and bool(value.origin)
+
+
+def is_layer_output(value: Value) -> bool:
+    return value.name == LAYER_OUTPUT
+
+
+def is_foreign(value: Value) -> bool:
+    """Tell whether it belongs to a library about which nothing is known."""
+    known = ("builtins", "keras", "math", "functools", "itertools", "collections", "contextlib", *_NUMERIC)
+    return value.kind is Kind.LIBRARY and value.package not in known and not value.package.startswith("tensorflow")
+
+
+def changes_its_object(method: Value) -> bool:
+    if is_data(method):
+        return method.last in ("sort", "fill", "itemset", "put", "setflags")
+    takes_from_queue = method.package in ("queue", "multiprocessing") and method.last.startswith("get")
+    return method.last in CHANGES_ITEMS or takes_from_queue or bool(_CHANGES_OBJECT.fullmatch(method.last))
+
+
+def is_generator(value: Value) -> bool:
+    """Tell whether it is a generator of random numbers, or a method of one."""
+    return bool(_GENERATORS.fullmatch(value.origin))
+
+
+def draws_in_python(function: Value) -> bool:
+    """Making a generator or seeding one is no draw."""
+    is_setup = _GENERATORS.fullmatch(function.name) or function.last in ("seed", "SeedSequence", "PCG64", "Philox")
+    return bool(_DRAWS.fullmatch(function.name)) and not is_setup
+
+
+def draws_in_graph(function: Value) -> bool:
+    """Such a draw gives new numbers in each run of a graph, as it does eagerly."""
+    return bool(_GRAPH_DRAWS.fullmatch(function.name))

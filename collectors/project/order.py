@@ -1,0 +1,122 @@
+"""What can still run once the job has come to some place, and how often a place is reached."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from tfscope.collectors.project import libraries
+from tfscope.collectors.project.heap import Heap
+from tfscope.collectors.project.scopes import Scope, end_of
+from tfscope.collectors.project.values import Kind, Value
+
+
+class CallGraph:
+    def __init__(self, heap: Heap) -> None:
+        self.heap = heap
+        self.callers: dict[Scope, list[ast.AST]] = defaultdict(list)
+        for node, callees in heap.callees.items():
+            for scope in callees:
+                self.callers[scope].append(node)
+
+    def makers(self, value: Value) -> list[ast.AST]:
+        """Return the calls that make an object."""
+        if value.kind is not Kind.INSTANCE:
+            return [value.node] if value.node and value.kind is Kind.LIBRARY else []
+        return self._constructions.get(value.node, [])
+
+    @cached_property
+    def _constructions(self) -> dict[ast.AST | None, list[ast.AST]]:
+        found: dict[ast.AST | None, list[ast.AST]] = {}
+        for call in self.heap.calls():
+            for value in self.heap.values[call.func]:
+                if value.kind is Kind.CLASS:
+                    found.setdefault(value.node, []).append(call)
+        return found
+
+    def runs_any_time(self, scope: Scope) -> bool:
+        """A generator's body runs whenever its next item is asked for."""
+        return scope in self.heap.deferred or (scope.is_generator and "contextmanager" not in scope.decorators)
+
+    def called_from(self, nodes: Iterable[ast.AST]) -> set[Scope]:
+        """Return the functions that these nodes run, directly or not."""
+        found: set[Scope] = set()
+        pending = list(nodes)
+        while pending:
+            for scope in self.heap.callees.get(pending.pop(), set()) - found:
+                if scope.parent is not None or not self._is_imported_at_start(scope):
+                    found.add(scope)
+                    pending += scope.nodes
+        return found
+
+    def _is_imported_at_start(self, module: Scope) -> bool:
+        """A module's body runs only at its first import."""
+        return any(self.heap.files.scope_of[each].parent is None for each in self.callers[module])
+
+    @cached_property
+    def any_time(self) -> set[Scope]:
+        """Return the functions that a library may call at any time, and all that those call."""
+        entries = set(filter(self.runs_any_time, self.heap.running))
+        return entries | self.called_from(node for scope in entries for node in scope.nodes)
+
+    def times_reached(self, node: ast.AST, through: tuple[Scope, ...] = ()) -> float:
+        """Return how often the job can get to the node. In a loop, that is without end."""
+        scope = self.heap.files.scope_of[node]
+        is_repeated = scope in self.heap.deferred or scope in self.heap.repeated or scope in through
+        if is_repeated or scope.file.loops_around(node):
+            return math.inf
+        if scope.parent is None:
+            return 1
+        return max(sum(self.times_reached(each, (*through, scope)) for each in self.callers[scope]), 1)
+
+    def only_constructs(self, scope: Scope, through: tuple[Scope, ...] = ()) -> bool:
+        """Tell whether a method runs only while its object is being made."""
+        if not scope.is_method:
+            return False
+        if scope.name in libraries.CONSTRUCTORS or scope in through:
+            return True
+        callers = [self.heap.files.scope_of[each] for each in self.callers[scope]]
+        is_helper = bool(callers) and scope not in self.heap.deferred
+        return is_helper and all(self.only_constructs(each, (*through, scope)) for each in callers)
+
+
+class Future:
+    """All the code that can run after some nodes have."""
+
+    def __init__(self, graph: CallGraph, starts: Iterable[ast.AST]) -> None:
+        self._graph = graph
+        self._files = graph.heap.files
+        self.under_way: dict[Scope, list[ast.AST]] = defaultdict(list)
+        """The functions that have begun by then, with where each has got to."""
+        entered: set[Scope] = set()
+        pending = list(starts)
+        while pending:
+            node = pending.pop()
+            scope = self._files.scope_of[node]
+            if scope not in self.under_way:
+                pending += [*graph.callers[scope], *graph.heap.deferred.get(scope, ())]
+            self.under_way[scope].append(node)
+            if scope in graph.heap.repeated:
+                entered.add(scope)
+        nodes = [node for scope in self.under_way for node in scope.nodes if self.follows(node)]
+        nodes += [node for scope in entered for node in scope.nodes]
+        self._entered = entered | graph.called_from(nodes) | graph.any_time
+
+    def follows(self, node: ast.AST) -> bool:
+        """Tell whether the node can run later in a call of its function that is under way."""
+        file = self._files.file_of(node)
+        statement = file.statement_of(node)
+        is_target = isinstance(statement, ast.Assign) and isinstance(getattr(node, "ctx", None), ast.Store)
+        for start in self.under_way.get(file.scope_of[node], ()):
+            if is_target and end_of(statement) >= end_of(start):
+                return True
+            loops = file.loops_around(start)
+            if end_of(node) > end_of(start) or (loops and loops[-1] in file.loops_around(node)):
+                return True
+        return False
+
+    def __contains__(self, node: ast.AST) -> bool:
+        return self._files.scope_of[node] in self._entered or self.follows(node)

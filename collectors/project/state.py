@@ -1,0 +1,232 @@
+"""Find the Python state that some code reads, and the places in the project that can change it later."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tfscope.collectors.project import libraries
+from tfscope.collectors.project.extent import Extent, sets_up_own_object
+from tfscope.collectors.project.heap import Heap, Store
+from tfscope.collectors.project.objects import field_for, key_of
+from tfscope.collectors.project.order import Future
+from tfscope.collectors.project.scopes import Scope, root_of
+from tfscope.collectors.project.values import ANY_KEY, GIVEN, PLAIN, UNKNOWN, Kind, Value
+
+SETTINGS = "*"
+"""The field for all that a library reads of its own object when the object is used."""
+# No step reads these, except through a variable that setting them assigns.
+_NOT_READ_BY_STEPS = ("stop_training", "history", "optimizer")
+_RATES = ("learning_rate", "lr")
+
+
+class Read(NamedTuple):
+    node: ast.AST
+    owner: Value
+    field: str
+
+
+class Conflict(NamedTuple):
+    """Something that the code reads, and a place that changes it later."""
+
+    read: ast.AST
+    store: ast.AST
+    field: str
+    """An attribute's or a variable's name, or ANY_KEY for a container's items."""
+    is_certain: bool
+    """False if the object of the read or of the store could not be followed."""
+    by_library: bool = False
+    """Whether it is the library that reads the field, when `read` is used."""
+
+
+def conflicts(
+    code: Extent, future: Future, objects: dict[ast.AST, set[Value]] | None = None, passed: bool = False
+) -> list[Conflict]:
+    """`objects` are used by a library on the code's behalf, each at some node.
+
+    With `passed`, the arrays and containers that the code is given are passed anew in each call, as to a tf.function.
+    """
+    heap = code.heap
+    reads = list(_reads(code, passed))
+    for node, values in (objects or {}).items():
+        reads += _uses(code, node, values)
+    later = [store for store in heap.stores if store.node not in code and _is_change(code, store, future)]
+    found = list(_rebound_variables(code, future))
+    for store in later:
+        for read in reads:
+            is_certain = _reaches(heap, store, read)
+            if is_certain is not None:
+                found.append(Conflict(read.node, store.node, store.field, is_certain, read.field == SETTINGS))
+    return sorted(set(found), key=lambda each: (not each.is_certain, _position(each.store), _position(each.read)))
+
+
+def _position(node: ast.AST) -> tuple[int, int, int]:
+    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0), getattr(node, "end_col_offset", 0)
+
+
+def _loads(code: Extent) -> Iterator[ast.Name | ast.Attribute | ast.Subscript]:
+    for node in code.nodes:
+        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Load):
+            yield node
+
+
+def _rebound_variables(code: Extent, future: Future) -> Iterator[Conflict]:
+    files = code.files
+    for node in _loads(code):
+        variables: list[tuple[Scope | None, str]] = []
+        if isinstance(node, ast.Name) and not code.is_local(node):
+            variables = [(files.scope_of[node].owner_of(node.id), node.id)]
+        elif isinstance(node, ast.Attribute):
+            modules = (each.node for each in code.heap.values[node.value] if each.kind is Kind.MODULE)
+            variables = [(files.scopes[module], node.attr) for module in modules if module]
+        for owner, name in variables:
+            for binding in rebindings(code, owner, name, future) if owner else ():
+                yield Conflict(node, binding, name, is_certain=True)
+
+
+def rebindings(code: Extent, owner: Scope, name: str, future: Future) -> list[ast.AST]:
+    """Return the later assignments to a variable. Another call of its function would have a variable of its own."""
+    files = code.files
+    bindings = owner.bindings.get(name, [])
+    if len(bindings) == 1 and files.scope_of[bindings[0]] is owner and not owner.file.loops_around(bindings[0]):
+        return []
+    outside = (each for each in bindings if each not in code and not isinstance(each, ast.alias))
+    return [each for each in outside if (future.follows(each) if files.scope_of[each] is owner else each in future)]
+
+
+def _reads(code: Extent, passed: bool) -> Iterator[Read]:
+    heap = code.heap
+    for node in _loads(code):
+        root = root_of(node)
+        is_local = isinstance(root, ast.Name) and code.is_local(root)
+        is_argument = passed and is_local and not any(isinstance(each, ast.Attribute) for each in ast.walk(node))
+        if isinstance(node, ast.Name):
+            if not is_local and (owner := code.files.scope_of[node].owner_of(node.id)) and owner.parent is None:
+                yield Read(node, Value(Kind.MODULE, node=owner.node), node.id)
+        else:
+            for owner_value in heap.values[node.value]:
+                if code.makes(owner_value) or (is_argument and owner_value.kind is not Kind.INSTANCE):
+                    continue
+                is_attribute = isinstance(node, ast.Attribute) and not _has_items(owner_value)
+                key = key_of(node.slice) if isinstance(node, ast.Subscript) else ANY_KEY
+                yield Read(
+                    node, owner_value, getattr(node, "attr", "") if is_attribute else field_for(owner_value, key)
+                )
+        if getattr(code.files.parent(node), "value", None) is node and _is_looked_into(code.files.parent(node)):
+            continue
+        yield from _uses(code, node, heap.values[node], items=not is_argument)
+
+
+def _is_looked_into(parent: ast.AST) -> bool:
+    return isinstance(parent, ast.Attribute | ast.Subscript)
+
+
+def _has_items(value: Value) -> bool:
+    return libraries.is_container(value) or libraries.is_data(value) or libraries.is_iterator(value)
+
+
+def _uses(code: Extent, node: ast.AST, values: set[Value], items: bool = True) -> Iterator[Read]:
+    """Yield what is read when these objects are used as a whole."""
+    heap = code.heap
+    containers = [each for each in values if _has_items(each) and not each.is_part] if items else []
+    for container in containers:  # which grows
+        containers += [each for each in heap.get(container, ANY_KEY) if _has_items(each) and each not in containers]
+        if not code.makes(container):
+            yield Read(node, container, ANY_KEY)
+    is_called = getattr(code.files.parent(node), "func", None) is node
+    for value in heap.within(values, datasets=False):
+        is_object = value.origin and not _has_items(value) and not _has_items(value.receiver)
+        if value == UNKNOWN or (not code.makes(value) and (is_object or heap.library_base(value))):
+            yield Read(node, value.receiver if is_called and value.is_part else value, SETTINGS)
+
+
+def _is_change(code: Extent, store: Store, future: Future) -> bool:
+    """Tell whether the store can come later, and can reach an object that is already in use."""
+    if store.node not in future or store.owner in (PLAIN, GIVEN) or sets_up_own_object(code.graph, store.node):
+        return False
+    heap = code.heap
+    value = heap.stores[store]
+    is_keras = heap.is_keras(store.owner) or store.owner == UNKNOWN
+    if store.field in _RATES and is_keras and not _is_own_field(heap, store):
+        return value is not None and any(heap.is_keras(each) and not each.is_part for each in heap.values[value])
+    scope = code.files.scope_of[store.node]
+    return future.follows(store.node) or not scope.is_function or not _is_made_in(heap, scope, store)
+
+
+def _is_made_in(heap: Heap, scope: Scope, store: Store) -> bool:
+    """Tell whether the store is to an object that the same call has just made, and holds in a local variable."""
+    target = getattr(store.node, "target", store.node)
+    root = root_of(target.func if isinstance(target, ast.Call) else target)
+    if not isinstance(root, ast.Name) or scope.owner_of(root.id) is not scope:
+        return False
+    bindings = scope.file.reaching(root)
+    if any(isinstance(each, ast.arg) for each in bindings):
+        return False
+    if store.owner.kind is Kind.LIBRARY:
+        return store.owner.node is not None and heap.files.scope_of[store.owner.node] is scope
+    assigned = [getattr(heap.files.parent(each), "value", None) for each in bindings]
+    makers = [heap.values[each.func] if isinstance(each, ast.Call) else set() for each in assigned]
+    return all(each == {store.owner._replace(kind=Kind.CLASS)} for each in makers)
+
+
+def _reaches(heap: Heap, store: Store, read: Read) -> bool | None:
+    """Return True if the store changes what is read, False if it may, and None if it cannot."""
+    if read.field == SETTINGS:
+        return _reaches_settings(heap, store, read.owner)
+    if store.field == SETTINGS:  # code that is run from a text
+        return False
+    if _is_same(heap, store.owner, read.owner):
+        if store.field == read.field or read.field == ANY_KEY or (_has_items(read.owner) and store.field == ANY_KEY):
+            return True
+        return False if store.field == ANY_KEY and not _is_function(heap, read.node) else None
+    if store.field != read.field:
+        return None
+    if UNKNOWN in (store.owner, read.owner):
+        return False
+    if heap.is_keras(store.owner) and heap.is_keras(read.owner):
+        return _is_inside(heap, store.owner, read.owner) or _is_inside(heap, read.owner, store.owner)
+    return None
+
+
+def _is_function(heap: Heap, node: ast.AST) -> bool:
+    return all(each.kind in (Kind.FUNCTION, Kind.METHOD, Kind.CLASS, Kind.MODULE) for each in heap.values[node])
+
+
+def _is_same(heap: Heap, one: Value, other: Value) -> bool:
+    if one.kind in (Kind.CLASS, Kind.INSTANCE) and other.kind in (Kind.CLASS, Kind.INSTANCE):
+        is_inherited = one.kind is Kind.CLASS and one.node in heap.lineage(other.node)
+        return is_inherited or (one.kind, one.node) == (other.kind, other.node)
+    return one == other and one != UNKNOWN
+
+
+def _is_inside(heap: Heap, whole: Value, other: Value) -> bool | None:
+    """Tell whether `whole` is an unnamed part of a model, such as an item of its `layers`, that may be `other`."""
+    if not heap.is_vague(whole):
+        return None
+    return True if any(each.node is other.node for each in heap.within([whole])) else None
+
+
+def _is_own_field(heap: Heap, store: Store) -> bool:
+    """Tell whether the field is one that a class of the project's has, so that no library reads it."""
+    if store.owner.kind in (Kind.INSTANCE, Kind.CLASS):
+        return heap.is_own_field(store.owner, store.field) and store.field != "trainable"
+    if not heap.is_vague(store.owner) or store.field == "trainable":
+        return False
+    classes = (scope for scope in heap.running if scope.is_class)
+    return any(store.field in each.bindings or store.field in each.assigned_attributes for each in classes)
+
+
+def _reaches_settings(heap: Heap, store: Store, used: Value) -> bool | None:
+    if store.field in _NOT_READ_BY_STEPS or _is_own_field(heap, store):
+        return None
+    owner = store.owner
+    if owner == UNKNOWN or used == UNKNOWN:
+        may_be_keras = all(each == UNKNOWN or heap.is_keras(each) for each in (owner, used))
+        return False if may_be_keras and store.field != ANY_KEY else None
+    if not heap.is_keras(owner):
+        return True if owner.node is used.node and owner.name.startswith(used.name) and not _has_items(owner) else None
+    if not heap.is_keras(used):
+        return None
+    is_passed_down = store.field == "trainable" and any(each.node is used.node for each in heap.within([owner]))
+    return True if owner.node is used.node or is_passed_down else _is_inside(heap, owner, used)

@@ -1,0 +1,96 @@
+"""Edits of a model's calls that hold for calls which have not been seen yet."""
+
+import numpy as np
+import pytest
+
+from tests.assumptions.projects import Written
+from tfscope.analyzers.rules.edits import PredictOnBatch, SetStepsPerExecution
+
+FIT = """
+class Each(keras.callbacks.Callback):
+    def on_train_batch_end(self, batch, logs): ...
+STEPS = 64
+model, other = keras.Sequential(), keras.Sequential()
+model.compile("sgd")
+history = model.fit(data, steps_per_epoch=STEPS, callbacks=[keras.callbacks.TerminateOnNaN()])
+"""
+PLAIN = 'model.compile("sgd", steps_per_execution=32)'
+GUARDED = "with steps_per_execution(model, 32, limits=[STEPS]):\n    history = model.fit("
+
+
+def several_steps(source, is_keras_3=True):
+    project = Written(source)
+    return project.edit(SetStepsPerExecution(project.place("compile"), 32, 32, (project.place("fit"),), is_keras_3))
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        ("model.evaluate(data); model.fit(data, steps_per_epoch=96)", PLAIN),
+        ("other.fit(data, steps_per_epoch=10)", PLAIN),
+        ("model.fit(data, steps_per_epoch=10)", GUARDED),
+        ("def score(net): net.predict(data, steps=5)\nscore(model)", GUARDED),
+        ("model.fit(data, callbacks=[Each()])", GUARDED),
+        ("model.fit(data, callbacks=[keras.callbacks.ModelCheckpoint('a', save_freq=10)])", GUARDED),
+        ("model.fit(data, **options)", GUARDED),
+        ("keras.models.load_model('a').fit(data)", GUARDED),
+    ],
+)
+def test_steps_per_execution_lasts_only_for_the_fit_if_a_later_call_could_not_bear_it(later, expected):
+    answer, text = several_steps(FIT + later)
+    assert answer == "safe" and expected in text and (expected == PLAIN) == ("import contextlib" not in text)
+
+
+def test_a_limit_that_depends_on_the_jobs_arguments_is_read_when_the_fit_begins():
+    assert GUARDED in several_steps(FIT.replace("64", "int(sys.argv[1])"))[1]
+
+
+@pytest.mark.parametrize(
+    ("change", "is_keras_3", "reason"),
+    [
+        (
+            (
+                "def on_train_batch_end(self, batch, logs): ...",
+                "def on_epoch_end(self, e, logs): self.model.predict(data, steps=5)",
+            ),
+            True,
+            "a callback calls predict",
+        ),
+        (("STEPS = 64", "STEPS = 64"), True, "callback Each runs on every batch"),
+        (
+            ("on_train_batch_end(self, batch, logs): ...", "on_epoch_end(self, e, logs): model.predict_on_batch(1)"),
+            False,
+            "would then fail",
+        ),
+    ],
+)
+def test_it_is_not_set_where_the_fits_own_callbacks_could_not_bear_it(change, is_keras_3, reason):
+    answer, said = several_steps(FIT.replace("keras.callbacks.TerminateOnNaN", "Each").replace(*change), is_keras_3)
+    assert answer == "unsafe" and reason in said
+
+
+@pytest.mark.parametrize(
+    "one", ["row[None]", "row[np.newaxis, :]", "np.array([row])", "row.reshape(1, -1)", "np.expand_dims(row, axis=0)"]
+)
+def test_a_plain_batch_of_one_goes_straight_to_predict_on_batch(one):
+    project = Written(f"q = model.predict({one}, verbose=0)[0]\n")
+    assert project.edit(PredictOnBatch(project.place("predict"), 1))[1].endswith(
+        f"q = model.predict_on_batch({one})[0]\n"
+    )
+
+
+def test_any_other_input_keeps_predict_when_it_is_large():
+    project = Written("q = model.predict(rows, verbose=0)\n")
+    _, text = project.edit(PredictOnBatch(project.place("predict"), 64))
+    calls = []
+
+    class Model:
+        def predict(self, rows, **options):
+            calls.append((len(rows), options))
+
+        def predict_on_batch(self, rows):
+            calls.append(len(rows))
+
+    for count in (64, 65):
+        exec(text[text.index("def ") :], {"model": Model(), "rows": np.zeros((count, 2))})
+    assert calls == [64, (65, {"verbose": 0})]

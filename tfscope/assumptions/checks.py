@@ -1,0 +1,74 @@
+"""Judge whether a job relies on an error that its step raises. XLA drops assertions and checks for bad values."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from tfscope.assumptions import eager_mode
+from tfscope.assumptions.keras_calls import calls_on, models_of
+from tfscope.assumptions.wording import not_found
+from tfscope.collectors.project.analysis import Analysis
+from tfscope.collectors.project.effects import Does, effects_of
+from tfscope.collectors.project.extent import Extent
+from tfscope.collectors.project.scopes import Scope, last_name
+from tfscope.collectors.project.values import Value
+from tfscope.recording.notes import CallPlace
+from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
+
+# These are raised while the step is traced, so XLA does not drop them.
+_STATIC_CHECKS = ("shapes", "rank", "type", "scalar", "integer", "dtype")
+# A step raises these in the same way with XLA and without it, or not at all.
+_OTHER_ERRORS = {"KeyboardInterrupt", "StopIteration", "OutOfRangeError", "ResourceExhaustedError", "SystemExit"}
+_OTHER_ERRORS |= {"OSError", "IOError", "FileNotFoundError", "ImportError", "KeyError", "IndexError"}
+
+
+def none_is_needed(analysis: Analysis, place: CallPlace) -> Verdict:
+    """`place` is a call of `compile`, or a tf.function."""
+    if call := analysis.files.call_at(place, "compile"):
+        return of_compile(analysis, call)
+    compiled = eager_mode.compiled_functions(analysis)
+    there = analysis.files.nodes_at(place)
+    functions = [scope for scope, maker in compiled.items() if maker in there or scope.node in there[-1:]]
+    return of_functions(analysis, functions) if functions else not_found(place)
+
+
+def of_compile(analysis: Analysis, call: ast.Call) -> Verdict:
+    runs = calls_on(analysis, models_of(analysis, call))
+    return worst(_reliances(analysis, eager_mode.keras_step(analysis, call), runs))
+
+
+def of_functions(analysis: Analysis, functions: Sequence[Scope]) -> Verdict:
+    code = analysis.extent(functions=functions, in_graph=True)
+    return worst(_reliances(analysis, code, [each.nodes[0] for each in functions]))
+
+
+def _reliances(analysis: Analysis, code: Extent, starts: Sequence[ast.AST]) -> Iterator[Verdict]:
+    files = analysis.files
+    for effect in effects_of(code):
+        if effect.does is Does.CHECK and not effect.what.endswith(_STATIC_CHECKS):
+            yield unsafe(f"the step {effect.what} ({files.shown(effect.node)}), which XLA drops")
+    for call in analysis.heap.calls():
+        if last_name(call.func) == "enable_check_numerics":
+            yield unsafe(f"{files.shown(call)} turns on checks that XLA drops")
+    for nodes in analysis.after(*starts).under_way.values():
+        for handler in (each for node in nodes for each in _handlers_around(analysis, node)):
+            place = files.shown(handler)
+            reason = f"{place} catches errors of the step, and XLA raises fewer"
+            if any(each.name.startswith("tensorflow.errors.") for each in _caught(analysis, handler)):
+                yield unsafe(reason)
+            yield unknown(reason, f"Does the job do without {place} catching bad values or indices in a step?")
+
+
+def _caught(analysis: Analysis, handler: ast.ExceptHandler) -> list[Value]:
+    return [value for each in ast.walk(handler.type or ast.Pass()) for value in analysis.heap.values.get(each, ())]
+
+
+def _handlers_around(analysis: Analysis, node: ast.AST) -> Iterator[ast.ExceptHandler]:
+    """Yield those that can catch an error of an op, and then go on."""
+    around = set(analysis.files.file_of(node).ancestors(node))
+    for block in (each for each in around if isinstance(each, ast.Try) and not around.isdisjoint(each.body)):
+        for handler in block.handlers:
+            names = {last_name(each) for each in getattr(handler.type, "elts", [handler.type]) if each}
+            if (not names or names - _OTHER_ERRORS) and not isinstance(handler.body[-1], ast.Raise):
+                yield handler

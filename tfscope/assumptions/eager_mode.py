@@ -1,0 +1,98 @@
+"""Judge whether the steps that eager mode runs would do the same as graphs."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tfscope.assumptions import graphs
+from tfscope.assumptions.keras_calls import calls_on, is_followed_by_compile, models_of
+from tfscope.assumptions.wording import not_found, of_conflict, of_effects
+from tfscope.collectors.project import libraries
+from tfscope.collectors.project.analysis import Analysis
+from tfscope.collectors.project.effects import effects_of
+from tfscope.collectors.project.extent import Extent, library_entries
+from tfscope.collectors.project.scopes import Scope, dotted, last_name
+from tfscope.collectors.project.state import conflicts
+from tfscope.collectors.project.values import UNKNOWN, Kind
+from tfscope.recording.notes import CallPlace
+from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
+
+
+def can_be_turned_off(analysis: Analysis, place: CallPlace) -> Verdict:
+    """`place` is a call of `compile`, or one that makes every tf.function eager."""
+    call = analysis.files.call_at(place, "compile", "run_functions_eagerly", "experimental_run_functions_eagerly")
+    if call is None:
+        return not_found(place)
+    if last_name(call.func) == "compile":
+        return of_keras_steps(analysis, call)
+    of_models = [of_keras_steps(analysis, each) for each in compile_calls(analysis)]
+    return worst([*of_models, *(of_unguarded(analysis, each) for each in compiled_functions(analysis))])
+
+
+def compile_calls(analysis: Analysis) -> list[ast.Call]:
+    heap = analysis.heap
+    calls = (call for call in heap.calls() if isinstance(call.func, ast.Attribute) and call.func.attr == "compile")
+    return [call for call in calls if any(each == UNKNOWN or heap.is_keras(each) for each in models_of(analysis, call))]
+
+
+def compiled_functions(analysis: Analysis) -> dict[Scope, ast.AST]:
+    """Return the functions that are given to tf.function, each with the decorator or the call that does so."""
+    heap = analysis.heap
+    found: dict[Scope, ast.AST] = {}
+    for scope in heap.running:
+        for decorator in getattr(scope.node, "decorator_list", ()):
+            if any("tensorflow.function" in (each.name, each.origin) for each in heap.values[decorator]):
+                found[scope] = decorator
+    for call in heap.calls():
+        if call.args and any("tensorflow.function" in (each.name, each.origin) for each in heap.called(call)):
+            entries = library_entries(analysis.graph, heap.values[call.args[0]], ("call", "__call__"))
+            found |= dict.fromkeys(entries, call)
+    return found
+
+
+def of_unguarded(analysis: Analysis, function: Scope) -> Verdict:
+    """Judge a tf.function as it stands, with no key but its arguments."""
+    compiled = graphs.of_function(analysis, function)
+    parameters = {each.arg for each in function.nodes if isinstance(each, ast.arg)}
+    changing = [key.removeprefix("*") for key in compiled.keys if key not in parameters]
+    if compiled.verdict.is_unsafe or not changing:
+        return compiled.verdict
+    return unsafe(
+        f"{function.name} reads {dotted(ast.parse(changing[0].split(', *')[0], mode='eval').body)}, which changes later"
+    )
+
+
+def keras_step(analysis: Analysis, compile_call: ast.Call) -> Extent:
+    """Return the project's code that the steps of the compiled model run."""
+    heap = analysis.heap
+    models = models_of(analysis, compile_call)
+    given = [heap.values[each] for each in (*compile_call.args, *(each.value for each in compile_call.keywords))]
+    functions = set(library_entries(analysis.graph, models.union(*given), libraries.STEP_METHODS))
+    for call in calls_on(analysis, models):
+        seen = heap.watched.get(call, ())
+        functions |= {each for each in seen if each.name in libraries.STEP_METHODS}
+    return analysis.extent(functions=sorted(functions, key=lambda each: each.name), in_graph=True)
+
+
+def of_keras_steps(analysis: Analysis, compile_call: ast.Call) -> Verdict:
+    code = keras_step(analysis, compile_call)
+    of_code = of_effects(analysis.files, effects_of(code), graphs.NOT_IN_GRAPH, "the step")
+    return worst([*of_code, *changes_to_steps(analysis, compile_call, code)])
+
+
+def changes_to_steps(analysis: Analysis, compile_call: ast.Call, code: Extent) -> Iterator[Verdict]:
+    """Keras traces its steps again after `compile`, so a change that `compile` follows is seen."""
+    heap = analysis.heap
+    model = getattr(compile_call.func, "value", compile_call)
+    models = heap.values[model]
+    runs = calls_on(analysis, models)
+    future = analysis.after(*runs or [compile_call])
+    for conflict in conflicts(code, future, {model: models}):
+        if not is_followed_by_compile(analysis, conflict.store, models):
+            yield of_conflict(analysis.files, conflict, "the step")
+    if any(each.kind is Kind.UNKNOWN for each in heap.within(models)) and not any(
+        each in heap.watched for each in runs
+    ):
+        question = "Does the model read no Python state that changes during training?"
+        yield unknown(f"what {dotted(model)} is made of could not be followed", question)

@@ -1,0 +1,62 @@
+"""Judge whether a model may run several steps in each call, for the whole job or only during some of its fits."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from tfscope.assumptions import eager_mode, keras_calls
+from tfscope.collectors.project import libraries
+from tfscope.collectors.project.analysis import Analysis
+from tfscope.collectors.project.scopes import has_unseen_arguments, last_name
+from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
+
+
+def for_whole_job(
+    analysis: Analysis, compile_call: ast.Call, seen: Sequence[ast.Call], count: int, is_keras_3: bool
+) -> Verdict:
+    """Judge the argument of `compile`. The callbacks of the fits that were `seen` are known to do without batches."""
+    return worst(_whole_job(analysis, compile_call, seen, count, is_keras_3))
+
+
+def _whole_job(
+    analysis: Analysis, compile_call: ast.Call, seen: Sequence[ast.Call], count: int, is_keras_3: bool
+) -> Iterator[Verdict]:
+    future = analysis.after(compile_call)
+    for call in keras_calls.calls_on(analysis, keras_calls.models_of(analysis, compile_call)):
+        if call not in future:
+            continue
+        place = analysis.files.shown(call)
+        if not is_keras_3 and last_name(call.func).endswith("_on_batch"):
+            yield unsafe(f"this Keras would then fail in {last_name(call.func)} ({place})")
+        if is_keras_3 and not keras_calls.divides_limits(analysis, call, count):
+            yield unsafe(f"Keras would run past a limit on the steps that {count} does not divide ({place})")
+        yield from _of_arguments(analysis, call, is_seen=call in seen)
+    loads = [call for call in analysis.heap.calls() if last_name(call.func) == "load_model" and call in future]
+    if loads and is_keras_3:
+        yield unsafe(f"a saved model keeps the setting, and {analysis.files.shown(loads[0])} loads one")
+
+
+def during_fits(analysis: Analysis, compile_call: ast.Call, fits: Sequence[ast.Call]) -> Verdict:
+    """Judge a setting that holds only while these fits run, and that is chosen then to divide their limits."""
+    models = keras_calls.models_of(analysis, compile_call)
+    verdicts = [verdict for fit in fits for verdict in _of_arguments(analysis, fit, is_seen=True)]
+    for call in keras_calls.calls_on(analysis, models, {"compile", *libraries.KERAS_LOOPS}):
+        in_callback = analysis.files.scope_of[call] in analysis.graph.any_time and call not in (*fits, compile_call)
+        if in_callback and (last_name(call.func) == "compile" or keras_calls.limits_of(call)):
+            place = analysis.files.shown(call)
+            verdicts.append(unsafe(f"a callback calls {last_name(call.func)} with steps of its own ({place})"))
+    # The steps are traced again afterwards, and would then see a change that the original's trace has missed.
+    verdicts += eager_mode.changes_to_steps(analysis, compile_call, eager_mode.keras_step(analysis, compile_call))
+    return worst(verdicts)
+
+
+def _of_arguments(analysis: Analysis, call: ast.Call, is_seen: bool) -> Iterator[Verdict]:
+    place = analysis.files.shown(call)
+    of_callbacks = keras_calls.no_callback_needs_batches(analysis, call)
+    is_all_seen = is_seen and analysis.graph.times_reached(call) == 1
+    if of_callbacks.is_unsafe or not is_all_seen:
+        yield of_callbacks
+    if has_unseen_arguments(call):
+        question = f"Is the call at {place} always given the limits and callbacks that it has now?"
+        yield unknown(f"the call at {place} takes arguments from elsewhere", question)

@@ -1,0 +1,93 @@
+"""Answer each kind of assumption in `analyzers/facts/assumptions.py`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cached_property, singledispatch
+
+from tfscope.analyzers.facts import assumptions
+from tfscope.analyzers.facts.assumptions import Assumption
+from tfscope.assumptions import checks, eager_mode, stages
+from tfscope.assumptions.wording import not_found
+from tfscope.collectors.project.analysis import Analysis
+from tfscope.collectors.project.files import Reader
+from tfscope.recording.notes import CallPlace, SeenCall
+from tfscope.recording.verdicts import SAFE, UNCHECKED, Verdict, unknown, worst
+
+
+class SourceJudge:
+    """One version of a project's source. It is analysed when the first question is asked."""
+
+    def __init__(self, read: Reader, files: Iterable[str], seen: Iterable[SeenCall] = (), directory: str = "") -> None:
+        self.read = read
+        self._files = list(dict.fromkeys(files))
+        self._seen = seen
+        self._directory = directory
+        self.answers: dict[Assumption, Verdict] = {}
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        return Analysis(self.read, self._files, self._seen, self._directory)
+
+    def __call__(self, assumption: Assumption) -> Verdict:
+        if assumption not in self.answers:
+            self.answers[assumption] = self.at(assumption.place, lambda analysis: _judge(assumption, analysis))
+        return self.answers[assumption]
+
+    def at(self, place: CallPlace, ask: Callable[[Analysis], Verdict]) -> Verdict:
+        """Ask about a place. Nothing is safe unless all of the project could be read."""
+        try:
+            verdict = ask(self.analysis) if self.analysis.files.get(place.file) else not_found(place)
+        except RecursionError:
+            return unknown("the source is nested too deeply to be analysed", UNCHECKED.question)
+        return worst([verdict, self.of_whole_project()])
+
+    def of_whole_project(self) -> Verdict:
+        if unread := self.analysis.files.unread:
+            return unknown(f"{unread[0]} could not be analysed", f"Does {unread[0]} leave the training's state alone?")
+        return SAFE
+
+
+@singledispatch
+def _judge(assumption: Assumption, analysis: Analysis) -> Verdict:
+    raise NotImplementedError(type(assumption).__name__)
+
+
+@_judge.register
+def _steps(assumption: assumptions.StepsCanBeGraphs, analysis: Analysis) -> Verdict:
+    return eager_mode.can_be_turned_off(analysis, assumption.place)
+
+
+@_judge.register
+def _checks(assumption: assumptions.NoCheckIsNeeded, analysis: Analysis) -> Verdict:
+    return checks.none_is_needed(analysis, assumption.place)
+
+
+@_judge.register
+def _draws(assumption: assumptions.DrawsNothing, analysis: Analysis) -> Verdict:
+    return stages.draws_nothing(analysis, assumption.place)
+
+
+@_judge.register
+def _repeats(assumption: assumptions.PythonRepeats, analysis: Analysis) -> Verdict:
+    return stages.of_python(analysis, assumption.place, stages.IN_EVERY_PASS)
+
+
+@_judge.register
+def _any_order(assumption: assumptions.PythonRunsInAnyOrder, analysis: Analysis) -> Verdict:
+    return stages.of_python(analysis, assumption.place, stages.IN_ANY_ORDER)
+
+
+@_judge.register
+def _ahead(assumption: assumptions.PythonMayRunAhead, analysis: Analysis) -> Verdict:
+    return stages.of_python(analysis, assumption.place, stages.AHEAD)
+
+
+@_judge.register
+def _files(assumption: assumptions.FilesStayTheSame, analysis: Analysis) -> Verdict:
+    return stages.files_stay(analysis, assumption.place, assumption.paths)
+
+
+@_judge.register
+def _batches(assumption: assumptions.BatchesAreIndependent, analysis: Analysis) -> Verdict:
+    return stages.of_sequence(analysis, assumption.place, assumption.fit)

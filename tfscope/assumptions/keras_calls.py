@@ -1,0 +1,124 @@
+"""Find what the project does with a Keras model: its fits, their limits and their callbacks."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterator
+
+from tfscope.collectors.project import libraries
+from tfscope.collectors.project.analysis import Analysis
+from tfscope.collectors.project.constants import constants
+from tfscope.collectors.project.scopes import argument_of, last_name, start_of
+from tfscope.collectors.project.values import PLAIN, UNKNOWN, Kind, Value
+from tfscope.recording.verdicts import SAFE, Verdict, unknown, unsafe, worst
+
+# Each method's arguments that limit its steps, with their positions.
+_LIMITS = {
+    "fit": ((12, "steps_per_epoch"), (13, "validation_steps")),
+    "evaluate": ((5, "steps"),),
+    "predict": ((3, "steps"),),
+}
+_CALLBACKS_POSITION = {"fit": 5, "evaluate": 6, "predict": 4}
+_FREQUENCIES = ("save_freq", "update_freq")
+
+
+def models_of(analysis: Analysis, call: ast.Call) -> set[Value]:
+    """Return what a method is called on."""
+    return analysis.heap.values[getattr(call.func, "value", call)]
+
+
+def calls_on(analysis: Analysis, models: set[Value], methods: Collection[str] = libraries.KERAS_RUNS) -> list[ast.Call]:
+    """Return the calls of these methods that may be made on one of these models."""
+    return [call for call in analysis.heap.calls() if _is_on(analysis, call, models, methods)]
+
+
+def _is_on(analysis: Analysis, call: ast.AST, models: set[Value], methods: Collection[str]) -> bool:
+    if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and call.func.attr in methods):
+        return False
+    heap = analysis.heap
+    own = [each for each in heap.values[call.func.value] if each == UNKNOWN or heap.is_keras(each) or each in models]
+    if all(each.kind is Kind.METHOD for each in heap.values[call.func]):  # the project's own, which is followed
+        return False
+    is_vague = any(map(heap.is_vague, (*own, *models)))
+    return bool(own) and (is_vague or not {each.node for each in own}.isdisjoint(each.node for each in models))
+
+
+def is_followed_by_compile(analysis: Analysis, node: ast.AST, models: set[Value], depth: int = 6) -> bool:
+    """Tell whether, once the node has run, the model is always compiled before it runs again."""
+    scope = analysis.files.scope_of[node]
+    if (scope in analysis.graph.any_time and scope in analysis.heap.deferred) or not depth:
+        return False
+    file = scope.file
+    statements = [each for each in (node, *file.ancestors(node)) if isinstance(each, ast.stmt)]
+    for statement in statements:
+        block = file.block_of(statement)
+        for later in block[block.index(statement) + 1 :]:
+            if (method := _first_use(analysis, later, models)) is not None:
+                return method == "compile"
+        loop = file.parents[statement]
+        if isinstance(loop, ast.For | ast.While):
+            first = next(filter(None, (_first_use(analysis, each, models) for each in loop.body)), "compile")
+            if first != "compile":
+                return False
+    callers = analysis.graph.callers[scope]
+    return all(is_followed_by_compile(analysis, each, models, depth - 1) for each in callers)
+
+
+def _first_use(analysis: Analysis, statement: ast.AST, models: set[Value], depth: int = 6) -> str | None:
+    """Return the first method that a statement calls on the model. A `compile` that may be skipped does not count."""
+    methods = {"compile", *libraries.KERAS_RUNS}
+    file = analysis.files.file_of(statement)
+    calls = [each for each in ast.walk(statement) if file.scope_of.get(each) is file.scope_of[statement]]
+    for call in sorted((each for each in calls if isinstance(each, ast.Call)), key=start_of):
+        found = last_name(call.func) if _is_on(analysis, call, models, methods) else None
+        for callee in analysis.heap.callees.get(call, ()) if depth and not found else ():
+            body = getattr(callee.node, "body", ())
+            uses = (_first_use(analysis, each, models, depth - 1) for each in (body if isinstance(body, list) else ()))
+            found = found or next(filter(None, uses), None)
+        is_conditional = any(isinstance(each, ast.If) for each in calls if each in set(file.ancestors(call)))
+        if found and not (found == "compile" and is_conditional):
+            return found
+    return None
+
+
+def limits_of(call: ast.Call) -> list[ast.expr]:
+    given = (argument_of(call, *each) for each in _LIMITS.get(last_name(call.func), ()))
+    return [each for each in given if each is not None]
+
+
+def divides_limits(analysis: Analysis, call: ast.Call, count: int) -> bool:
+    """Tell whether the source spells out each limit on the call's steps, as a multiple of `count`."""
+    values = [constants(analysis.heap, each) for each in limits_of(call)]
+    return all(
+        known is not None and all(each is None or (isinstance(each, int) and each % count == 0) for each in known)
+        for known in values
+    )
+
+
+def no_callback_needs_batches(analysis: Analysis, call: ast.Call) -> Verdict:
+    method = last_name(call.func)
+    given = argument_of(call, _CALLBACKS_POSITION[method], "callbacks") if method in _CALLBACKS_POSITION else None
+    return worst(_callback_verdicts(analysis, call, given)) if given else SAFE
+
+
+def _callback_verdicts(analysis: Analysis, call: ast.Call, given: ast.expr) -> Iterator[Verdict]:
+    heap = analysis.heap
+    callbacks = set(heap.values[given])
+    while lists := set(filter(libraries.is_container, callbacks)):
+        callbacks = (callbacks | {item for each in lists for item in heap.get(each, "[]")}) - lists
+    place = analysis.files.shown(call)
+    for callback in callbacks - {PLAIN}:
+        if callback.kind is Kind.INSTANCE:
+            if any("batch" in name and name.startswith("on_") for name in heap.methods(callback)):
+                yield unsafe(f"callback {getattr(callback.node, 'name', '')} runs on every batch ({place})")
+        elif not libraries.is_keras(callback):
+            question = f"Does every callback at {place} do without hearing of each batch?"
+            yield unknown(f"a callback at {place} could not be followed", question)
+        elif isinstance(callback.node, ast.Call) and any(map(_asks_for_batches, callback.node.keywords)):
+            yield unsafe(f"callback {callback.origin.rpartition('.')[2]} runs on every batch ({place})")
+
+
+def _asks_for_batches(argument: ast.keyword) -> bool:
+    name = argument.arg or ""
+    is_frequent = name in _FREQUENCIES and getattr(argument.value, "value", None) != "epoch"
+    return is_frequent or (name.startswith("on_") and "batch" in name)

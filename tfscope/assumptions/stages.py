@@ -1,0 +1,180 @@
+"""Judge the Python that makes a job's batches, and the files that its pipeline reads."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterator, Sequence
+
+from tfscope.assumptions.wording import not_found, of_conflict, of_effects
+from tfscope.collectors.project import disk, libraries
+from tfscope.collectors.project.analysis import Analysis
+from tfscope.collectors.project.constants import ANYTHING, patterns
+from tfscope.collectors.project.effects import Does, effects_of
+from tfscope.collectors.project.extent import PYTHON_OPS, Extent
+from tfscope.collectors.project.scopes import Scope, last_name
+from tfscope.collectors.project.state import conflicts
+from tfscope.collectors.project.values import Kind, Value
+from tfscope.recording.notes import CallPlace
+from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
+
+# What rules out each use of a stage's Python. Running it early keeps the order of its draws.
+IN_EVERY_PASS = IN_ANY_ORDER = (Does.DRAW, Does.DRAW_IN_GRAPH, Does.STORE, Does.READ_WEIGHTS)
+AHEAD = (Does.STORE, Does.READ_WEIGHTS)
+_EPOCH_METHODS = ("on_epoch_begin", "on_epoch_end")
+# Python's own `open` is behind these, so a copy of the job has seen which files they read.
+_WATCHED_READERS = ("builtins", "numpy", "PIL", "pandas", "keras", "io", "gzip", "pathlib")
+# What these write is never a job's input.
+_REPORTS = ("CSVLogger", "savefig")
+
+
+def draws_nothing(analysis: Analysis, place: CallPlace) -> Verdict:
+    function = analysis.files.function_at(place)
+    if function is None or function not in analysis.heap.running:
+        return not_found(place)
+    effects = effects_of(analysis.extent(functions=[function]))
+    return worst(of_effects(analysis.files, effects, (Does.DRAW, Does.DRAW_IN_GRAPH), function.name))
+
+
+def of_python(analysis: Analysis, place: CallPlace, wrong: Collection[Does]) -> Verdict:
+    """Judge the Python of the stage that is made there."""
+    call = analysis.files.call_at(place)
+    code = _python_of(analysis, call) if call else None
+    if call is None or code is None:
+        return not_found(place)
+    if not code.entries:
+        reason = f"the Python that the stage at {analysis.files.shown(call)} runs could not be followed"
+        return unknown(reason, "Does that Python give the same results whenever it runs?")
+    traced = [each for each in effects_of(_traced_by(analysis, call)) if each.does is Does.DRAW_IN_GRAPH]
+    return worst([*of_effects(analysis.files, traced, wrong, "the stage"), of_code(analysis, code, [call], wrong)])
+
+
+def of_code(
+    analysis: Analysis,
+    code: Extent,
+    starts: Sequence[ast.AST],
+    wrong: Collection[Does],
+    ignored: Collection[Scope] = (),
+) -> Verdict:
+    """Judge what the code does, and what it reads. The stores in the `ignored` functions come at a safe time."""
+    files = analysis.files
+    subject = code.entries[0].name if code.entries and code.entries[0].name != "<lambda>" else "the stage"
+    changes = [each for each in conflicts(code, analysis.after(*starts)) if files.scope_of[each.store] not in ignored]
+    of_state = (of_conflict(files, each, subject) for each in changes)
+    return worst([*of_effects(files, effects_of(code), wrong, subject), *of_state])
+
+
+def _traced_by(analysis: Analysis, call: ast.Call) -> Extent:
+    """Return the functions that the call itself runs, as `map` does in order to trace them."""
+    heap = analysis.heap
+    given = [heap.values[each] for each in (*call.args, *(each.value for each in call.keywords))]
+    functions = [scope for value in heap.within(set().union(*given), datasets=False) for scope in heap.entries(value)]
+    return analysis.extent(functions=[] if last_name(call.func) == "from_generator" else functions, in_graph=True)
+
+
+def _python_of(analysis: Analysis, call: ast.Call) -> Extent:
+    """Return the Python that runs for each element: a generator, or what a traced function gives `tf.py_function`."""
+    heap = analysis.heap
+    traced = _traced_by(analysis, call)
+    handing = [each for each in (call, *traced.calls) if last_name(each.func) in (*PYTHON_OPS, "from_generator")]
+    given = {value for each in handing for node in (*each.args, *each.keywords) for value in _values(analysis, node)}
+    functions = [scope for value in heap.within(given, datasets=False) for scope in heap.entries(value)]
+    decorated = {scope for node in (call, *traced.nodes) for scope in heap.callees.get(node, ())}
+    functions += [scope for scope in decorated if not scope.decorators.isdisjoint(PYTHON_OPS)]
+    returned = {value for scope in functions if not scope.is_generator for value in heap.returned[scope]}
+    functions += [scope for value in returned if value.kind is Kind.INSTANCE for scope in heap.entries(value)]
+    return analysis.extent(functions=sorted(set(functions), key=lambda each: getattr(each.node, "lineno", 0)))
+
+
+def _values(analysis: Analysis, node: ast.AST) -> set[Value]:
+    return analysis.heap.values[node.value if isinstance(node, ast.keyword) else node]
+
+
+def of_sequence(analysis: Analysis, getitem: CallPlace, fit: CallPlace | None) -> Verdict:
+    """Keras stops its workers before a Sequence's `on_epoch_end`, so what that changes is seen in time."""
+    function = analysis.files.function_at(getitem)
+    if function is None or function not in analysis.heap.running:
+        return not_found(getitem)
+    heap = analysis.heap
+    receivers = [each for each in heap.values[function.parameters[0]] if each.kind is Kind.INSTANCE]
+    hooks = [scope for each in receivers for name, scope in heap.methods(each).items() if name in _EPOCH_METHODS]
+    between_epochs = analysis.extent(functions=hooks).scopes
+    between_epochs = {each for each in between_epochs if _only_called_from(analysis, each, between_epochs)}
+    start = analysis.files.call_at(fit, "fit") if fit else None
+    code = analysis.extent(functions=[function])
+    return of_code(analysis, code, [start or function.nodes[0]], IN_ANY_ORDER, between_epochs)
+
+
+def _only_called_from(analysis: Analysis, function: Scope, scopes: set[Scope]) -> bool:
+    callers = (analysis.files.scope_of[each] for each in analysis.graph.callers[function])
+    return all(each in scopes or analysis.graph.only_constructs(each) for each in callers)
+
+
+def files_stay(analysis: Analysis, place: CallPlace, seen: Sequence[str]) -> Verdict:
+    """Judge whether the project can write, once the stage is made, to a file that it reads."""
+    call = analysis.files.call_at(place)
+    if call is None:
+        return not_found(place)
+    code = _python_of(analysis, call)
+    reads = [*code.library_calls(), *((call, each) for each in analysis.heap.called(call))]
+    paths = set(seen) | _read_paths(analysis, reads, is_watched=bool(seen))
+    if not code.entries and not paths:
+        paths = {ANYTHING}
+    return files_are_not_written(analysis, paths, [call])
+
+
+def _read_paths(analysis: Analysis, calls: Sequence[tuple[ast.Call, Value]], is_watched: bool) -> set[str]:
+    found = set()
+    for call, function in calls:
+        if path := disk.read_path(call, function):
+            is_seen = is_watched and function.package in (*_WATCHED_READERS, "tensorflow")
+            found |= {each for each in patterns(analysis.heap, path) if each != ANYTHING or not is_seen}
+    return found
+
+
+def files_read_by(analysis: Analysis, code: Extent) -> set[str]:
+    return _read_paths(analysis, list(code.library_calls()), is_watched=False)
+
+
+def files_are_not_written(analysis: Analysis, paths: Collection[str], starts: Sequence[ast.AST]) -> Verdict:
+    future = analysis.after(*starts)
+    verdicts = [Verdict("safe", files=tuple(sorted(paths)))]
+    for call, forms in disk.writes(analysis.heap):
+        if call not in future or last_name(call.func) in _REPORTS:
+            continue
+        place = analysis.files.shown(call)
+        for path in sorted(paths):
+            matching = [form for form in forms if disk.may_be_same(form, path)]
+            name = "the files that the stage reads" if path == ANYTHING else path
+            if any(_is_definite(form) and _is_definite(path) for form in matching):
+                verdicts.append(unsafe(f"{place} writes to {name} later"))
+            elif matching:
+                verdicts.append(unknown(f"{place} may write to {name} later", f"Does {place} leave {name} alone?"))
+    return worst(verdicts)
+
+
+def _is_definite(pattern: str) -> bool:
+    """A pattern that gives only a file's type says little."""
+    return any(part.partition(".")[0].strip(ANYTHING) for part in pattern.split("/"))
+
+
+def of_unseen_datasets(analysis: Analysis, call: ast.Call, seen: Collection[CallPlace]) -> Verdict:
+    """Judge a cache after a call that will also make datasets that were not seen. `seen` are the stages that were."""
+    return worst(_unseen_stages(analysis, call, seen))
+
+
+def _unseen_stages(analysis: Analysis, call: ast.Call, seen: Collection[CallPlace]) -> Iterator[Verdict]:
+    heap = analysis.heap
+    files = analysis.files
+    known = {files.call_at(each) for each in seen}
+    question = f"Does every dataset that {files.shown(call)} makes give the same elements in each pass?"
+    for value in heap.within(heap.values[call]):
+        stage = value.node
+        if value.kind is Kind.UNKNOWN:
+            yield unknown(f"the datasets that reach {files.shown(call)} could not be followed", question)
+        if not value.name.startswith(libraries.DATASET) or not isinstance(stage, ast.Call):
+            continue
+        is_tf_data = all(each.name.startswith("tensorflow.data.") for each in heap.called(stage))
+        draws = any(each.does is Does.DRAW_IN_GRAPH for each in effects_of(_traced_by(analysis, stage)))
+        is_plain_source = last_name(stage.func) in ("from_tensor_slices", "range")
+        if draws or not is_tf_data or not (stage in known or is_plain_source):
+            yield unknown(f"{files.shown(call)} also makes a dataset that was not seen", question)

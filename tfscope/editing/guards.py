@@ -1,0 +1,87 @@
+"""The functions that an edit adds to the user's file, so that it stays right when the job does something new."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from textwrap import dedent
+
+
+@dataclass(frozen=True)
+class Guard:
+    name: str
+    code: str
+    """It calls itself NAME, since the file may already use its name."""
+    imports: tuple[str, ...] = ()
+
+    def source(self, name: str, **values: object) -> str:
+        code = dedent(self.code).strip() + "\n"
+        for key, value in {"NAME": name, **values}.items():
+            code = code.replace(key, str(value))
+        return code
+
+
+RETRACE = Guard(
+    "retrace_on",
+    '''
+    def NAME(state):
+        """Like `tf.function`, but with a graph for each list of values that `state` returns for a call."""
+
+        def decorate(function):
+            graphs = {}
+
+            def call(*args, **kwargs):
+                values = state(*args, **kwargs)
+                key = tuple(each if isinstance(each, (int, float, str)) else id(each) for each in values)
+                if key not in graphs:
+                    if len(graphs) == 4:
+                        del graphs[next(iter(graphs))]
+                    graphs[key] = tf.function(function), values  # the values are kept so that no id is reused
+                return graphs[key][0](*args, **kwargs)
+
+            return call
+
+        return decorate
+    ''',
+)
+SEVERAL_STEPS = Guard(
+    "steps_per_execution",
+    '''
+    @contextlib.contextmanager
+    def NAME(model, most, limits=()):
+        """Run up to `most` steps in each call. Keras would run past a limit that their number does not divide."""
+
+        def use(count):
+            model.steps_per_execution = count
+            model.train_function = model.test_function = model.predict_function = None
+
+        use(max(n for n in range(1, most + 1) if all(limit % n == 0 for limit in limits if limit)))
+        try:
+            yield
+        finally:
+            use(1)
+    ''',
+    imports=("contextlib",),
+)
+QUICK_PREDICT = Guard(
+    "quick_predict",
+    '''
+    def NAME(model, inputs, **options):
+        """Skip the set-up of `predict` where the inputs are one small batch."""
+        first = inputs[0] if isinstance(inputs, (list, tuple)) else inputs
+        if hasattr(first, "shape") and 0 < first.shape[0] <= ROWS:
+            return model.predict_on_batch(inputs)
+        return model.predict(inputs, **options)
+    ''',
+)
+CACHE_IF_SMALL = Guard(
+    "cache_if_small",
+    '''
+    def NAME(data):
+        """Cache a dataset only if it is known to take under MEGABYTES MB."""
+        specs = tf.nest.flatten(data.element_spec)
+        if data.cardinality() < 0 or not all(spec.shape.is_fully_defined() for spec in specs):
+            return data
+        size = len(data) * sum(spec.shape.num_elements() * spec.dtype.size for spec in specs)
+        return data.cache() if size < MEGABYTESe6 else data
+    ''',
+)

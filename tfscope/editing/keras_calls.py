@@ -1,0 +1,112 @@
+"""Edit the calls of a Keras model, with a guard where a later call may be unlike those that were seen."""
+
+from __future__ import annotations
+
+import ast
+from functools import partial
+
+import libcst as cst
+
+from tfscope.analyzers.rules import edits
+from tfscope.assumptions import executions, keras_calls
+from tfscope.assumptions.wording import not_found
+from tfscope.collectors.project.analysis import Analysis
+from tfscope.collectors.project.scopes import argument_of, last_name
+from tfscope.editing.calls import keyword_of, renamed
+from tfscope.editing.editor import Editor, Obstacle, shown
+from tfscope.editing.guards import QUICK_PREDICT, SEVERAL_STEPS
+from tfscope.recording.notes import CallPlace
+from tfscope.recording.verdicts import Verdict
+
+# Working a limit out twice does no harm if it calls only these.
+_PURE_CALLS = {"len", "int", "min", "max", "round", "ceil", "floor"}
+_PREDICT_OPTIONS = ("verbose", "batch_size")
+# The rows that `predict` puts in a batch unless it is told otherwise.
+DEFAULT_BATCH = 32
+
+
+def set_steps_per_execution(edit: edits.SetStepsPerExecution, editor: Editor) -> None:
+    call = editor.call(edit.place, "compile")
+
+    def judge(analysis: Analysis, whole_job: bool) -> Verdict:
+        compile_call = analysis.files.call_at(edit.place, "compile")
+        fits = [each for each in (analysis.files.call_at(place, "fit") for place in edit.fits) if each]
+        if compile_call is None:
+            return not_found(edit.place)
+        if whole_job:
+            return executions.for_whole_job(analysis, compile_call, fits, edit.count, edit.is_keras_3)
+        return executions.during_fits(analysis, compile_call, fits)
+
+    plain = editor.judge.at(edit.place, partial(judge, whole_job=True))
+    guarded = plain
+    if not plain.is_safe and edit.is_keras_3 and edit.fits:
+        guarded = editor.judge.at(edit.place, partial(judge, whole_job=False))
+    if guarded is plain or not (guarded.is_safe or plain.is_unsafe):
+        editor.rely_on(plain)
+        editor.set_argument(edit.place, call, "steps_per_execution", str(edit.count))
+        return
+    editor.rely_on(guarded)
+    for place in dict.fromkeys(edit.fits):
+        _set_during(place, edit.most, editor)
+    editor.guard = "The diff sets it only during the fit, to a number that divides that fit's limits."
+
+
+def _set_during(place: CallPlace, most: int, editor: Editor) -> None:
+    call = editor.call(place, "fit")
+    file = editor.file(place)
+    statement = file.statement(call)
+    written = ast.parse(f"({file.module.code_for_node(call)})", mode="eval").body
+    assert isinstance(written, ast.Call)
+    limits = keras_calls.limits_of(written)
+    model = getattr(written.func, "value", written)
+    inner_calls = [each for part in (model, *limits) for each in ast.walk(part) if isinstance(each, ast.Call)]
+    is_in_expression = next(file.around(call, cst.Lambda, cst.ListComp, cst.DictComp, cst.GeneratorExp), None)
+    if not isinstance(statement, cst.SimpleStatementLine) or is_in_expression:
+        raise Obstacle(f"the fit at {shown(place)} is not a statement of its own, and its limits may change")
+    if any(last_name(each.func) not in _PURE_CALLS for each in inner_calls):
+        raise Obstacle(f"the limits of the fit at {shown(place)} cannot be worked out ahead of it")
+    listed = f", limits=[{', '.join(map(ast.unparse, limits))}]" if limits else ""
+    manager = cst.parse_expression(f"{editor.define(place, SEVERAL_STEPS)}({ast.unparse(model)}, {most}{listed})")
+
+    def inside_with(node: cst.SimpleStatementLine) -> cst.With:
+        body = cst.IndentedBlock([node.with_changes(leading_lines=())])
+        return cst.With([cst.WithItem(manager)], body, leading_lines=node.leading_lines)
+
+    editor.rewrite(place, statement, inside_with)
+
+
+def predict_on_batch(edit: edits.PredictOnBatch, editor: Editor) -> None:
+    call = editor.call(edit.place, "predict")
+    if not isinstance(call.func, cst.Attribute):
+        raise Obstacle("predict is imported by name, and predict_on_batch may not be")
+    inputs = [each for each in call.args if keyword_of(each) not in _PREDICT_OPTIONS]
+    if len(inputs) != 1 or inputs[0].star or inputs[0] is not call.args[0]:
+        raise Obstacle("predict is given arguments that predict_on_batch does not take")
+    code = editor.file(edit.place).module.code_for_node(inputs[0].value)
+    if _is_one_row(ast.parse(f"({code})", mode="eval").body):
+        editor.rewrite(edit.place, call, partial(renamed, name="predict_on_batch", dropped=_PREDICT_OPTIONS))
+        return
+    name = editor.define(edit.place, QUICK_PREDICT, ROWS=max(edit.rows, DEFAULT_BATCH))
+
+    def through_guard(node: cst.Call) -> cst.Call:
+        model = cst.Arg(cst.ensure_type(node.func, cst.Attribute).value)
+        first = node.args[0].with_changes(keyword=None, equal=cst.MaybeSentinel.DEFAULT)
+        return node.with_changes(func=cst.Name(name), args=[model, first, *node.args[1:]])
+
+    editor.rewrite(edit.place, call, through_guard)
+    editor.guard = "The diff keeps predict for an input that is larger than one batch."
+
+
+def _is_one_row(node: ast.expr) -> bool:
+    """Tell whether the expression makes a batch of one, as `row[None]` does."""
+    match node:
+        case ast.Subscript(_, ast.Tuple([first, *_]) | first):
+            return getattr(first, "value", first) is None or last_name(first) == "newaxis"
+        case ast.Call(function, [ast.List([only])]) if last_name(function) in ("array", "asarray", "constant"):
+            return not isinstance(only, ast.Starred)
+        case ast.Call(function) if last_name(function) == "expand_dims":
+            return getattr(argument_of(node, 1, "axis"), "value", None) == 0
+        case ast.Call(function, [*_, last] as given) if last_name(function) == "reshape":
+            shape = last.elts if isinstance(last, ast.Tuple | ast.List) else given
+            return bool(shape) and getattr(shape[0], "value", None) == 1
+    return False
