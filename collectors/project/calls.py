@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.heap import Heap, Store
 from tfscope.collectors.project.imports import module_value
 from tfscope.collectors.project.objects import Objects, key_of
 from tfscope.collectors.project.scopes import FUNCTIONS, Scope, last_name
-from tfscope.collectors.project.values import ANY_KEY, GIVEN, PLAIN, UNKNOWN, Kind, Value, made
+from tfscope.collectors.project.values import ANY_KEY, GIVEN, PLAIN, SYMBOLIC, UNKNOWN, Kind, Value, made
 
+_OWN_CALLABLES = (Kind.FUNCTION, Kind.METHOD, Kind.INSTANCE)
 _RUNS_TEXT = ("builtins.exec", "importlib.reload")
 _FINDS_BY_TEXT = ("builtins.eval", "importlib.import_module", "builtins.__import__", "builtins.type")
 
@@ -137,11 +138,21 @@ class Calls:
 
     def _call_object(self, call: _Call, instance: Value) -> set[Value]:
         found = self._call_method(call, instance, "__call__")
-        if self._heap.library_base(instance):
-            output = Value(Kind.LIBRARY, libraries.LAYER_OUTPUT, call.node)
-            self._keep(output, call.given | {instance})
-            found |= self._call_method(call, instance, "call") | {output}
-        return found
+        if not self._heap.library_base(instance):
+            return found
+        tensors = [{GIVEN if each == SYMBOLIC else each for each in values} for values in call.positional]
+        found |= self._call_method(replace(call, positional=tensors), instance, "call")
+        return found | {GIVEN} | self._symbolic(call, instance)
+
+    def _symbolic(self, call: _Call, layer: Value) -> set[Value]:
+        """Return the output of a layer or an op, if it is called in order to put a model together."""
+        if SYMBOLIC not in self._with_items(call.given) and not (layer.node and UNKNOWN in call.given):
+            return set()
+        self._keep(SYMBOLIC, {layer} if layer.node else set())
+        return {SYMBOLIC}
+
+    def _with_items(self, values: set[Value]) -> set[Value]:
+        return values.union(*(self._heap.get(each, ANY_KEY) for each in values if libraries.is_container(each)))
 
     def defer(self, scope: Scope, where: ast.AST, given: set[Value], receiver: Value | None = None) -> None:
         """Note that a library may call the function at any time."""
@@ -164,17 +175,22 @@ class Calls:
     def _hand_over(self, call: _Call, function: Value) -> None:
         """The library may call any function that it is given, with any of the other arguments."""
         heap = self._heap
-        given = call.given
-        given |= {item for each in given if libraries.is_container(each) for item in heap.get(each, ANY_KEY)}
+        given = self._with_items(call.given)
         is_runner = libraries.RUNNERS.fullmatch(function.name)
-        for value in given:
-            if heap.library_base(value):
-                continue
+        callables = [each for each in given if each.kind in _OWN_CALLABLES and not heap.library_base(each)]
+        if not callables:
+            return
+        others = {each for each in given if each.kind is Kind.INSTANCE or (each.origin and not each.is_part)}
+        if function.package in ("keras", "tensorflow"):  # which pass tensors
+            others = set()
+        elif function.package == "builtins":
+            others = self._objects.items(others, call.node)
+        for value in callables:
             for scope in heap.entries(value):
-                others = {each for each in given - {value} if not heap.is_keras(each) or function.package != "keras"}
-                if function.package == "builtins":
-                    others = self._objects.items(others, call.node)
-                self.let_library_call(scope, others, value if value.kind is Kind.INSTANCE else None)
+                if value.kind is Kind.INSTANCE:
+                    self.let_library_call(scope, set(), value)
+                else:
+                    self.let_library_call(scope, others)
                 if is_runner or libraries.CALLS_AT_ONCE.fullmatch(function.name):
                     heap.callees[call.node].add(scope)
                     heap.repeated.update([] if is_runner else [scope])
@@ -259,7 +275,8 @@ class Calls:
 
     def _of_library(self, call: _Call, function: Value) -> set[Value]:
         heap, objects, node, name = self._heap, self._objects, call.node, function.name
-        self._hand_over(call, function)
+        if not libraries.only_looks(function):
+            self._hand_over(call, function)
         self._note_changes(call, function)
         if libraries.PICKS_ITEM.fullmatch(name):
             return objects.items(call.first, node).union(*call.positional[1:], call.first & {PLAIN})
@@ -269,14 +286,13 @@ class Calls:
             same = {function.receiver} if function.is_part else set(filter(libraries.is_data, call.first))
             return same or {made("data", node)}
         result = libraries.result_of(function, node)
-        is_keras_output = function.package == "keras" and function.origin and function.last not in libraries.KERAS_RUNS
-        if result != PLAIN and not libraries.is_data(result):
+        if result.node and not libraries.is_data(result):
             self._keep(result, call.given | ({function} if function.origin else set()))
-        elif not is_keras_output and (outputs := set(filter(libraries.is_layer_output, call.given))):
-            return {result, *outputs}  # an op between two layers, in a model that is being put together
+        found = {result}
+        if result == GIVEN or (function.package == "keras" and not function.origin and function.last.islower()):
+            found |= self._symbolic(call, function)
         if function.is_part and function.last in ("compile", "add", "add_loss", "__init__"):
             self._keep(function, call.given)
-        found = {result}
         if function.origin == "functools.partial" or function.last == "apply":
             for scope in (scope for each in heap.within([function, *call.given]) for scope in heap.entries(each)):
                 found |= heap.returned[scope]

@@ -11,8 +11,8 @@ from tfscope.collectors.project.scopes import COMPREHENSIONS, last_name
 from tfscope.collectors.project.values import Kind
 
 ANYTHING = "*"
-# A value is followed back through this many assignments and calls, and may have this many forms.
-MAX_DEPTH, MAX_FORMS = 10, 16
+# A path that has more forms than this is taken to be any.
+MAX_FORMS = 16
 _FIELDS = re.compile(r"\{[^{}]*\}|%[-+0-9.]*[sdif]")
 _SAME_PATH = {
     "str",
@@ -77,32 +77,35 @@ def _assigned(heap: Heap, binding: ast.AST) -> list[ast.AST | None]:
     return [None]
 
 
-def constants(heap: Heap, node: ast.AST | None, depth: int = MAX_DEPTH) -> set[object] | None:
+def constants(heap: Heap, node: ast.AST | None) -> set[object] | None:
     """Return every value that the expression can have, or None if the source does not spell them all out."""
-    if isinstance(node, ast.Constant):
-        return {node.value}
-    if not depth or not isinstance(node, ast.Name | ast.Attribute):
-        return None
     found: set[object] = set()
-    for origin in origins(heap, node):
-        values = constants(heap, origin, depth - 1)
-        if values is None:
+    pending = [node]
+    for each in pending:  # which grows
+        if isinstance(each, ast.Constant):
+            found.add(each.value)
+        elif isinstance(each, ast.Name | ast.Attribute):
+            pending += [origin for origin in origins(heap, each) if origin not in pending]
+        else:
             return None
-        found |= values
     return found
 
 
-def patterns(heap: Heap, node: ast.AST | None, depth: int = MAX_DEPTH) -> set[str]:
+def patterns(heap: Heap, node: ast.AST | None, known: dict[ast.AST, set[str]] | None = None) -> set[str]:
     """Return the forms of a path, or of the paths in a collection, with `*` for each part that is not spelt out."""
-    found = _patterns(heap, node, depth) if node is not None and depth else set()
-    if not found or len(found) > MAX_FORMS:
+    known = {} if known is None else known
+    if node is None:
         return {ANYTHING}
-    return {re.sub(r"\*+", ANYTHING, each) for each in found}
+    if node not in known:
+        known[node] = {ANYTHING}  # what a path that is built from itself finds
+        if 0 < len(found := _patterns(heap, node, known)) <= MAX_FORMS:
+            known[node] = {re.sub(r"\*+", ANYTHING, each) for each in found}
+    return known[node]
 
 
-def _patterns(heap: Heap, node: ast.AST, depth: int) -> set[str]:
+def _patterns(heap: Heap, node: ast.AST, known: dict[ast.AST, set[str]]) -> set[str]:
     def of(*parts: ast.AST | None) -> set[str]:
-        return set().union(*(patterns(heap, part, depth - 1) for part in parts))
+        return set().union(*(patterns(heap, part, known) for part in parts))
 
     def joined(parts: list[ast.expr], separator: str = "") -> set[str]:
         forms = itertools.islice(itertools.product(*map(of, parts)), MAX_FORMS + 1)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from tfscope.collectors.project import disk, libraries
 from tfscope.collectors.project.extent import Extent, sets_up_own_object
-from tfscope.collectors.project.scopes import bound_name, dotted, last_name
-from tfscope.collectors.project.values import PLAIN, UNKNOWN, Kind, Value
+from tfscope.collectors.project.scopes import bound_name, dotted, end_of, last_name, start_of
+from tfscope.collectors.project.values import PLAIN, Kind, Value
 
 
 class Does(Enum):
@@ -66,7 +66,7 @@ def _of_call(code: Extent, call: ast.Call) -> Iterator[Effect]:
     if last_name(call.func) in _VALUE_METHODS and isinstance(call.func, ast.Attribute):
         if not all(_is_fixed_array(code, each) for each in code.heap.values[call.func.value]):
             yield Effect(Does.LEAVE_GRAPH, call, what)
-    elif UNKNOWN in code.heap.values[call.func] and call not in code.heap.watched:
+    elif code.heap.is_unfollowed(call) and call not in code.heap.watched:
         yield Effect(Does.UNKNOWN, call, f"{what}, which could not be followed")
     for function in code.heap.called(call):
         if does := _what_library_does(code, call, function):
@@ -98,7 +98,7 @@ def _what_library_does(code: Extent, call: ast.Call, function: Value) -> Does | 
     if function.package == "keras" and function.last in libraries.KERAS_RUNS | {"get_weights", "set_weights"}:
         return Does.LEAVE_GRAPH
     is_for_effect = isinstance(code.files.parent(call), ast.Expr) and libraries.is_foreign(function)
-    return Does.OUTPUT if is_for_effect and function.last != "__init__" else None
+    return Does.OUTPUT if is_for_effect and function.last != "__init__" and function.package != "warnings" else None
 
 
 def _is_seeded_here(code: Extent, method: Value) -> bool:
@@ -117,5 +117,24 @@ def _stores(code: Extent) -> Iterator[Effect]:
     for store in code.heap.stores:
         if store.node in code and not code.makes(store.owner) and not sets_up_own_object(code.graph, store.node):
             target = getattr(store.node, "target", store.node)
+            if _is_scratch(code, getattr(target.func, "value", target) if isinstance(target, ast.Call) else target):
+                continue
             what = f"calls {dotted(target.func)}" if isinstance(target, ast.Call) else f"changes {dotted(target)}"
             yield Effect(Does.UNKNOWN if store.owner.kind is Kind.UNKNOWN else Does.STORE, store.node, what)
+
+
+def _is_scratch(code: Extent, target: ast.AST) -> bool:
+    """Tell whether it is an attribute that a method sets anew in each call, before anything reads it."""
+    if not isinstance(target, ast.Attribute) or last_name(target.value) != "self":
+        return False
+    scope = code.files.scope_of[target]
+    assignments = (
+        each for each in scope.nodes if scope.file.parents[each] is scope.node and isinstance(each, ast.Assign)
+    )
+    first = next((each for each in assignments if dotted(target) in map(dotted, each.targets)), None)
+    if first is None or any(isinstance(each, ast.Subscript) for each in first.targets):
+        return False
+    after = [each for each in scope.nodes if start_of(each) >= end_of(first)]
+    allowed = {*after, *(each for callee in code.graph.called_from(after) for each in callee.nodes)}
+    readers = code.graph.readers(target.attr)
+    return all(each in allowed or code.graph.only_constructs(code.files.scope_of[each]) for each in readers)

@@ -9,7 +9,7 @@ from functools import cached_property
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.order import CallGraph
 from tfscope.collectors.project.scopes import PRIVATE_MARK, Scope, last_name, root_of
-from tfscope.collectors.project.values import GIVEN, PLAIN, Kind, Value
+from tfscope.collectors.project.values import GIVEN, GUESSED, PLAIN, SYMBOLIC, Kind, Value
 
 # What one of these is given stays Python inside a graph, and runs every time.
 PYTHON_OPS = frozenset({"py_function", "numpy_function", "py_func"})
@@ -52,14 +52,17 @@ class Extent:
             self.nodes += scope.nodes
 
     def _run_by(self, node: ast.AST) -> set[Scope]:
-        found = {*self.heap.callees.get(node, ()), *self.heap.watched.get(node, ())}
+        """A call that could not be followed runs what it was seen to, and not every method of its name."""
+        found = set(self.heap.callees.get(node, ()))
         if not isinstance(node, ast.Call) or (self._in_graph and last_name(node.func) in PYTHON_OPS):
             return found
-        functions = self.heap.values[node.func]
+        functions = {each for each in self.heap.values[node.func] if each.name != GUESSED}
+        guessed = {each.node for each in self.heap.values[node.func] - functions} - {each.node for each in functions}
+        found = {each for each in found if each.node not in guessed} | self.heap.watched.get(node, set())
         if all(each.kind in (Kind.FUNCTION, Kind.METHOD, Kind.CLASS) for each in functions):
             return found
         arguments = [self.heap.values[each] for each in (*node.args, *(each.value for each in node.keywords))]
-        given = {each for values in arguments for each in values if not libraries.is_layer_output(each)}
+        given = {each for values in arguments for each in values if each != SYMBOLIC}
         methods = libraries.STEP_METHODS if last_name(node.func) in libraries.KERAS_RUNS else LAYER_METHODS
         return found | set(library_entries(self.graph, functions | given, methods))
 
@@ -81,7 +84,7 @@ class Extent:
     def makes(self, value: Value) -> bool:
         """Tell whether the object is made anew each time that this code runs."""
         if value.kind is not Kind.INSTANCE:
-            return value in (PLAIN, GIVEN) or (value.kind is Kind.LIBRARY and value.node in self)
+            return value in (PLAIN, GIVEN, SYMBOLIC) or (value.kind is Kind.LIBRARY and value.node in self)
         makers = self.graph.makers(value)
         return bool(makers) and all(each in self for each in makers)
 
@@ -91,7 +94,7 @@ def library_entries(graph: CallGraph, values: Iterable[Value], methods: Collecti
     heap = graph.heap
     for value in heap.within(values, datasets=False):
         for scope in heap.entries(value):
-            if not heap.is_keras(value) or scope.name in methods:
+            if value.name != GUESSED and (value.kind is not Kind.INSTANCE or scope.name in methods):
                 yield scope
 
 

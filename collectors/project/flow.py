@@ -7,6 +7,7 @@ little: what cannot be followed becomes UNKNOWN.
 from __future__ import annotations
 
 import ast
+import time
 from collections.abc import Iterable
 
 from tfscope.collectors.project import libraries
@@ -16,11 +17,16 @@ from tfscope.collectors.project.heap import Heap, Store
 from tfscope.collectors.project.imports import Imports
 from tfscope.collectors.project.objects import Objects, key_of
 from tfscope.collectors.project.scopes import COMPREHENSIONS, FUNCTIONS, Scope
-from tfscope.collectors.project.values import ANY_KEY, GIVEN, PLAIN, UNKNOWN, Kind, Value, made
+from tfscope.collectors.project.values import ANY_KEY, GIVEN, PLAIN, SYMBOLIC, UNKNOWN, Kind, Value, made
 from tfscope.recording.notes import SeenCall
 
+MAX_CPU_S = 20
 _DISPLAYS = {ast.List: "list", ast.Tuple: "tuple", ast.Set: "set"}
 _COMPREHENDED = {ast.ListComp: "list", ast.SetComp: "set", ast.DictComp: "dict", ast.GeneratorExp: "generator"}
+
+
+class TooLarge(Exception):
+    """The project takes too long to analyse."""
 
 
 def heap_of(files: Files, seen: Iterable[SeenCall] = ()) -> Heap:
@@ -45,6 +51,7 @@ class _Flow:
     def __init__(self, files: Files) -> None:
         self.heap = Heap(files)
         self._files = files
+        self._deadline = time.process_time() + MAX_CPU_S
         self._imports = Imports(self.heap)
         self._objects = Objects(self.heap, self._imports)
         self.calls = Calls(self.heap, self._objects)
@@ -62,6 +69,8 @@ class _Flow:
                 done += len(scopes)
                 for scope in scopes:
                     self._run(scope)
+                    if time.process_time() > self._deadline:
+                        raise TooLarge
 
     def learn_from(self, seen: SeenCall) -> None:
         """Where the source does not show what a line calls, take what it was seen to call."""
@@ -69,7 +78,7 @@ class _Flow:
         callee = self._files.function_at(seen.callee) if seen.callee else None
         calls = [each for each in self._files.nodes_at(seen.place) if isinstance(each, ast.Call)]
         for call in calls:
-            if UNKNOWN in heap.values[call.func]:
+            if heap.is_unfollowed(call):
                 heap.watched[call].update([callee] if callee else [])
         if callee and calls and callee not in heap.running:
             self.calls.let_library_call(callee, {UNKNOWN})
@@ -124,7 +133,7 @@ class _Flow:
         scope = self._files.scopes[node]
         if isinstance(node, ast.ClassDef):
             for base in node.bases:
-                heap.add(heap.bases, node, self._value(base))
+                heap.add_bases(node, self._value(base))
             heap.callees[node].add(scope)
             heap.run(scope)
             return Value(Kind.CLASS, node=node)
@@ -229,13 +238,13 @@ class _Flow:
 
     def _combined(self, node: ast.AST, operands: set[Value]) -> set[Value]:
         """Return the result of an operator."""
-        found = operands & {PLAIN, UNKNOWN, GIVEN}
+        found = operands & {PLAIN, UNKNOWN, GIVEN, SYMBOLIC}
         for value in operands - found:
             if libraries.is_container(value) and not isinstance(node, ast.Compare):
                 self.heap.put(made("list", node), ANY_KEY, self.heap.get(value, ANY_KEY))
                 found.add(made("list", node))
-            elif libraries.is_layer_output(value):
-                found.add(value)
+            elif value.package in ("keras", "tensorflow"):
+                found.add(GIVEN)
             else:
                 found.add(made("data", node))
         return found

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.files import Files
 from tfscope.collectors.project.scopes import FUNCTIONS, Scope
-from tfscope.collectors.project.values import ANY_KEY, GIVEN, UNKNOWN, Kind, Value
+from tfscope.collectors.project.values import ANY_KEY, GUESSED, UNKNOWN, Kind, Value
 
 # An expression that can stand for more objects than this is taken to stand for any.
-MAX_VALUES = 60
+MAX_VALUES = 40
 _ITEM_METHODS = ("__call__", "__iter__", "__next__", "__getitem__", "__len__")
 
 
@@ -53,18 +53,23 @@ class Heap:
         """The functions that a library may call at any time, with the places where it was given each."""
         self.repeated: set[Scope] = set()
         """The functions that a library may call several times in one call."""
+        self._library_bases: dict[ast.AST | None, str] = {}
+        self._methods: dict[ast.AST | None, dict[str, Scope]] = {}
+        self._makers_within: dict[Value, set[ast.AST | None]] = {}
         self._definers: dict[str, list[Scope]] = defaultdict(list)
 
     def add(
         self, table: dict[Any, set[Value]], key: Hashable, values: Iterable[Value], most: int | None = MAX_VALUES
     ) -> None:
-        """Past `most`, the arrays and tensors are no longer told apart, and then neither is anything else."""
+        """Past `most`, the objects that libraries make are no longer told apart, unless they are Keras's."""
         known = table[key]
+        new = set(values) - known
+        if not new:
+            return
         count = len(known)
-        if most is None or count <= most:
-            known.update(values)
-        else:
-            known.update(GIVEN if libraries.is_data(each) else UNKNOWN for each in set(values) - known)
+        if most is not None and count + len(new) > most:
+            new = {UNKNOWN if each.kind is Kind.LIBRARY and not libraries.is_keras(each) else each for each in new}
+        known |= new
         self.has_grown |= len(known) != count
 
     def run(self, scope: Scope) -> None:
@@ -100,6 +105,12 @@ class Heap:
         is_derived = value.is_part or value.name.endswith((".result()", "load_model()", "clone_model()"))
         return is_derived and (libraries.is_keras(value) or libraries.is_foreign(value))
 
+    def add_bases(self, definition: ast.AST, bases: set[Value]) -> None:
+        if not bases <= self.bases[definition]:
+            self.add(self.bases, definition, bases, most=None)
+            self._library_bases.clear()
+            self._methods.clear()
+
     def lineage(self, definition: ast.AST | None) -> list[ast.AST | None]:
         """Return a class of the project's, and then the project's classes that it is derived from."""
         found = [definition]
@@ -111,9 +122,11 @@ class Heap:
         """Return the name of the library's class that an instance is derived from, if it is."""
         if value.kind is not Kind.INSTANCE:
             return ""
-        bases = (base for each in self.lineage(value.node) for base in self.bases[each])
-        names = sorted(base.name for base in bases if base.kind is Kind.LIBRARY)
-        return next((name for name in names if not libraries.PLAIN_BASES.fullmatch(name)), "")
+        if value.node not in self._library_bases:
+            bases = (base for each in self.lineage(value.node) for base in self.bases[each])
+            names = sorted(base.name for base in bases if base.kind is Kind.LIBRARY)
+            self._library_bases[value.node] = next((n for n in names if not libraries.PLAIN_BASES.fullmatch(n)), "")
+        return self._library_bases[value.node]
 
     def is_own_field(self, instance: Value, name: str) -> bool:
         """Tell whether the class itself has or sets the attribute, so that it is not one of a library's."""
@@ -135,12 +148,11 @@ class Heap:
         return next((scope.bindings[name] for scope in scopes if name in scope.bindings), [])
 
     def methods(self, value: Value) -> dict[str, Scope]:
-        found: dict[str, Scope] = {}
-        for definition in reversed(self.lineage(value.node)):
-            for node in getattr(definition, "body", ()):
-                if isinstance(node, FUNCTIONS):
-                    found[self.files.scopes[node].name] = self.files.scopes[node]
-        return found
+        if value.node not in self._methods:
+            bodies = (node for each in reversed(self.lineage(value.node)) for node in getattr(each, "body", ()))
+            scopes = (self.files.scopes[node] for node in bodies if isinstance(node, FUNCTIONS))
+            self._methods[value.node] = {scope.name: scope for scope in scopes}
+        return self._methods[value.node]
 
     def entries(self, value: Value) -> list[Scope]:
         """Return the project's functions that a library may call if it is given this value."""
@@ -171,6 +183,12 @@ class Heap:
             found += inner - seen
             seen |= inner
 
+    def makers_within(self, value: Value) -> set[ast.AST | None]:
+        """Return the nodes that made all that is `within` a value. Ask only once the heap is complete."""
+        if value not in self._makers_within:
+            self._makers_within[value] = {each.node for each in self.within([value])}
+        return self._makers_within[value]
+
     def _is_tracked(self, value: Value) -> bool:
         """Keras follows a layer's attributes to the layers in them."""
         return self.is_keras(value) or libraries.is_container(value)
@@ -178,6 +196,9 @@ class Heap:
     def called(self, call: ast.Call) -> list[Value]:
         """Return the library's functions that a call may be of."""
         return sorted((each for each in self.values[call.func] if each.kind is Kind.LIBRARY), key=lambda v: v.name)
+
+    def is_unfollowed(self, call: ast.Call) -> bool:
+        return any(each == UNKNOWN or each.name == GUESSED for each in self.values[call.func])
 
     def calls(self) -> Iterator[ast.Call]:
         """Yield every call in the code that can run."""

@@ -5,14 +5,13 @@ from __future__ import annotations
 import ast
 import re
 
-from tfscope.collectors.project.values import DATA_NAME, GIVEN, PLAIN, Kind, Value
+from tfscope.collectors.project.values import DATA_NAME, GIVEN, PLAIN, SYMBOLIC, Kind, Value
 
 _ALIASES = (
     (re.compile(r"^tensorflow\.(compat\.v[12]|python)(?=\.|$)"), "tensorflow"),
     (re.compile(r"^(tensorflow\.keras|tf_keras)(\.src)?(?=\.|$)"), "keras"),
 )
 DATASET = "tensorflow.data.Dataset()"
-LAYER_OUTPUT = "keras.output()"
 CONTAINERS = frozenset(
     {f"builtins.{name}" for name in ("list", "tuple", "dict", "set", "frozenset")}
     | {f"collections.{name}" for name in ("deque", "defaultdict", "OrderedDict", "Counter")}
@@ -21,7 +20,7 @@ CONTAINERS = frozenset(
 MAPPINGS = frozenset({"builtins.dict", "collections.defaultdict", "collections.OrderedDict", "collections.Counter"})
 _NUMERIC = frozenset({"numpy", "scipy", "pandas", "PIL", "cv2", "h5py", "skimage", "librosa", "imageio", "jax"})
 _PLAIN_CALLS = re.compile(
-    r"builtins\.(len|int|float|str|bool|abs|round|repr|isinstance|hasattr|any|all|sum|pow|format|print|ord|chr|id)"
+    r"builtins\.(len|int|float|str|bool|abs|round|repr|isinstance|hasattr|any|all|sum|pow|format|print|ord|chr|id|callable|issubclass)"
     r"|(math|time|os\.path)\.\w+|builtins\.str\.\w+|random\.(random|uniform|gauss|randint|randrange)"
 )
 PLAIN_ATTRIBUTES = frozenset({"ndim", "dtype", "size", "name", "__name__"})
@@ -53,15 +52,14 @@ _CHANGES_OBJECT = re.compile(
     r"(partial_)?fit\w*|(set|add|update|load|read)_\w+|reset|step|seed|read(lines?)?|seek|write|next|__next__|send"
 )
 # These change how a Keras object computes, and not only its variables.
-RESTRUCTURES = frozenset(
-    {"add", "pop", "adapt", "enable_lora", "quantize", "set_vocabulary", "fit_on_texts"}
-)
+RESTRUCTURES = frozenset({"add", "pop", "adapt", "enable_lora", "quantize", "set_vocabulary", "fit_on_texts"})
 KERAS_LOOPS = frozenset({"fit", "evaluate", "predict"})
 KERAS_RUNS = KERAS_LOOPS | {"train_on_batch", "test_on_batch", "predict_on_batch", "fit_generator"}
+_GIVES_LAYER = ("get_layer", "flow", "flow_from_directory", "flow_from_dataframe", "_flatten_layers")
 _KERAS_DATA = re.compile(
     r"keras\.(ops|backend|random|datasets|activations|tree|preprocessing\.sequence)\..*"
     r"|keras\.(utils|preprocessing\.image)\.(to_categorical|pad_sequences|\w*_img|img_to_array|normalize|get_file)"
-    r"|.*\.(preprocess_input|numpy|result|get_weights|count_params)"
+    r"|.*\.(preprocess_input|numpy|result|add_weight|get_weights|count_params)"
 )
 _KERAS_DATASETS = re.compile(r"keras\..*dataset_from_\w+|tensorflow_datasets\.load")
 _GENERATORS = re.compile(r"numpy\.random\.(default_rng|RandomState|Generator)|random\.(System)?Random")
@@ -108,10 +106,15 @@ def result_of(function: Value, call: ast.AST) -> Value:
         is_dataset = function.last not in ("Options", "cardinality", "reduce")
         return Value(Kind.LIBRARY, DATASET if is_dataset else DATA_NAME, call)
     if _gives_data(function):
-        is_tensor = name.startswith(("tensorflow.", "keras.ops.")) and function.last != "numpy"
+        is_tensor = name.startswith(("tensorflow.", "keras.ops.", "keras.backend.", "keras.random."))
+        is_tensor = (is_tensor and function.last != "numpy") or function.last in ("add_weight", "result")
         return GIVEN if is_tensor else Value(Kind.LIBRARY, DATA_NAME, call)
+    if function.package == "keras" and function.last == "Input":
+        return SYMBOLIC
     if is_keras(function) and not function.is_part:
-        return Value(Kind.LIBRARY, LAYER_OUTPUT, call)
+        return GIVEN
+    if is_keras(function) and function.last not in _GIVES_LAYER:
+        return GIVEN
     if function.origin:
         return Value(Kind.LIBRARY, f"{function.package}.result()", call)
     return Value(Kind.LIBRARY, f"{name}()", call)
@@ -125,6 +128,11 @@ def _gives_data(function: Value) -> bool:
     if function.package == "tensorflow":
         return not function.last[:1].isupper()
     return function.package in _NUMERIC or is_data(function) or function.package == "random"
+
+
+def only_looks(function: Value) -> bool:
+    """Tell whether it neither calls nor keeps what it is given, as `isinstance` does not."""
+    return bool(_PLAIN_CALLS.fullmatch(function.name)) or function.name.startswith("numpy.is")
 
 
 def is_data(value: Value) -> bool:
@@ -143,10 +151,6 @@ def is_iterator(value: Value) -> bool:
 def is_keras(value: Value) -> bool:
     """Tell whether it is an object of Keras's, or a part of one."""
     return value.package == "keras" and bool(value.origin)
-
-
-def is_layer_output(value: Value) -> bool:
-    return value.name == LAYER_OUTPUT
 
 
 def is_foreign(value: Value) -> bool:

@@ -8,7 +8,18 @@ from tfscope.collectors.project import libraries
 from tfscope.collectors.project.heap import Heap, Store
 from tfscope.collectors.project.imports import Imports
 from tfscope.collectors.project.scopes import FUNCTIONS, Scope
-from tfscope.collectors.project.values import ANY_KEY, GIVEN, PLAIN, UNKNOWN, Kind, Value, made, part_of
+from tfscope.collectors.project.values import (
+    ANY_KEY,
+    GIVEN,
+    GUESSED,
+    PLAIN,
+    SYMBOLIC,
+    UNKNOWN,
+    Kind,
+    Value,
+    made,
+    part_of,
+)
 
 Key = str | int
 """A name, a key or a position. Keys and attributes are not told apart, since many classes of settings have both."""
@@ -26,6 +37,10 @@ def field_for(owner: Value, key: Key) -> str:
     if isinstance(key, int) and owner.name != "builtins.tuple()":
         return ANY_KEY
     return str(key)
+
+
+def _guessed(values: set[Value]) -> set[Value]:
+    return {each._replace(name=GUESSED) if each.kind in (Kind.FUNCTION, Kind.METHOD) else each for each in values}
 
 
 class Objects:
@@ -53,14 +68,16 @@ class Objects:
                     name for each in self._heap.lineage(owner.node) if each for name in self._scopes[each].bindings
                 }
                 for name in names | self._heap.fields[owner].keys():
-                    found |= self._attribute(owner, name, node) if not name.startswith("__") else set()
+                    values = set() if name.startswith("__") else self._attribute(owner, name, node)
+                    found |= values if owner.kind is Kind.MODULE else _guessed(values)
         return found
 
     def _attribute(self, owner: Value, name: str, node: ast.AST) -> set[Value]:
         heap = self._heap
+        is_called = getattr(heap.files.parent(node), "func", None) is node
         match owner.kind:
             case Kind.PLAIN:
-                return {Value(Kind.LIBRARY, f"builtins.str.{name}")}
+                return {Value(Kind.LIBRARY, f"builtins.str.{name}") if is_called else PLAIN}
             case Kind.MODULE:
                 return self._imports.member(owner, name, node)
             case Kind.CLASS | Kind.INSTANCE:
@@ -68,45 +85,56 @@ class Objects:
             case Kind.FUNCTION | Kind.METHOD:
                 return heap.get(owner, name) or {owner}
             case Kind.UNKNOWN:
-                return {UNKNOWN} | self._by_name(name, node, anywhere=True)
+                return {UNKNOWN} | _guessed(self._by_name(name, node, anywhere=True))
         if not owner.origin:
-            return heap.get(owner, name) | {Value(Kind.LIBRARY, libraries.canonical(part_of(owner, name).name))}
+            return heap.get(owner, name) | {
+                Value(Kind.LIBRARY, libraries.canonical(part_of(owner, name, is_called).name))
+            }
         if libraries.is_container(owner) or libraries.is_iterator(owner):
-            return {part_of(owner, name)}
+            is_method = not owner.is_part and (is_called or name in libraries.CHANGES_ITEMS)
+            return {part_of(owner, name) if is_method else PLAIN}
         if name in libraries.PLAIN_ATTRIBUTES:
             return {PLAIN}
         if name == "shape":
             heap.put(made("tuple", node), ANY_KEY, {PLAIN})
             return {made("tuple", node)}
-        if libraries.is_data(owner):
-            is_called = getattr(heap.files.parent(node), "func", None) is node
-            return {part_of(owner, name) if is_called else owner}
-        found = heap.get(owner, name) | {part_of(owner, name)}
+        if libraries.is_data(owner) or owner == SYMBOLIC:
+            return {part_of(GIVEN if owner == SYMBOLIC else owner, name, is_called) if is_called else owner}
+        found = heap.get(owner, name) | {part_of(owner, name, is_called)}
         return found | self._by_name(name, node) if heap.is_vague(owner) and libraries.is_keras(owner) else found
+
+    def _of_super(self, definition: ast.AST | None, name: str, node: ast.AST) -> set[Value]:
+        heap = self._heap
+        parameters = heap.files.scope_of[node].parameters
+        members = heap.members(heap.lineage(definition)[1:], name)
+        found: set[Value] = set()
+        for receiver in [each for each in heap.values[parameters[0]] if each.node] if parameters else ():
+            for binding in members:
+                found |= self._bound(receiver, binding, node)
+            if not members:
+                found.add(
+                    Value(Kind.LIBRARY, f"{heap.library_base(receiver) or 'builtins.object'}().{name}", receiver.node)
+                )
+        return found
 
     def _of_own(self, owner: Value, name: str, node: ast.AST) -> set[Value]:
         heap = self._heap
-        lineage = heap.lineage(owner.node)
         if owner.name == "super":
-            lineage = lineage[1:]
-            owner = Value(Kind.INSTANCE, node=owner.node)
-        found = heap.get(owner, name) | heap.fields[UNKNOWN].get(name, set())
-        for definition in lineage:
-            found |= heap.get(Value(Kind.CLASS, node=definition), name)
-        members = heap.members(lineage, name)
-        for binding in members:
+            return self._of_super(owner.node, name, node)
+        lineage = heap.lineage(owner.node)
+        holders = [owner, UNKNOWN, *(Value(Kind.CLASS, node=each) for each in lineage)]
+        found = set().union(*(heap.fields[each].get(name, ()) for each in holders))
+        for binding in heap.members(lineage, name):
             found |= self._bound(owner, binding, node)
-        if members or heap.is_own_field(owner, name):
+        if heap.is_own_field(owner, name):
             return found
         if base := heap.library_base(owner):
-            is_callback = base.startswith("keras.callbacks.")
-            return (
-                {UNKNOWN} if is_callback and name == "model" else {Value(Kind.LIBRARY, f"{base}().{name}", owner.node)}
-            )
+            if base.startswith("keras.callbacks.") and name == "model":
+                return {UNKNOWN}
+            return found | {Value(Kind.LIBRARY, f"{base}().{name}", owner.node)}
+        found |= heap.get(owner, name)  # which has what `setattr` was given under any name
         if name in libraries.CHANGES_ITEMS | {"get", "items", "values"} and not self._heap.methods(owner).get(name):
             return {part_of(made("dict", owner.node or node), name)}  # of its `__dict__`, or of a base such as dict
-        if name == "__init__":
-            return {Value(Kind.LIBRARY, "builtins.object.__init__")}
         return found | self.invoke(owner, "__getattr__", node, [{PLAIN}])
 
     def _bound(self, owner: Value, binding: ast.AST, node: ast.AST) -> set[Value]:
@@ -192,12 +220,12 @@ class Objects:
         found: set[Value] = set()
         for owner in list(owners):
             if libraries.is_data(owner):
-                found.add(made("data", node) if copies_arrays else owner)
+                found.add(made("data", node) if copies_arrays and owner != GIVEN else owner)
             elif owner.kind is Kind.INSTANCE and "__getitem__" in heap.methods(owner):
                 found |= self.invoke(owner, "__getitem__", node, [{PLAIN}])
             elif owner.name.startswith(libraries.DATASET):
                 found.add(GIVEN)
-            elif owner.kind in (Kind.PLAIN, Kind.UNKNOWN):
+            elif owner.kind in (Kind.PLAIN, Kind.UNKNOWN) or owner == SYMBOLIC:
                 found.add(owner)
             elif owner.kind is not Kind.LIBRARY:
                 found |= heap.get(owner, ANY_KEY if isinstance(key, int) else key)

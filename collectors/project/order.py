@@ -17,6 +17,8 @@ from tfscope.collectors.project.values import Kind, Value
 class CallGraph:
     def __init__(self, heap: Heap) -> None:
         self.heap = heap
+        self._times_called: dict[Scope, float] = {}
+        self._constructs: dict[Scope, bool] = {}
         self.callers: dict[Scope, list[ast.AST]] = defaultdict(list)
         for node, callees in heap.callees.items():
             for scope in callees:
@@ -36,6 +38,11 @@ class CallGraph:
                 if value.kind is Kind.CLASS:
                     found.setdefault(value.node, []).append(call)
         return found
+
+    def readers(self, attribute: str) -> list[ast.AST]:
+        """Return the places that read an attribute of this name, of any object."""
+        nodes = (node for scope in self.heap.running for node in scope.nodes if isinstance(node, ast.Attribute))
+        return [each for each in nodes if each.attr == attribute and isinstance(each.ctx, ast.Load)]
 
     def runs_any_time(self, scope: Scope) -> bool:
         """A generator's body runs whenever its next item is asked for."""
@@ -62,25 +69,28 @@ class CallGraph:
         entries = set(filter(self.runs_any_time, self.heap.running))
         return entries | self.called_from(node for scope in entries for node in scope.nodes)
 
-    def times_reached(self, node: ast.AST, through: tuple[Scope, ...] = ()) -> float:
+    def times_reached(self, node: ast.AST) -> float:
         """Return how often the job can get to the node. In a loop, that is without end."""
         scope = self.heap.files.scope_of[node]
-        is_repeated = scope in self.heap.deferred or scope in self.heap.repeated or scope in through
-        if is_repeated or scope.file.loops_around(node):
+        if scope in self.heap.deferred or scope in self.heap.repeated or scope.file.loops_around(node):
             return math.inf
         if scope.parent is None:
             return 1
-        return max(sum(self.times_reached(each, (*through, scope)) for each in self.callers[scope]), 1)
+        if scope not in self._times_called:
+            self._times_called[scope] = math.inf  # what a recursive call finds
+            self._times_called[scope] = max(sum(map(self.times_reached, self.callers[scope])), 1)
+        return self._times_called[scope]
 
-    def only_constructs(self, scope: Scope, through: tuple[Scope, ...] = ()) -> bool:
+    def only_constructs(self, scope: Scope) -> bool:
         """Tell whether a method runs only while its object is being made."""
-        if not scope.is_method:
-            return False
-        if scope.name in libraries.CONSTRUCTORS or scope in through:
-            return True
-        callers = [self.heap.files.scope_of[each] for each in self.callers[scope]]
-        is_helper = bool(callers) and scope not in self.heap.deferred
-        return is_helper and all(self.only_constructs(each, (*through, scope)) for each in callers)
+        if not scope.is_method or scope.name in libraries.CONSTRUCTORS:
+            return scope.is_method
+        if scope not in self._constructs:
+            self._constructs[scope] = False
+            callers = {self.heap.files.scope_of[each] for each in self.callers[scope]} - {scope}
+            is_helper = bool(callers) and scope not in self.heap.deferred
+            self._constructs[scope] = is_helper and all(map(self.only_constructs, callers))
+        return self._constructs[scope]
 
 
 class Future:

@@ -53,11 +53,18 @@ def conflicts(
         reads += _uses(code, node, values)
     later = [store for store in heap.stores if store.node not in code and _is_change(code, store, future)]
     found = list(_rebound_variables(code, future))
+    nodes_reading: dict[tuple[Value, str], list[ast.AST]] = {}
+    for read in reads:
+        nodes_reading.setdefault((read.owner, read.field), []).append(read.node)
     for store in later:
-        for read in reads:
-            is_certain = _reaches(heap, store, read)
+        is_setting = store.field not in _NOT_READ_BY_STEPS and not _is_own_field(heap, store)
+        for (owner, field), nodes in nodes_reading.items():
+            if field == SETTINGS:
+                is_certain = _reaches_settings(heap, store, owner) if is_setting else None
+            else:
+                is_certain = _reaches(heap, store, owner, field)
             if is_certain is not None:
-                found.append(Conflict(read.node, store.node, store.field, is_certain, read.field == SETTINGS))
+                found += [Conflict(node, store.node, store.field, is_certain, field == SETTINGS) for node in nodes]
     return sorted(set(found), key=lambda each: (not each.is_certain, _position(each.store), _position(each.read)))
 
 
@@ -170,27 +177,22 @@ def _is_made_in(heap: Heap, scope: Scope, store: Store) -> bool:
     return all(each == {store.owner._replace(kind=Kind.CLASS)} for each in makers)
 
 
-def _reaches(heap: Heap, store: Store, read: Read) -> bool | None:
-    """Return True if the store changes what is read, False if it may, and None if it cannot."""
-    if read.field == SETTINGS:
-        return _reaches_settings(heap, store, read.owner)
+def _reaches(heap: Heap, store: Store, owner: Value, field: str) -> bool | None:
+    """Return True if the store changes that field of that object, False if it may, and None if it cannot."""
     if store.field == SETTINGS:  # code that is run from a text
         return False
-    if _is_same(heap, store.owner, read.owner):
-        if store.field == read.field or read.field == ANY_KEY or (_has_items(read.owner) and store.field == ANY_KEY):
+    if _is_same(heap, store.owner, owner):
+        if field in (store.field, ANY_KEY) or (_has_items(owner) and store.field == ANY_KEY):
             return True
-        return False if store.field == ANY_KEY and not _is_function(heap, read.node) else None
-    if store.field != read.field:
+        is_method = owner.kind is Kind.INSTANCE and field in heap.methods(owner)
+        return False if store.field == ANY_KEY and not is_method else None
+    if store.field != field:
         return None
-    if UNKNOWN in (store.owner, read.owner):
+    if UNKNOWN in (store.owner, owner):
         return False
-    if heap.is_keras(store.owner) and heap.is_keras(read.owner):
-        return _is_inside(heap, store.owner, read.owner) or _is_inside(heap, read.owner, store.owner)
+    if heap.is_keras(store.owner) and heap.is_keras(owner):
+        return _is_inside(heap, store.owner, owner) or _is_inside(heap, owner, store.owner)
     return None
-
-
-def _is_function(heap: Heap, node: ast.AST) -> bool:
-    return all(each.kind in (Kind.FUNCTION, Kind.METHOD, Kind.CLASS, Kind.MODULE) for each in heap.values[node])
 
 
 def _is_same(heap: Heap, one: Value, other: Value) -> bool:
@@ -204,7 +206,7 @@ def _is_inside(heap: Heap, whole: Value, other: Value) -> bool | None:
     """Tell whether `whole` is an unnamed part of a model, such as an item of its `layers`, that may be `other`."""
     if not heap.is_vague(whole):
         return None
-    return True if any(each.node is other.node for each in heap.within([whole])) else None
+    return True if other.node in heap.makers_within(whole) else None
 
 
 def _is_own_field(heap: Heap, store: Store) -> bool:
@@ -218,8 +220,7 @@ def _is_own_field(heap: Heap, store: Store) -> bool:
 
 
 def _reaches_settings(heap: Heap, store: Store, used: Value) -> bool | None:
-    if store.field in _NOT_READ_BY_STEPS or _is_own_field(heap, store):
-        return None
+    """Answer as `_reaches` does, for an object that a library uses."""
     owner = store.owner
     if owner == UNKNOWN or used == UNKNOWN:
         may_be_keras = all(each == UNKNOWN or heap.is_keras(each) for each in (owner, used))
@@ -228,5 +229,5 @@ def _reaches_settings(heap: Heap, store: Store, used: Value) -> bool | None:
         return True if owner.node is used.node and owner.name.startswith(used.name) and not _has_items(owner) else None
     if not heap.is_keras(used):
         return None
-    is_passed_down = store.field == "trainable" and any(each.node is used.node for each in heap.within([owner]))
+    is_passed_down = store.field == "trainable" and used.node in heap.makers_within(owner)
     return True if owner.node is used.node or is_passed_down else _is_inside(heap, owner, used)

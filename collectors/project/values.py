@@ -58,10 +58,14 @@ UNKNOWN = Value(Kind.UNKNOWN)
 DATA_NAME = "builtins.data()"
 GIVEN = Value(Kind.LIBRARY, DATA_NAME)
 """A tensor, or an array that a library hands to the project's code. Nothing else can change it."""
+GUESSED = "guessed"
+"""The name of a function that was found by a guess: as a method of an unknown object, or under an unknown name."""
 ANY_KEY = "[]"
 """The field of a container's items, where their keys are not spelt out."""
-# A longer chain of attributes on a library's object keeps only its last.
-MAX_PARTS = 3
+SYMBOLIC = Value(Kind.LIBRARY, "keras.output()")
+"""The output of any layer in a model that is being put together. It holds all the layers that have given one."""
+# The attributes that are followed on a library's object, and on its modules.
+MAX_PARTS, MAX_DOTS = 2, 6
 
 
 def made(kind: str, node: ast.AST) -> Value:
@@ -69,7 +73,12 @@ def made(kind: str, node: ast.AST) -> Value:
     return Value(Kind.LIBRARY, f"builtins.{kind}()", node)
 
 
-def part_of(value: Value, attribute: str) -> Value:
-    if value.name.rpartition("()")[2].count(".") >= (MAX_PARTS if value.origin else 2 * MAX_PARTS):
-        value = value.receiver
+def part_of(value: Value, attribute: str, is_called: bool = False) -> Value:
+    """Past a few attributes, or for an item of an item, the part is not told from what holds it."""
+    if value.package in ("keras", "tensorflow") and value.origin and not is_called:
+        attribute = "part"  # which part it is does not matter, and the names would multiply
+    depth = value.name.rpartition("()")[2].count(".")
+    is_too_deep = depth >= (MAX_PARTS if value.origin else MAX_DOTS) or value.last == attribute
+    if is_too_deep and (not is_called or depth > MAX_DOTS):
+        return value
     return value._replace(name=f"{value.name}.{attribute}")

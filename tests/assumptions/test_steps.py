@@ -1,6 +1,7 @@
 """Whether an eager step may become a graph, and on what its traces are then keyed."""
 
 import re
+import textwrap
 
 import pytest
 
@@ -182,6 +183,23 @@ def test_state_is_followed_through_objects_methods_and_properties(later, keys):
     assert compiled(AGENT, later=later) == keys
 
 
+def test_what_a_base_class_sets_up_belongs_to_the_derived_object():
+    source = """
+        class Base:
+            def __init__(self, settings):
+                self.settings = settings
+        class Middle(Base):
+            def __init__(self, settings):
+                super().__init__(settings)
+        class Loss(Middle):
+            def __call__(self):
+                return self.settings["beta"]
+    """
+    set_up = textwrap.dedent(source) + "scale = Loss(settings)"
+    assert compiled(set_up=set_up, read="scale()") == "plain"
+    assert compiled(set_up=set_up, read="scale()", later="settings['beta'] = 1")[0] == "unsafe"
+
+
 def test_the_guard_is_added_after_the_imports_and_takes_the_steps_own_parameters():
     project = Written(AGENT.replace("LATER", "config.gamma = 0.5"))
     _, text = project.edit(CompileStep(project.place("apply_gradients")))
@@ -257,6 +275,20 @@ AFTER
 )
 def test_eager_mode_stays_on_where_a_callback_or_a_later_fit_relies_on_it(in_callback, after, answer):
     project = Written(FIT.replace("IN_CALLBACK", in_callback).replace("AFTER", after))
+    assert project.judge(StepsCanBeGraphs(project.place("compile"))).answer == answer
+
+
+@pytest.mark.parametrize(
+    ("in_call", "after", "answer"),
+    [
+        ("self.seen = [h]; self.seen.append(h)", "", "safe"),
+        ("self.seen = h", "print(model.layers[1].seen)", "unsafe"),
+        ("h += self.seen; self.seen = h", "", "unsafe"),
+    ],
+)
+def test_a_layer_may_keep_a_value_that_only_the_same_call_reads(in_call, after, answer):
+    source = FIT.replace("IN_CALLBACK", "").replace("AFTER", after).replace("return h", f"{in_call}; return h")
+    project = Written(source)
     assert project.judge(StepsCanBeGraphs(project.place("compile"))).answer == answer
 
 

@@ -13,9 +13,10 @@ from tfscope.analyzers.advice import findings_in
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.timeline import Blame
 from tfscope.collectors.source.lines import Sources
-from tfscope.live.source_edits import edits_for
+from tfscope.live.source_edits import notes_for
 from tfscope.recording.model_notes import Choice, Fit
 from tfscope.recording.notes import CallPlace, Site
+from tfscope.recording.verdicts import Judgement
 from tfscope.report.findings import Where
 from tfscope.storage.load import load
 
@@ -36,7 +37,14 @@ def eager_fit(file):
 
 
 def first_finding(work, sources=None):
-    return findings_in(Job.recorded(work), edits_for(work, sources or Sources(os.getpid())))[0]
+    sources = sources or Sources(os.getpid())
+    work = replace(
+        work,
+        lines={(each.file, each.line): each for each in sources.cite((site.file, 1) for site in work.sites.values())},
+    )
+    notes = list(notes_for(work, sources))
+    judgements = [each for each in notes if isinstance(each, Judgement)]
+    return findings_in(Job.recorded(work, judgements), [each for each in notes if each not in judgements])[0]
 
 
 @pytest.fixture
@@ -92,7 +100,8 @@ def test_advice_stands_without_a_diff_where_the_call_cannot_be_edited(file, sour
     if source:
         file.write_text(source)
     finding = first_finding(eager_fit(file))
-    assert (finding.diff, finding.fix) == (None, "Compile the model without run_eagerly=True.")
+    assert finding.diff is None
+    assert finding.fix.startswith("Compile the model without run_eagerly=True. It is unknown whether that keeps")
 
 
 def test_an_edit_that_would_be_wrong_is_not_shown_or_offered_to_tune_and_the_finding_says_why(file):
@@ -102,7 +111,34 @@ def test_an_edit_that_would_be_wrong_is_not_shown_or_offered_to_tune_and_the_fin
     work = workload({Blame("framework", Where(str(file), 6, "<module>")): 9}, sites=sites, calls={0: 1000, 1: 1000})
     finding = first_finding(work)
     assert (finding.remedy.id, finding.remedy.tunable, finding.diff) == ("graph-step", False, None)
-    assert "because the step calls print" in finding.fix
+    assert "would change its results, because the step calls print" in finding.fix
+
+
+SEQUENCE = """import keras, numpy as np
+class Rows(keras.utils.PyDataset):
+    def __getitem__(self, index):
+        return np.ones(9) * {}
+keras.Sequential().fit(Rows())
+"""
+
+
+@pytest.mark.parametrize(
+    ("factor", "results", "ending"),
+    [
+        ("2", "identical", "PyDataset's __init__."),
+        ("np.random.rand()", "changes", "calls np.random.rand (train.py:4)."),
+    ],
+)
+def test_workers_are_said_to_keep_the_results_only_if_they_would(file, factor, results, ending):
+    file.write_text(SEQUENCE.format(factor))
+    choices = (Choice("sequence_class", "Rows", CallPlace(str(file), 3)),)
+    work = workload(
+        {Blame("input", Where(str(file), 4, "__getitem__", library="numpy")): 9},
+        fit=replace(KERAS_3, data="sequence", choices=choices),
+        sites={0: Site(0, "train", "step", str(file), 5, "<module>", "fit")},
+    )
+    finding = first_finding(work)
+    assert (finding.remedy.id, finding.remedy.results) == ("workers", results) and finding.fix.endswith(ending)
 
 
 JOB = """import numpy as np

@@ -12,6 +12,7 @@ from tests.written import FILE
 from tfscope.analyzers.advice import offers_in
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.rules.catalogue import RULES
+from tfscope.assumptions.judge import SourceJudge
 from tfscope.editing.apply import apply_edits
 
 # With a 16-bit type on one side, weights differ in their third digit.
@@ -20,6 +21,10 @@ TOLERANCE = {"identical": 1e-6, "rounding": 5e-3}
 
 def those(is_wanted):
     return pytest.mark.parametrize("rule", [rule for rule in RULES.values() if is_wanted(rule)], ids=lambda r: r.id)
+
+
+def judge_of(file, source):
+    return SourceJudge({file: source}.get, [file])
 
 
 def offered(work):
@@ -31,7 +36,9 @@ def test_before_raises_the_rule_its_edit_gives_after_and_after_does_not_raise_it
     before, after = map(offered, examples.workloads_of(rule))
     assert rule.id in before and rule.id not in after
     if rule.edit:
-        edited = apply_edits(before[rule.id].change.edits, lambda _: examples.program(rule, "before"))
+        edited = apply_edits(
+            before[rule.id].change.edits, judge_of(f"{examples.DIRECTORY}/train.py", examples.program(rule, "before"))
+        )
         assert edited.files[f"{examples.DIRECTORY}/train.py"].decode() == examples.program(rule, "after")
 
 
@@ -46,7 +53,7 @@ def test_the_edit_for_a_written_down_job_gives_after(rule):
     before, _ = WRITTEN[rule.id]()
     source = "import keras\nimport tensorflow as tf\n{}\n".format
     change = offered(placed_in(before, source(rule.example.before)))[rule.id].change
-    assert apply_edits(change.edits, lambda _: source(rule.example.before)).files == {
+    assert apply_edits(change.edits, judge_of(FILE, source(rule.example.before))).files == {
         FILE: source(rule.example.after).encode()
     }
 

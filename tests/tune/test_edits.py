@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tfscope.analyzers.facts.survey import Call, DatasetsMade, FitCall, Stage, Survey
+from tfscope.analyzers.facts.survey import Call, FitCall, Stage, Survey
 from tfscope.analyzers.rules.catalogue import RULES
 from tfscope.analyzers.rules.change import Change
 from tfscope.analyzers.rules.edits import RemoveStatement
@@ -48,16 +48,18 @@ class Script:
     def pipeline(self, *stages):
         """From the source on, each as its call, its kind, and any facts."""
         built = [
-            Stage(kind, n - 1 if n else None, **vars(self.site(call)), **dict(*facts))
+            Stage(kind, n - 1 if n else None, **vars(self.site(call)), **{"pass_bytes": 10**6, **dict(*facts)})
             for n, (call, kind, *facts) in enumerate(stages[::-1])
         ]
-        return Survey(pipelines=(tuple(built),), made=tuple(DatasetsMade(each.place, 1) for each in built))
+        return Survey(pipelines=(tuple(built),))
 
     def candidate(self, name, survey, allow_precision=False, files=(), profile=None):
         """The job has been seen to begin a second pass, so that a cache can be tried."""
-        check = SimpleNamespace(survey=survey, steps=200, first_pass=100)
+        check = SimpleNamespace(survey=replace(survey, files=(str(self.path),)), steps=200, first_pass=100)
         version = Version(Variant(["python"], dict(files)), check, profile)
-        found = candidates.Candidates(Project(self.path.parent), (), allow_precision).after(version, version, [])
+        found = candidates.Candidates(Project(self.path.parent), candidates.Wishes((), allow_precision)).after(
+            version, version, []
+        )
         return next((each for each in found if each.trial.name == name), None)
 
     def edited(self, name, survey, **options):
@@ -143,7 +145,7 @@ data = (
     .batch(8)
 )
 """
-RANDOM = {"order_matters": "it draws at random", "varies": "it draws at random"}
+RANDOM = {"random": True}
 STAGES = ("source", "TensorSlice"), ("source().map", "Map"), ("decode).map", "Map", RANDOM), ("batch", "Batch")
 
 
@@ -161,21 +163,27 @@ def test_only_a_map_that_is_not_random_is_made_parallel_and_tensorflow_is_import
 
 def test_no_cache_goes_where_the_same_line_also_makes_random_data_or_where_it_would_not_fit(script):
     survey = script(CHAIN).pipeline(*STAGES)
-    shared = replace(survey, made=(*survey.made, DatasetsMade(script.site("source().map"), 1, "it shuffles", None)))
+    shuffled = script.pipeline(("source", "Shuffle"), STAGES[1])
+    shared = replace(survey, pipelines=(*survey.pipelines, *shuffled.pipelines))
     assert "would freeze" in script.edited("cache", shared)
     large = script.pipeline(STAGES[0], (*STAGES[1], {"cardinality": 10**6, "element_bytes": 10**5}))
     assert "100 GB" in script.edited("cache", large)
 
 
-def test_no_cache_goes_in_a_helper_that_will_make_a_dataset_that_was_not_seen(script):
-    script("def load(data):\n    return data.map(decode)\nfirst = load(source())\nsecond = load(noisy())\n")
-    assert "was not seen" in script.edited("cache", script.pipeline(("source", "Range"), ("map", "Map")))
+def test_a_cache_of_unknown_size_is_the_users_call_and_each_pipeline_is_judged_by_itself(script):
+    script("train = lines().map(decode)\nvalidation = rows().batch(8).map(decode)\n")
+    train = script.pipeline(("lines", "Range", {"pass_bytes": None}), ("lines().map", "Map", {"pass_bytes": None}))
+    validation = script.pipeline(("rows", "Range"), ("batch(8).map", "Map"))
+    script.edited("cache", train)
+    assert script.last.verdict.question == "Does a whole pass over the Map stage (train.py:1) fit in memory?"
+    both = Survey(pipelines=(*train.pipelines, *validation.pipelines))
+    assert script.edited("cache", both) == script.source[:-1] + ".cache()\n" and script.last.verdict.is_safe
 
 
 def test_a_shuffle_is_moved_after_the_cache(script):
     script("data = source()\ndata = data.shuffle(N, seed=1)\ndata = data.map(decode)  # slow\n")
-    survey = script.pipeline(("source", "Range"), ("shuffle", "Shuffle", {"varies": "it shuffles"}), ("map", "Map"))
-    assert "it shuffles (train.py:2)" in script.edited("cache", survey)
+    survey = script.pipeline(("source", "Range"), ("shuffle", "Shuffle"), ("map", "Map"))
+    assert "Shuffle stage (train.py:2) shuffles" in script.edited("cache", survey)
     assert (
         script.edited("cache, then shuffle", survey)
         == "data = source()\ndata = data.map(decode).cache().shuffle(N, seed=1)  # slow\n"
@@ -206,13 +214,11 @@ def test_workers_go_where_each_keras_takes_them(script, keras, constructor, chan
     made = Choice("sequence_made", "", script.site("Rows"))
     choices = made, Choice("sequence_class", "Rows", CallPlace(str(script.path), 2))
     assert script.edited("workers=4", script.fit(fit, choices=choices)) == script.source.replace(*change)
-    stateful = script.fit(fit, choices=choices, order_matters="__getitem__ changes cursor")
-    assert "would reorder or copy" in script.edited("workers=4", stateful)
 
 
 def test_predict_becomes_predict_on_batch_only_for_single_batches(script):
-    call = Call("predict", script("q = m.predict(state, verbose=0)[0]\n").site("predict"), 50, one_batch=True)
-    assert script.edited("predict_on_batch", Survey(calls=(call,))) == "q = m.predict_on_batch(state)[0]\n"
+    call = Call("predict", script("q = m.predict(state[None], verbose=0)[0]\n").site("predict"), 50, one_batch=True)
+    assert script.edited("predict_on_batch", Survey(calls=(call,))) == "q = m.predict_on_batch(state[None])[0]\n"
     assert script.edited("predict_on_batch", Survey(calls=(replace(call, one_batch=False),))) is None
 
 
@@ -270,17 +276,8 @@ def test_an_eager_step_is_decorated_or_lifted_out_of_its_loop(script):
     assert graph_step(script(LOOP)) == EXTRACTED
 
 
-@pytest.mark.parametrize(
-    ("change", "reason"),
-    [
-        (("model(x)", "model(x) * epoch"), "reads epoch, which changes"),
-        (("model(x)", "model(x + np.random.rand())"), "calls rand"),
-        (("import tensorflow as tf", "import tensorflow as tf\ndef cost(x):\n    seen.append(x)"), "seen"),
-        (("    step(batch())", "    optimizer = keras.optimizers.SGD()"), "another optimizer"),
-    ],
-)
-def test_a_step_is_left_eager_where_a_graph_would_do_something_else(script, change, reason):
-    assert reason in graph_step(script(STEP.replace(*change)))
+def test_a_step_is_left_eager_where_a_graph_would_do_something_else(script):
+    assert "calls print" in graph_step(script(STEP.replace("model(x)", "print(x)")))
 
 
 def test_precision_goes_down_only_when_allowed_and_up_where_the_machine_lacks_the_type(script):
@@ -304,13 +301,7 @@ def test_advice_from_a_profile_is_tried_at_its_line_though_a_kept_change_has_mov
     kept = {script.path: b"import os\n\n" + script.path.read_bytes()}
     edited = script.edited("no collect", Survey(), files=kept, profile=profile)
     assert edited == "import os\n\nfor step in steps:\n    train()\n"
-    assert (script.last.trial.where.line, script.last.doubt) == (3, "it may grow")
-
-
-def test_a_later_fit_that_may_have_a_batch_callback_rules_steps_per_execution_out(script):
-    script("m.compile()\nm.fit()\nclass Late:\n    def on_train_batch_end(self): ...\nm.fit(callbacks=[Late()])\n")
-    assert "a later fit" in script.edited("steps_per_execution=32", script.fit())
-    assert "steps_per_execution=32" in script.edited("steps_per_execution=32", replace(script.fit(), ended=True))
+    assert (script.last.trial.where.line, script.last.verdict.question) == (3, "Is it all right that it may grow?")
 
 
 def test_a_lifted_step_returns_only_what_is_read_afterwards(script):

@@ -15,7 +15,7 @@ from tests.recorded import JOBS
 from tests.sandboxes import FIRST_ABI, LAYERS, OVERLAYS, any_sandbox, contents, listening
 from tfscope.analyzers.compare.observed import RowKind
 from tfscope.trials.copy import Place, Variant
-from tfscope.tune.candidates import Candidates
+from tfscope.tune.candidates import Candidates, Wishes
 from tfscope.tune.laboratory import Laboratory
 from tfscope.tune.patches import Project
 from tfscope.tune.versions import Version
@@ -57,7 +57,7 @@ def test_a_whole_run_touches_no_checkpoint_or_server_and_no_cache_follows_the_au
     check = original.check
     assert (check.survey.ended, check.steps, check.first_pass) == (True, 240, 20)
     assert [row.kind for row in check.observed.rows] == [RowKind.BATCH, RowKind.LOSS] * 240
-    found = [each for each in Candidates(project, (), False).after(original, original, []) if each.variant]
+    found = [each for each in Candidates(project, Wishes()).after(original, original, []) if each.variant]
     edited = {each.trial.name: each.variant.files.get(world / "job/train.py", b"").decode() for each in found}
     source = (JOBS / "tunable.py").read_text()
     assert edited["cache"] == source.replace("map(decode)", "map(decode).cache()")

@@ -18,7 +18,7 @@ TRIALS = [
     Trial("[bold]mine.patch", None, Where("mine.patch"), results="failed", reason="it failed: <script>\x1b[2J"),
 ]
 TUNING = Tuning(1, GAIN, "identical", "changes.patch", TRIALS, True, checked_steps=400, diff="+x = '```<b>'\n")
-HEADLINE = "2.9× (2.8–3.0) as fast, confirmed on the patched source; the same batches and losses for 400 steps."
+HEADLINE = "2.9× (2.8–3.0) as fast, confirmed on the patched source; the same results for 400 steps."
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from tfscope.assumptions import graphs
-from tfscope.assumptions.keras_calls import calls_on, is_followed_by_compile, models_of
+from tfscope.assumptions.keras_calls import Recompiles, calls_on, models_of
 from tfscope.assumptions.wording import not_found, of_conflict, of_effects
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
@@ -88,8 +88,9 @@ def changes_to_steps(analysis: Analysis, compile_call: ast.Call, code: Extent) -
     models = heap.values[model]
     runs = calls_on(analysis, models)
     future = analysis.after(*runs or [compile_call])
+    recompiles = Recompiles(analysis, models)
     for conflict in conflicts(code, future, {model: models}):
-        if not is_followed_by_compile(analysis, conflict.store, models):
+        if not recompiles.follows(conflict.store):
             yield of_conflict(analysis.files, conflict, "the step")
     if any(each.kind is Kind.UNKNOWN for each in heap.within(models)) and not any(
         each in heap.watched for each in runs

@@ -146,7 +146,6 @@ def _passed_objects(step: _Step) -> Iterator[str]:
     heap = step.analysis.heap
     for name, values in step.parameters.items():
         objects = [each for each in values if each.kind is Kind.INSTANCE or (heap.is_keras(each) and not each.is_part)]
-        objects = [each for each in objects if not libraries.is_layer_output(each)]
         makers = {maker for each in objects for maker in step.analysis.graph.makers(each)}
         is_own_self = name == step.receiver and bool(step.code.entries)
         if (not is_own_self and (len(makers) > 1 or any(each in step.future for each in makers))) or (
@@ -172,16 +171,19 @@ def _changes_in_each_step(step: _Step, store: ast.AST) -> bool:
     return not has_few_values and not isinstance(store, ast.arg) and _runs_in_each_step(step, store)
 
 
-def _runs_in_each_step(step: _Step, node: ast.AST, through: tuple[Scope, ...] = ()) -> bool:
+def _runs_in_each_step(step: _Step, node: ast.AST) -> bool:
     """Code under a test for equality, such as `step % 1000 == 0`, runs seldom."""
-    scope = step.analysis.files.scope_of[node]
-    tests = [part for each in scope.file.ancestors(node) if isinstance(each, ast.If) for part in ast.walk(each.test)]
-    is_seldom = any(isinstance(each, ast.Compare) and isinstance(each.ops[0], ast.Eq | ast.In) for each in tests)
-    if is_seldom or node not in step.each_step or scope in through:
-        return False
-    if scope not in step.each_step.scopes or scope in step.analysis.heap.deferred:
-        return True
-    return any(_runs_in_each_step(step, each, (*through, scope)) for each in step.analysis.graph.callers[scope])
+    pending = [node]
+    for place in pending:  # which grows
+        scope = step.analysis.files.scope_of[place]
+        branches = (each for each in scope.file.ancestors(place) if isinstance(each, ast.If))
+        comparisons = (part for each in branches for part in ast.walk(each.test) if isinstance(part, ast.Compare))
+        if place not in step.each_step or any(isinstance(each.ops[0], ast.Eq | ast.In) for each in comparisons):
+            continue
+        if scope not in step.each_step.scopes or scope in step.analysis.heap.deferred:
+            return True
+        pending += [each for each in step.analysis.graph.callers[scope] if each not in pending]
+    return False
 
 
 def _has_few_values(value: ast.expr) -> bool:

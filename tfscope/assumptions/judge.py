@@ -11,6 +11,7 @@ from tfscope.assumptions import checks, eager_mode, stages
 from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.files import Reader
+from tfscope.collectors.project.flow import TooLarge
 from tfscope.recording.notes import CallPlace, SeenCall
 from tfscope.recording.verdicts import SAFE, UNCHECKED, Verdict, unknown, worst
 
@@ -27,7 +28,11 @@ class SourceJudge:
 
     @cached_property
     def analysis(self) -> Analysis:
-        return Analysis(self.read, self._files, self._seen, self._directory)
+        """A project that is too large, or too deeply nested, is treated as one whose files could not be read."""
+        try:
+            return Analysis(self.read, self._files, self._seen, self._directory)
+        except (TooLarge, RecursionError):
+            return Analysis(lambda _: None, self._files, directory=self._directory)
 
     def __call__(self, assumption: Assumption) -> Verdict:
         if assumption not in self.answers:

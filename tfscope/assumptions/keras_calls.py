@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.constants import constants
-from tfscope.collectors.project.scopes import argument_of, last_name, start_of
+from tfscope.collectors.project.scopes import Scope, argument_of, end_of, last_name
 from tfscope.collectors.project.values import PLAIN, UNKNOWN, Kind, Value
 from tfscope.recording.verdicts import SAFE, Verdict, unknown, unsafe, worst
 
@@ -43,42 +43,57 @@ def _is_on(analysis: Analysis, call: ast.AST, models: set[Value], methods: Colle
     return bool(own) and (is_vague or not {each.node for each in own}.isdisjoint(each.node for each in models))
 
 
-def is_followed_by_compile(analysis: Analysis, node: ast.AST, models: set[Value], depth: int = 6) -> bool:
-    """Tell whether, once the node has run, the model is always compiled before it runs again."""
-    scope = analysis.files.scope_of[node]
-    if (scope in analysis.graph.any_time and scope in analysis.heap.deferred) or not depth:
-        return False
-    file = scope.file
-    statements = [each for each in (node, *file.ancestors(node)) if isinstance(each, ast.stmt)]
-    for statement in statements:
-        block = file.block_of(statement)
-        for later in block[block.index(statement) + 1 :]:
-            if (method := _first_use(analysis, later, models)) is not None:
+class Recompiles:
+    """Tells where the source compiles a model again before it next runs it."""
+
+    def __init__(self, analysis: Analysis, models: set[Value]) -> None:
+        self._analysis = analysis
+        self._uses = set(calls_on(analysis, models, {"compile", *libraries.KERAS_RUNS}))
+        self._first_in: dict[Scope, str | None] = {}
+        self._after: dict[ast.AST, bool] = {}
+
+    def follows(self, node: ast.AST) -> bool:
+        if node not in self._after:
+            self._after[node] = True  # what a recursive call finds
+            self._after[node] = self._find_after(node)
+        return self._after[node]
+
+    def _find_after(self, node: ast.AST) -> bool:
+        scope = self._analysis.files.scope_of[node]
+        if scope in self._analysis.heap.deferred:
+            return False
+        file = scope.file
+        for statement in (each for each in (node, *file.ancestors(node)) if isinstance(each, ast.stmt)):
+            block = file.block_of(statement)
+            if method := self._first_use(block[block.index(statement) + 1 :]):
                 return method == "compile"
-        loop = file.parents[statement]
-        if isinstance(loop, ast.For | ast.While):
-            first = next(filter(None, (_first_use(analysis, each, models) for each in loop.body)), "compile")
-            if first != "compile":
+            loop = file.parents[statement]
+            if isinstance(loop, ast.For | ast.While) and self._first_use(loop.body) not in (None, "compile"):
                 return False
-    callers = analysis.graph.callers[scope]
-    return all(is_followed_by_compile(analysis, each, models, depth - 1) for each in callers)
+        return all(map(self.follows, self._analysis.graph.callers[scope]))
 
+    def _first_use(self, statements: Sequence[ast.AST]) -> str | None:
+        """Return the first method that they call on the model. A `compile` that may be skipped does not count."""
+        files = self._analysis.files
+        for statement in statements:
+            scope = files.scope_of[statement]
+            own = [each for each in ast.walk(statement) if files.scope_of.get(each) is scope]
+            skippable = {node for each in own if isinstance(each, ast.If) for node in ast.walk(each)}
+            for call in sorted((each for each in own if isinstance(each, ast.Call)), key=end_of):
+                found = last_name(call.func) if call in self._uses else self._first_use_in_callees(call)
+                if found and not (found == "compile" and call in skippable):
+                    return found
+        return None
 
-def _first_use(analysis: Analysis, statement: ast.AST, models: set[Value], depth: int = 6) -> str | None:
-    """Return the first method that a statement calls on the model. A `compile` that may be skipped does not count."""
-    methods = {"compile", *libraries.KERAS_RUNS}
-    file = analysis.files.file_of(statement)
-    calls = [each for each in ast.walk(statement) if file.scope_of.get(each) is file.scope_of[statement]]
-    for call in sorted((each for each in calls if isinstance(each, ast.Call)), key=start_of):
-        found = last_name(call.func) if _is_on(analysis, call, models, methods) else None
-        for callee in analysis.heap.callees.get(call, ()) if depth and not found else ():
-            body = getattr(callee.node, "body", ())
-            uses = (_first_use(analysis, each, models, depth - 1) for each in (body if isinstance(body, list) else ()))
-            found = found or next(filter(None, uses), None)
-        is_conditional = any(isinstance(each, ast.If) for each in calls if each in set(file.ancestors(call)))
-        if found and not (found == "compile" and is_conditional):
-            return found
-    return None
+    def _first_use_in_callees(self, call: ast.Call) -> str | None:
+        found = set()
+        for callee in self._analysis.heap.callees.get(call, ()):
+            if callee not in self._first_in:
+                self._first_in[callee] = None
+                body = getattr(callee.node, "body", [])
+                self._first_in[callee] = self._first_use(body if isinstance(body, list) else [body])
+            found.add(self._first_in[callee])
+        return next(iter(found - {None, "compile"}), "compile" if found == {"compile"} else None)
 
 
 def limits_of(call: ast.Call) -> list[ast.expr]:

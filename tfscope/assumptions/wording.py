@@ -32,11 +32,8 @@ def of_effects(files: Files, effects: list[Effect], wrong: Collection[Does], sub
 def of_conflict(files: Files, conflict: Conflict, subject: str) -> Verdict:
     place = files.shown(conflict.store)
     what = dotted(conflict.read)
-    if conflict.by_library:
-        stored = getattr(conflict.store, "target", conflict.store)
-        what = dotted(
-            stored.func.value if isinstance(stored, ast.Call) and isinstance(stored.func, ast.Attribute) else stored
-        )
+    if conflict.by_library and isinstance(conflict.store, ast.Attribute):
+        what = dotted(conflict.store)
     verb = "depends on" if conflict.by_library else "reads"
     if conflict.is_certain:
         return unsafe(f"{subject} {verb} {what}, which {place} changes later")

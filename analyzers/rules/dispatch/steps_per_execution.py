@@ -93,7 +93,7 @@ RULE = Rule(
             detail=lambda job: f"callback {job.fit.batch_callbacks[0]} runs on every batch",
         ),
     ),
-    assumptions=("That number divides the limit on the steps of every later fit, evaluate and predict.",),
+    assumptions=("The number divides any limit on the steps of a later fit, evaluate or predict.",),
     search=Search(changes=changes, categories=("framework",), odds=0.6),
     advise=advise,
     edit=edit,

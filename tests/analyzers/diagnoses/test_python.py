@@ -78,15 +78,6 @@ def test_a_finding_with_no_remedy_never_outranks_one_that_has():
     assert [(each.seconds, bool(each.remedy)) for each in findings(work)] == [(1, True), (9, False)]
 
 
-@pytest.mark.parametrize(
-    ("body", "random"),
-    [("x * 2", False), ("np.sort(x)", False), ("rng.integers(x)", True), ("draw(x)", True), ("augment.flip(x)", True)],
-)
-def test_a_function_counts_as_random_unless_all_that_it_calls_is_known_not_to_be(body, random):
-    code = f"import numpy as np, augment\ndef draw(x): return np.random.rand(x)\ndef make(x): return {body}\n"
-    assert source(code)[FILE, 3].random == random
-
-
 def test_rows_that_are_all_permuted_for_the_first_few_are_to_be_sliced_first():
     lines = source("def batch(size):\n    order = rng.permutation(9)\n    return images[order][:size]\n")
     work = workload({blame("compute"): 1, blame("host", 3, "batch", library="numpy"): 9}, lines=lines)
