@@ -112,7 +112,13 @@ def writes_state(ops: list[Any]) -> bool:
 def reads_state(ops: list[Any]) -> bool:
     """Tell whether it reads a variable that it does not also write, as a random layer does its seed."""
     written = {id(op.inputs[0]) for op in ops if _WRITE.match(op.type)}
-    return any(op.type in ("ReadVariableOp", "ResourceGather") and id(op.inputs[0]) not in written for op in ops)
+    return any(_reads_state(op) and id(op.inputs[0]) not in written for op in ops)
+
+
+def _reads_state(op: Any) -> bool:
+    """Only its name shows that a lookup is in a table that can change."""
+    is_mutable_lookup = op.type.startswith("LookupTableFind") and "lookup_table_find" in op.name
+    return is_mutable_lookup or op.type in ("ReadVariableOp", "ResourceGather", "ResourceGatherNd")
 
 
 def reads_files(ops: list[Any]) -> bool:

@@ -31,16 +31,19 @@ _RUNS_PROGRAM = re.compile(r"os\.(system|popen)|subprocess\.\w+")
 _READS_FIRST = re.compile(
     r"numpy\.(load\w*|genfromtxt|fromfile)|pandas\.read_\w+|PIL\.Image\.open|keras\..*\.load_img|tensorflow\.io\.read_file"
     r"|(cv2|imageio|tifffile|skimage|matplotlib)\..*imread|(librosa|joblib|nibabel|soundfile|scipy)\..*(load\w*|read)"
-    r"|os\.(listdir|scandir|walk)|glob\.i?glob|tensorflow\.data\.(TextLine|TFRecord|FixedLengthRecord)Dataset"
+    r"|os\.(listdir|scandir|walk)|os\.path\.(exists|isfile|getmtime)|glob\.i?glob|tensorflow\.data\.(TextLine|TFRecord|FixedLengthRecord)Dataset"
     r"|tensorflow\.data\.Dataset\.list_files"
 )
 _READS_ITSELF = ("read_text", "read_bytes", "iterdir", "glob", "rglob")
 
 
 def _path_and_mode(call: ast.Call, function: Value) -> tuple[ast.AST, ast.expr | None] | None:
+    if function.name == "numpy.load" and (mode := argument_of(call, 1, "mmap_mode")):
+        return _argument(call, 0), mode
     if _OPENS.fullmatch(function.name):
-        position = 2 if function.name == "numpy.memmap" else 1
-        return _argument(call, 0), argument_of(call, position, "mode")
+        if function.package == "numpy":  # which opens a file for update unless it is told otherwise
+            return _argument(call, 0), argument_of(call, 2 if function.last == "memmap" else 1, "mode") or call
+        return _argument(call, 0), argument_of(call, 1, "mode")
     if function.last == "open" and function.is_part and isinstance(call.func, ast.Attribute):
         return call.func.value, argument_of(call, 0, "mode")
     return None
@@ -78,12 +81,19 @@ def read_path(call: ast.Call, function: Value) -> ast.AST | None:
     return _argument(call, 0) if _READS_FIRST.fullmatch(function.name) else None
 
 
-def writes(heap: Heap) -> Iterator[tuple[ast.Call, set[str]]]:
-    """Yield each call in the project that writes to a file, with the forms of that file's path."""
+def opened_path(call: ast.Call, function: Value) -> ast.AST | None:
+    """Return the expression for the file, if the call gives an object that reads it as it is used."""
+    opened = _path_and_mode(call, function)
+    return opened[0] if opened else None
+
+
+def writes(heap: Heap) -> Iterator[tuple[ast.AST, set[str]]]:
+    """Yield each place in the project that writes to a file, with the forms of that file's path."""
     for call in heap.calls():
         paths = filter(None, (written_path(call, function) for function in heap.called(call)))
         if forms := {form for path in paths for form in patterns(heap, path)}:
             yield call, forms
+            yield from ((store.node, forms) for store in heap.stores if store.owner.node is call)
 
 
 def may_be_same(written: str, read: str) -> bool:

@@ -50,6 +50,7 @@ CHANGES_ARGUMENT = re.compile(
 # The methods by which an object of any other library is taken to change.
 _CHANGES_OBJECT = re.compile(
     r"(partial_)?fit\w*|(set|add|update|load|read)_\w+|reset|step|seed|read(lines?)?|seek|write|next|__next__|send"
+    r"|execute(many)?|commit"
 )
 # These change how a Keras object computes, and not only its variables.
 RESTRUCTURES = frozenset({"add", "pop", "adapt", "enable_lora", "quantize", "set_vocabulary", "fit_on_texts"})

@@ -104,6 +104,9 @@ def rebindings(code: Extent, owner: Scope, name: str, future: Future) -> list[as
 
 def _reads(code: Extent, passed: bool) -> Iterator[Read]:
     heap = code.heap
+    for call, function in code.library_calls():
+        if function.name in ("os.getenv", "os.environ.get"):
+            yield Read(call, Value(Kind.LIBRARY, "os.environ"), str(key_of(call.args[0])) if call.args else ANY_KEY)
     for node in _loads(code):
         root = root_of(node)
         is_local = isinstance(root, ast.Name) and code.is_local(root)

@@ -63,6 +63,7 @@ for epoch in range(9):
         ("return table[index]", "table[:] = 0", "unsafe", "unsafe"),
         ("return table[index]", "np.copyto(table, 0)", "unsafe", "unsafe"),
         ("return os.environ['LEVEL']", "os.environ['LEVEL'] = '2'", "unsafe", "unsafe"),
+        ("return os.getenv('LEVEL')", "os.environ['LEVEL'] = '2'", "unsafe", "unsafe"),
         ("return table[index]", "eval('table')[0] = 1", "unknown", "unknown"),
     ],
 )
@@ -176,6 +177,19 @@ def test_a_cache_needs_files_that_the_project_leaves_alone(later, answer):
     project = Written(FILES.replace("LATER", later))
     verdict = project.judge(FilesStayTheSame(project.place(".map"), ("labels/*.txt",)))
     assert (verdict.answer, verdict.files) == (answer, () if answer == "unsafe" else ("labels/*.txt",))
+
+
+@pytest.mark.parametrize(
+    ("later", "answer"), [("pass", "safe"), ("np.save('labels.npy', 1)", "unsafe"), ("editable[0] = 1", "unsafe")]
+)
+def test_a_memory_map_is_a_file_that_the_stage_reads(later, answer):
+    source = f"""
+        labels, editable = np.load("labels.npy", mmap_mode="r"), np.load("labels.npy", mmap_mode="r+")
+        data = tf.data.Dataset.from_generator(lambda: (each for each in labels))
+        {later}
+    """
+    project = Written(source)
+    assert project.judge(FilesStayTheSame(project.place("from_generator"))).answer == answer
 
 
 @pytest.mark.parametrize(

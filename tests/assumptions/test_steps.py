@@ -323,6 +323,7 @@ def test_a_model_is_wrapped_with_the_same_care(later, expected):
         ("tf.debugging.assert_rank(x, 2)", "KeyboardInterrupt", "safe"),
         ("tf.debugging.check_numerics(x, '')", "KeyboardInterrupt", "unsafe"),
         ("tf.gather(x, 9)", "tf.errors.InvalidArgumentError", "unsafe"),
+        ("tf.print(x) if verbose else x", "KeyboardInterrupt", "unsafe"),
         ("x", "Exception", "unknown"),
     ],
 )

@@ -127,7 +127,9 @@ def test_the_report_does_not_offer_tune_for_a_change_that_tune_would_not_try():
 )
 def test_the_report_and_tune_agree_on_steps_per_execution(fit, steps):
     work = short_steps(fit)
-    advised = [each.fix for each in findings(work) if each.remedy.id == "steps-per-execution"]
+    advised = [
+        each.fix.partition(" This assumes")[0] for each in findings(work) if each.remedy.id == "steps-per-execution"
+    ]
     changes = [each.change for each in proposals_for(Job.recorded(work), None) if each.rule.id == "steps-per-execution"]
     wanted = [f"steps_per_execution={steps}"] if steps else []
     assert advised == [f"Pass {each} to compile." for each in wanted]

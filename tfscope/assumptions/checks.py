@@ -11,13 +11,16 @@ from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.effects import Does, effects_of
 from tfscope.collectors.project.extent import Extent
-from tfscope.collectors.project.scopes import Scope, last_name
+from tfscope.collectors.project.scopes import Scope, dotted, last_name
 from tfscope.collectors.project.values import Value
 from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
 
 # These are raised while the step is traced, so XLA does not drop them.
 _STATIC_CHECKS = ("shapes", "rank", "type", "scalar", "integer", "dtype")
+_NOT_COMPILED = tuple(
+    f"tensorflow.{name}" for name in ("print", "summary.", "py_func", "numpy_function", "strings.", "io.", "sparse.")
+)
 # A step raises these in the same way with XLA and without it, or not at all.
 _OTHER_ERRORS = {"KeyboardInterrupt", "StopIteration", "OutOfRangeError", "ResourceExhaustedError", "SystemExit"}
 _OTHER_ERRORS |= {"OSError", "IOError", "FileNotFoundError", "ImportError", "KeyError", "IndexError"}
@@ -48,6 +51,9 @@ def _reliances(analysis: Analysis, code: Extent, starts: Sequence[ast.AST]) -> I
     for effect in effects_of(code):
         if effect.does is Does.CHECK and not effect.what.endswith(_STATIC_CHECKS):
             yield unsafe(f"the step {effect.what} ({files.shown(effect.node)}), which XLA drops")
+    for call, function in code.library_calls():
+        if function.name.startswith(_NOT_COMPILED):  # it may be in a branch that the job has not taken yet
+            yield unsafe(f"the step calls {dotted(call.func)} ({files.shown(call)}), which XLA cannot compile")
     for call in analysis.heap.calls():
         if last_name(call.func) == "enable_check_numerics":
             yield unsafe(f"{files.shown(call)} turns on checks that XLA drops")

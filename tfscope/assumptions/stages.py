@@ -11,7 +11,7 @@ from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.constants import ANYTHING, patterns
 from tfscope.collectors.project.effects import Does, effects_of
 from tfscope.collectors.project.extent import PYTHON_OPS, Extent
-from tfscope.collectors.project.scopes import Scope, last_name
+from tfscope.collectors.project.scopes import Scope, argument_of, last_name
 from tfscope.collectors.project.state import conflicts
 from tfscope.collectors.project.values import Kind, Value
 from tfscope.recording.notes import CallPlace
@@ -100,6 +100,8 @@ def of_sequence(analysis: Analysis, getitem: CallPlace, fit: CallPlace | None) -
     between_epochs = analysis.extent(functions=hooks).scopes
     between_epochs = {each for each in between_epochs if _only_called_from(analysis, each, between_epochs)}
     start = analysis.files.call_at(fit, "fit") if fit else None
+    if start and argument_of(start, None, "steps_per_epoch"):  # then the workers go on from one epoch to the next
+        between_epochs = set()
     code = analysis.extent(functions=[function])
     return of_code(analysis, code, [start or function.nodes[0]], IN_ANY_ORDER, between_epochs)
 
@@ -116,7 +118,7 @@ def files_stay(analysis: Analysis, place: CallPlace, seen: Sequence[str]) -> Ver
         return not_found(place)
     code = _python_of(analysis, call)
     reads = [*code.library_calls(), *((call, each) for each in analysis.heap.called(call))]
-    paths = set(seen) | _read_paths(analysis, reads, is_watched=bool(seen))
+    paths = set(seen) | _read_paths(analysis, reads, is_watched=bool(seen)) | _kept_open(analysis, code)
     if not code.entries and not paths:
         paths = {ANYTHING}
     return files_are_not_written(analysis, paths, [call])
@@ -131,15 +133,24 @@ def _read_paths(analysis: Analysis, calls: Sequence[tuple[ast.Call, Value]], is_
     return found
 
 
+def _kept_open(analysis: Analysis, code: Extent) -> set[str]:
+    """Return the files behind the memory maps and the open files that the code uses."""
+    heap = analysis.heap
+    makers = {value.node for node in code.nodes for value in heap.values.get(node, ())}
+    calls = [each for each in makers if isinstance(each, ast.Call) and each not in code]
+    paths = (disk.opened_path(call, function) for call in calls for function in heap.called(call))
+    return {form for path in paths if path for form in patterns(heap, path)}
+
+
 def files_read_by(analysis: Analysis, code: Extent) -> set[str]:
-    return _read_paths(analysis, list(code.library_calls()), is_watched=False)
+    return _read_paths(analysis, list(code.library_calls()), is_watched=False) | _kept_open(analysis, code)
 
 
 def files_are_not_written(analysis: Analysis, paths: Collection[str], starts: Sequence[ast.AST]) -> Verdict:
     future = analysis.after(*starts)
     verdicts = [Verdict("safe", files=tuple(sorted(paths)))]
     for call, forms in disk.writes(analysis.heap):
-        if call not in future or last_name(call.func) in _REPORTS:
+        if call not in future or last_name(getattr(call, "func", call)) in _REPORTS:
             continue
         place = analysis.files.shown(call)
         for path in sorted(paths):

@@ -200,9 +200,9 @@ def test_no_cache_is_advised_in_a_helper_that_also_builds_shuffled_data(shuffles
     assert ("cache" in offered(replace(work, pipelines=[*work.pipelines, *other]))) == advised
 
 
-def test_no_edit_gives_processes_to_a_sequence_that_draws_at_random():
+def test_advice_says_what_it_assumes_of_a_sequence_whose_source_was_not_analysed():
     finding = offered(produced("python", replace(KERAS_3, data="sequence", workers=1)))["workers"]
-    assert "use_multiprocessing" in finding.fix and not finding.remedy.tunable
+    assert "use_multiprocessing" in finding.fix and "This assumes that __getitem__ neither draws" in finding.fix
 
 
 def test_a_shuffle_buffer_holds_no_more_than_the_dataset_has():
