@@ -138,4 +138,5 @@ def _records(dataset: Any) -> float | None:
     if count is not None or (isinstance(compression, str) and compression):
         return count
     count, total, _ = _sample(dataset)
-    return sum(map(os.path.getsize, listed_files(dataset))) / max(total / max(count, 1), 1) or None
+    # A record takes at least one byte more in its file, such as the end of a line.
+    return sum(map(os.path.getsize, listed_files(dataset))) / (total / max(count, 1) + 1) or None

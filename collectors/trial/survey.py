@@ -20,6 +20,7 @@ from .turns import Turns
 from .wrapping import TRAINERS, Imports, argument, before, homes
 
 _PORT = "tensorflow.python.util._pywrap_util_port"
+_GENERATED = "__autograph_generated"
 _ONE_BATCH, _MOST = 512, 64
 
 
@@ -146,7 +147,7 @@ def _own_files() -> list[str]:
     """Return the files of the job's own modules that have been imported. The script comes first."""
     modules = [sys.modules.get("__main__"), *list(sys.modules.values())]
     files = (fields(module).get("__file__") for module in modules if type(module) is type(sys))
-    own = (file for file in files if isinstance(file, str) and file.endswith(".py"))
+    own = (file for file in files if isinstance(file, str) and file.endswith(".py") and _GENERATED not in file)
     return [file for file in own if not is_installed(file) and is_users(file)]
 
 

@@ -118,7 +118,8 @@ SEQUENCE = """import keras, numpy as np
 class Rows(keras.utils.PyDataset):
     def __getitem__(self, index):
         return np.ones(9) * {}
-keras.Sequential().fit(Rows())
+rows = Rows()
+keras.Sequential().fit(rows)
 """
 
 
@@ -131,11 +132,14 @@ keras.Sequential().fit(Rows())
 )
 def test_workers_are_said_to_keep_the_results_only_if_they_would(file, factor, results, ending):
     file.write_text(SEQUENCE.format(factor))
-    choices = (Choice("sequence_class", "Rows", CallPlace(str(file), 3)),)
+    choices = (
+        Choice("sequence_class", "Rows", CallPlace(str(file), 3)),
+        Choice("sequence_made", "", CallPlace(str(file), 5)),
+    )
     work = workload(
         {Blame("input", Where(str(file), 4, "__getitem__", library="numpy")): 9},
         fit=replace(KERAS_3, data="sequence", choices=choices),
-        sites={0: Site(0, "train", "step", str(file), 5, "<module>", "fit")},
+        sites={0: Site(0, "train", "step", str(file), 6, "<module>", "fit")},
     )
     finding = first_finding(work)
     assert (finding.remedy.id, finding.remedy.results) == ("workers", results) and finding.fix.endswith(ending)

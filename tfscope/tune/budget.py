@@ -12,6 +12,8 @@ CHECK, PROFILE, TRIAL, CONFIRM = 1 / 100, 1 / 100, 1 / 20, 1 / 10
 # The rehearsal may take the first of these shares, and a search keeps the second back for it.
 REHEARSAL, KEPT_FOR_REHEARSAL = 1 / 4, 1 / 6
 KEPT_FOR_CONFIRMATION = 1 / 4
+# Two copies that start side by side take this many times what one does.
+STARTS_SIDE_BY_SIDE = 1.4
 LEAST_S, MOST_PAIRS = 2.5, 3
 
 
@@ -31,7 +33,10 @@ class Budget:
 
     def pair_s(self, check: Check) -> float:
         """Return what one pair of fresh copies needs in order to be timed."""
-        return 2 * self.laboratory.needs.startup_s + 3 * LEAST_S + 2 * sum(check.log.seconds)
+        needs = self.laboratory.needs
+        return (
+            (STARTS_SIDE_BY_SIDE if needs.together else 2) * needs.startup_s + 3 * LEAST_S + 2 * sum(check.log.seconds)
+        )
 
     def to_prove_s(self, check: Check, has_gain: bool) -> float:
         """Return what a search keeps back. Until something helps, that is only enough to confirm it."""

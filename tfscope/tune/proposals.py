@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -36,14 +38,32 @@ def advised_in(recorded: Job) -> list[Proposal]:
 def proposals_for(job: Job, report: Report | None, advised: Iterable[Proposal] = ()) -> list[Proposal]:
     """Environment variables come last, since they are no part of the patch."""
 
-    def order(proposal: Proposal) -> tuple[bool, bool, float]:
-        return bool(proposal.change.environment), proposal.change.cures_stall, -_promise(proposal.rule, report)
+    def order(proposal: Proposal) -> tuple[bool, bool, float, float]:
+        change = proposal.change
+        return (
+            bool(change.environment),
+            change.cures_stall,
+            -_promise(proposal.rule, report),
+            _distance(proposal, report),
+        )
 
     worthwhile = [rule for rule in RULES.values() if _promise(rule, report) >= WORTH_SHARE]
     searched = [Proposal(rule, change) for rule in worthwhile for change in rule.searched_changes(job)]
     # A change whose call a library makes has neither.
     possible = [each for each in (*searched, *advised) if each.change.place or each.change.environment]
     return sorted(possible, key=order)
+
+
+def _distance(proposal: Proposal, report: Report | None) -> float:
+    """Return the lines from a change to where the report advises its rule. A job may have several pipelines."""
+    place = proposal.change.place
+    if report is None or place is None:
+        return math.inf
+    advised = [each.where for each in report.findings if each.remedy and each.remedy.id == proposal.rule.id]
+    lines = [
+        each.line for each in advised if each.line and os.path.basename(each.file or "") == os.path.basename(place.file)
+    ]
+    return min((abs(line - place.line) for line in lines), default=math.inf)
 
 
 def _promise(rule: Rule, report: Report | None) -> float:
