@@ -53,10 +53,12 @@ class Results:
         self._awaited: Any = None
         self._unscaled: tuple[Any, Any] = None, None
         self._has_optimizer = False
+        self._open_tapes: set[tuple[int, int]] = set()
         self._updating: set[int] = set()
         """The threads that are inside an optimizer."""
         self._iterations = 0
         imports.wrap(TAPES, "GradientTape.__enter__", before(self._tape))
+        imports.wrap(TAPES, "GradientTape.__exit__", before(self._tape_closes))
         imports.wrap(TAPES, "GradientTape.gradient", before(self._gradient))
         imports.wrap(homes("layer"), "Layer.__call__", before(self._layer))
         imports.wrap(["keras.src.optimizers.loss_scale_optimizer"], "*.scale_loss", self._scaled)
@@ -82,8 +84,18 @@ class Results:
         self.read_graph_rows()
         return self.step
 
-    def _tape(self, _: Any) -> None:
+    def _tape(self, tape: Any) -> None:
         self._awaited = _here()
+        self._open_tapes.add((threading.get_ident(), id(tape)))
+
+    def _tape_closes(self, tape: Any, *_: Any) -> None:
+        self._open_tapes.discard((threading.get_ident(), id(tape)))
+
+    def _is_intermediate(self, tape: Any) -> bool:
+        """A gradient that another tape records, as for a penalty, is part of a loss. A patch may get it another way."""
+        thread = threading.get_ident()
+        others = [each for owner, each in list(self._open_tapes) if owner == thread and each != id(tape)]
+        return self._has_optimizer and bool(others)
 
     def _layer(*args: Any, **kwargs: Any) -> None:
         self, layer = args[:2]
@@ -108,6 +120,8 @@ class Results:
         return self._unscaled[0]
 
     def _gradient(self, *args: Any, **kwargs: Any) -> None:
+        if self._is_intermediate(args[0]):
+            return
         tf, target = sys.modules["tensorflow"], argument(args, kwargs, 1, "target")
         target = self._unscaled[1] if target is self._unscaled[0] else target
         parts = [tf.cast(tf.stop_gradient(each), tf.float64) for each in tf.nest.flatten(target) if tf.is_tensor(each)]

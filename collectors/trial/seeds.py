@@ -6,7 +6,8 @@ import random
 import sys
 from typing import Any
 
-from .wrapping import Imports
+from ..probe.runtime import is_eager
+from .wrapping import Imports, before
 
 SEED = 20_261
 
@@ -26,8 +27,16 @@ def fix(imports: Imports, deterministic: bool) -> None:
     imports.after("numpy.random.bit_generator", unseeded_generators)
     imports.after("numpy.random", lambda module: module.seed(SEED))
     imports.after("tensorflow", tensorflow)
+    imports.wrap(["tensorflow.python.framework.random_seed"], "get_seed", before(_seed_graph))
     if deterministic:
         imports.wrap(["keras.src.trainers.trainer"], "model_supports_jit", _without_determinism)
+
+
+def _seed_graph(*_: Any, **__: Any) -> None:
+    """A graph of TensorFlow 1 does not inherit the seed that was set in eager mode."""
+    ops = sys.modules["tensorflow.python.framework.ops"]
+    if not is_eager() and ops.get_default_graph().seed is None:
+        ops.get_default_graph().seed = SEED
 
 
 def _without_determinism(original: Any, model: Any) -> Any:

@@ -5,6 +5,8 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+
 from tfscope.trials.choice import choose
 from tfscope.trials.copy import Place, Variant
 from tfscope.tune.laboratory import Laboratory
@@ -12,12 +14,15 @@ from tfscope.tune.referee import Referee
 
 JOBS = Path(__file__).with_name("jobs")
 TF_KERAS = {"TF_USE_LEGACY_KERAS": "1"}
-JAX = {
-    "KERAS_BACKEND": "jax",
-    "PYTHONPATH": os.pathsep.join(
-        filter(None, [str(Path(sys.prefix, "jax/site-packages")), os.environ.get("PYTHONPATH")])
-    ),
-}
+
+
+def on_backend(name):
+    """Return the variables that run Keras on JAX or PyTorch, which are installed apart from TensorFlow."""
+    packages = Path(sys.prefix, name, "site-packages")
+    if not packages.is_dir():
+        pytest.skip(f"{name} is not installed; `make test-slow` installs it")
+    path = os.pathsep.join(filter(None, [str(packages), os.environ.get("PYTHONPATH")]))
+    return {"KERAS_BACKEND": name, "PYTHONPATH": path}
 
 
 class CheckedJob:

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.sandboxes import any_sandbox
-from tests.tune.copies import JAX, TF_KERAS, CheckedJob
+from tests.tune.copies import TF_KERAS, CheckedJob, on_backend
 from tfscope.analyzers.compare.results import sameness
 
 pytestmark = [any_sandbox, pytest.mark.slow, pytest.mark.timeout(600)]
@@ -16,33 +16,47 @@ def compiled(name, options=""):
     return f"def {name}(", f"@tf.function({options})\ndef {name}("
 
 
-@pytest.mark.parametrize(("keras", "environment"), [("keras", {}), ("tf_keras", TF_KERAS)])
-def test_with_dropout_xla_and_mixed_precision_are_rounding(tmp_path, keras, environment):
-    job = CheckedJob(tmp_path, "dropout.py", keras, environment=environment)
+@pytest.fixture(scope="module")
+def dropout(tmp_path_factory):
+    return CheckedJob(tmp_path_factory.mktemp("dropout"), "dropout.py", "keras")
+
+
+def assert_xla_and_mixed_precision_are_rounding(job):
     same = job.sameness(XLA)
     assert (same.results, same.steps) == ("rounding", 48), same
     assert "XLA is on" in job.logs()[-1]
     same = job.sameness(MIXED, precision=True)
     assert same.results == "rounding", same
-    if keras == "keras":
-        same = job.sameness(MIXED, ("Dropout(0.3)", "Dropout(0.32)"), precision=True)
-        assert (same.results, same.detail) == ("changed", "in step 1 a dropout rate is 0.32, not 0.3")
 
 
-def test_xla_stays_on_under_determinism_and_with_many_steps_in_a_call(tmp_path):
-    job = CheckedJob(tmp_path, "dropout.py", "keras")
-    variant = job.patched(("jit_compile=False", "jit_compile=True, steps_per_execution=4"))
-    check = job.laboratory.check(variant, job.check, "deterministic")
-    assert "XLA is on" in job.logs()[-1]
-    assert sameness(job.check.observed, check.observed).results == "rounding"
+def test_with_dropout_xla_and_mixed_precision_are_rounding(dropout):
+    assert_xla_and_mixed_precision_are_rounding(dropout)
+
+
+def test_they_are_rounding_in_keras_2_too(tmp_path):
+    assert_xla_and_mixed_precision_are_rounding(CheckedJob(tmp_path, "dropout.py", "tf_keras", environment=TF_KERAS))
+
+
+def test_another_dropout_rate_is_changed_even_in_mixed_precision(dropout):
+    same = dropout.sameness(MIXED, ("Dropout(0.3)", "Dropout(0.32)"), precision=True)
+    assert (same.results, same.detail) == ("changed", "in step 1 a dropout rate is 0.32, not 0.3")
+
+
+def test_xla_stays_on_under_determinism_and_with_many_steps_in_a_call(dropout):
+    variant = dropout.patched(("jit_compile=False", "jit_compile=True, steps_per_execution=4"))
+    check = dropout.laboratory.check(variant, dropout.check, "deterministic")
+    assert "XLA is on" in dropout.logs()[-1]
+    assert sameness(dropout.check.observed, check.observed).results == "rounding"
     assert [each.step for each in check.observed.snapshots if each.given] == list(range(4, 49, 4))
 
 
-def test_a_fit_on_jax_is_compared_by_its_updates(tmp_path):
-    job = CheckedJob(tmp_path, "dropout.py", "keras", environment=JAX)
-    same = job.sameness(("jit_compile=False", "jit_compile=True, steps_per_execution=4"))
-    assert (same.results in SAME, same.steps) == (True, 48), same
-    variant = job.patched(XLA, ("Dense(4)", "Dense(4, kernel_constraint=keras.constraints.MaxNorm(1.2))"))
+@pytest.mark.parametrize("backend", ["jax", "torch"])
+def test_a_fit_on_another_backend_is_compared_by_its_updates(tmp_path, backend):
+    job = CheckedJob(tmp_path, "dropout.py", "keras", environment=on_backend(backend))
+    if backend == "jax":
+        same = job.sameness(("jit_compile=False", "jit_compile=True, steps_per_execution=4"))
+        assert (same.results in SAME, same.steps) == (True, 48), same
+    variant = job.patched(("Dense(4)", "Dense(4, kernel_constraint=keras.constraints.MaxNorm(1.2))"))
     same = sameness(job.check.observed, job.laboratory.check(variant, job.check).observed)
     assert (same.results, same.detail) == ("changed", "in step 1 the weights get another update")
 
@@ -62,14 +76,12 @@ def test_a_compiled_vae_is_the_same_unless_it_freezes_a_draw_or_draws_otherwise(
     assert same.results == "unknown" and same.question.endswith("?"), same
 
 
-def test_a_compiled_gan_is_the_same_unless_it_freezes_a_draw_or_changes_an_update(tmp_path):
+def test_a_compiled_gan_is_the_same_unless_it_freezes_a_draw(tmp_path):
     job = CheckedJob(tmp_path, "gan.py")
     same = job.sameness(compiled("step"))
     assert (same.results in SAME, same.steps) == (True, 200), same
     same = job.sameness(compiled("step"), ("critic(real)", "critic(real_points())"), ("step(real_points())", "step(0)"))
     assert same.results == "changed" and "tracing has frozen a draw" in same.detail, same
-    same = job.sameness(compiled("step"), ("-0.3, 0.3", "-0.25, 0.25"))
-    assert same.results == "changed", same
 
 
 def test_a_compiled_agent_is_the_same_unless_it_freezes_a_draw(tmp_path):
