@@ -51,7 +51,7 @@ class Results:
         self._count: Any = None
         self._read = self._predicting = 0
         self._awaited: Any = None
-        self._unscaled: tuple[Any, Any] = None, None
+        self._unscaled: tuple[Any, Any] = (None, None)
         self._has_optimizer = False
         self._open_tapes: set[tuple[int, int]] = set()
         self._updating: set[int] = set()

@@ -27,6 +27,7 @@ def fix(imports: Imports, deterministic: bool) -> None:
     imports.after("numpy.random.bit_generator", unseeded_generators)
     imports.after("numpy.random", lambda module: module.seed(SEED))
     imports.after("tensorflow", tensorflow)
+    imports.after("torch", lambda torch: torch.manual_seed(SEED))
     imports.wrap(["tensorflow.python.framework.random_seed"], "get_seed", before(_seed_graph))
     if deterministic:
         imports.wrap(["keras.src.trainers.trainer"], "model_supports_jit", _without_determinism)

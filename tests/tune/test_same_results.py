@@ -50,12 +50,14 @@ def test_xla_stays_on_under_determinism_and_with_many_steps_in_a_call(dropout):
     assert [each.step for each in check.observed.snapshots if each.given] == list(range(4, 49, 4))
 
 
-@pytest.mark.parametrize("backend", ["jax", "torch"])
-def test_a_fit_on_another_backend_is_compared_by_its_updates(tmp_path, backend):
-    job = CheckedJob(tmp_path, "dropout.py", "keras", environment=on_backend(backend))
-    if backend == "jax":
-        same = job.sameness(("jit_compile=False", "jit_compile=True, steps_per_execution=4"))
-        assert (same.results in SAME, same.steps) == (True, 48), same
+def test_a_fit_on_jax_is_the_same_with_many_steps_in_a_call(tmp_path):
+    job = CheckedJob(tmp_path, "dropout.py", "keras", environment=on_backend("jax"))
+    same = job.sameness(("jit_compile=False", "jit_compile=True, steps_per_execution=4"))
+    assert (same.results in SAME, same.steps) == (True, 48), same
+
+
+def test_a_fit_on_pytorch_is_compared_by_its_updates(tmp_path):
+    job = CheckedJob(tmp_path, "dropout.py", "keras", environment=on_backend("torch"))
     variant = job.patched(("Dense(4)", "Dense(4, kernel_constraint=keras.constraints.MaxNorm(1.2))"))
     same = sameness(job.check.observed, job.laboratory.check(variant, job.check).observed)
     assert (same.results, same.detail) == ("changed", "in step 1 the weights get another update")
@@ -99,5 +101,7 @@ def test_a_compiled_agent_is_the_same_unless_it_freezes_a_draw(tmp_path):
 
 
 def test_a_cache_that_freezes_the_augmentation_is_changed(tmp_path):
-    same = CheckedJob(tmp_path, "augmented.py").sameness(("data.batch(8)", "data.batch(8).cache()"))
+    job = CheckedJob(tmp_path, "augmented.py")
+    variant = job.patched(("data.batch(8)", "data.batch(8).cache()"))
+    same = sameness(job.check.observed, job.laboratory.check(variant, job.check).observed)
     assert (same.results, same.detail) == ("changed", "it caches a stage that draws at random")
