@@ -18,6 +18,7 @@ SETTINGS = "*"
 """The field for all that a library reads of its own object when the object is used."""
 # No step reads these, except through a variable that setting them assigns.
 _NOT_READ_BY_STEPS = ("stop_training", "history", "optimizer")
+_OF_AN_ARRAYS_FORM = ("shape", "ndim", "dtype", "size")
 _RATES = ("learning_rate", "lr")
 
 
@@ -110,13 +111,16 @@ def _reads(code: Extent, passed: bool) -> Iterator[Read]:
     for node in _loads(code):
         root = root_of(node)
         is_local = isinstance(root, ast.Name) and code.is_local(root)
-        is_argument = passed and is_local and not any(isinstance(each, ast.Attribute) for each in ast.walk(node))
+        holders = [heap.values[each.value] for each in ast.walk(node) if isinstance(each, ast.Attribute)]
+        is_argument = passed and is_local and all(_has_items(value) for values in holders for value in values)
         if isinstance(node, ast.Name):
             if not is_local and (owner := code.files.scope_of[node].owner_of(node.id)) and owner.parent is None:
                 yield Read(node, Value(Kind.MODULE, node=owner.node), node.id)
         else:
             for owner_value in heap.values[node.value]:
                 if code.makes(owner_value) or (is_argument and owner_value.kind is not Kind.INSTANCE):
+                    continue
+                if libraries.is_data(owner_value) and getattr(node, "attr", "") in _OF_AN_ARRAYS_FORM:
                     continue
                 is_attribute = isinstance(node, ast.Attribute) and not _has_items(owner_value)
                 key = key_of(node.slice) if isinstance(node, ast.Subscript) else ANY_KEY

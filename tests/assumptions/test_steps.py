@@ -56,6 +56,7 @@ def compiled(source=LOOP, modules=(), **parts):
         {"read": "weight", "set_up": "def unused():\n    global weight\n    weight = 0"},
         {"read": "BRANDS[0]", "set_up": "BRANDS = [1, 2]"},
         {"read": "rate", "set_up": "rate = tf.Variable(1.0)", "each_step": "rate.assign(epoch)"},
+        {"read": "x.shape[0] * xb.sum()", "later": "x[0] = 1"},
         {"read": "tf.random.normal([]) * np.sqrt(2)"},
         {"set_up": "other = keras.layers.Dense(1)", "later": "other.trainable = False"},
         {
@@ -96,6 +97,10 @@ TRAINED = "*model.trainable_variables"
 )
 def test_a_step_is_traced_again_when_what_it_reads_changes(parts, keys):
     assert compiled(**parts) == keys
+
+
+def test_a_step_may_make_its_update_inside_the_tapes_block():
+    assert compiled(LOOP.replace("    optimizer.apply", "        optimizer.apply")) == "plain"
 
 
 def test_a_store_in_another_module_is_found():

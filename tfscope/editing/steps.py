@@ -27,9 +27,13 @@ _ANY_ARGUMENTS = "*args, **kwargs"
 
 def compile_step(place: CallPlace, editor: Editor) -> None:
     """`place` is the line that updates the weights."""
+    file = editor.file(place)
     update = editor.statement(place)
-    if editor.is_first(editor.file(place).parents[update]):
-        _wrap(place, editor.file(place), update, editor)
+    for block in file.around(update, cst.With):  # the update may be made while the tape is still open
+        if any(name_of(each.item) == "GradientTape" for each in block.items):
+            update = block
+    if editor.is_first(file.parents[update]):
+        _wrap(place, file, update, editor)
 
 
 def compile_model(edit: edits.CompileModel, editor: Editor) -> None:
