@@ -37,7 +37,7 @@ def heap_of(files: Files, seen: Iterable[SeenCall] = ()) -> Heap:
     flow.settle()
     for scope in flow.decorated:
         if scope not in heap.running:
-            flow.calls.defer(scope, scope.node, {UNKNOWN})
+            flow.calls.library.defer(scope, scope.node, {UNKNOWN})
     flow.settle()
     flow.is_last_resort = True
     flow.settle()
@@ -81,7 +81,7 @@ class _Flow:
             if heap.is_unfollowed(call):
                 heap.watched[call].update([callee] if callee else [])
         if callee and calls and callee not in heap.running:
-            self.calls.let_library_call(callee, {UNKNOWN})
+            self.calls.library.let_library_call(callee, {UNKNOWN})
             heap.callees[calls[0]].add(callee)
 
     def _run(self, scope: Scope) -> None:

@@ -175,6 +175,13 @@ class Objects:
         self._heap.put(made("generator", node), ANY_KEY, self._heap.returned[scope])
         return {made("generator", node)}
 
+    def give_rest(self, scope: Scope) -> None:
+        """Give a function's `*args` and `**kwargs` their containers."""
+        assert isinstance(scope.node, FUNCTIONS)
+        for kind, rest in (("list", scope.node.args.vararg), ("dict", scope.node.args.kwarg)):
+            if rest:
+                self._heap.add(self._heap.values, rest, [made(kind, rest)])
+
     def _by_name(self, name: str, node: ast.AST, anywhere: bool = False) -> set[Value]:
         """Return what any of the project's objects has under that name, or any of its Keras objects."""
         heap = self._heap

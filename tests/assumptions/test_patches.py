@@ -6,6 +6,7 @@ import pytest
 
 from tests.assumptions.projects import MAIN, Written
 from tfscope.analyzers.facts.survey import Survey
+from tfscope.assumptions.patches import counts_steps
 from tfscope.editing.diffs import changed_lines
 from tfscope.tune.patch_hazards import verdict_on_patch
 
@@ -73,3 +74,10 @@ def test_a_function_that_draws_with_tensorflow_may_be_compiled_whatever_the_job_
 @pytest.mark.parametrize(("count", "expected"), [(5, "safe"), (4, "unsafe")])
 def test_a_patchs_steps_per_execution_must_divide_the_limits(count, expected):
     assert answer(SOURCE.replace("LATER", ""), "run_eagerly=True", f"steps_per_execution={count}") == expected
+
+
+@pytest.mark.parametrize(
+    ("later", "counts"), [("seen[0] = epoch", False), ("seen[0] += 1", True), ("model.optimizer.iterations", True)]
+)
+def test_a_job_that_counts_its_steps_is_recognised(later, counts):
+    assert counts_steps(Written(SOURCE.replace("LATER", later)).judge.analysis) == counts

@@ -26,6 +26,18 @@ def without_lines(verdict: Verdict) -> str:
     return re.sub(r":\d+", "", verdict.reason)
 
 
+def counts_steps(analysis: Analysis) -> bool:
+    """Tell whether the job may act on its count of steps, which a rehearsal's shortened passes never reach."""
+    for scope in analysis.heap.running:
+        if scope.name.startswith("on_") and "batch" in scope.name:
+            return True
+        for node in scope.nodes:
+            match node:
+                case ast.Attribute(_, "iterations" | "assign_add") | ast.AugAssign(_, ast.Add(), ast.Constant(1)):
+                    return True
+    return False
+
+
 def hazards(analysis: Analysis, is_changed: IsChanged) -> Iterator[Verdict]:
     """Yield a verdict on each thing that is done once and then relied on."""
     is_all_eager = any(_turns_eager_mode_on(analysis, call) for call in analysis.heap.calls())

@@ -13,6 +13,7 @@ from tfscope.analyzers.rules import Change
 from tfscope.analyzers.workload import Workload
 from tfscope.analyzers.workload.fits import current
 from tfscope.assumptions.judge import SourceJudge
+from tfscope.assumptions.patches import counts_steps
 from tfscope.collectors.process import system
 from tfscope.editing.apply import apply_edits
 from tfscope.editing.diffs import changed_lines
@@ -65,7 +66,7 @@ class Wishes:
 class Candidates:
     def __init__(self, project: Project, wishes: Wishes) -> None:
         self._project = project
-        self._wishes = wishes
+        self.wishes = wishes
         self._machine = system.describe(os.getpid(), "run")
         self._judges: dict[Hashable, SourceJudge] = {}
 
@@ -81,6 +82,9 @@ class Candidates:
                 str(self._project.directory),
             )
         return self._judges[key]
+
+    def counts_steps(self, version: Version) -> bool:
+        return counts_steps(self._judge(version).analysis)
 
     def verdict_on_patch(self, before: Version, after: Version) -> Verdict:
         def side(version: Version, other: Version) -> Side:
@@ -123,7 +127,7 @@ class Candidates:
         """Those that would be the user's call come last, since they cannot be built on."""
         tried = {(trial.name, trial.where) for trial in trials}
         kept = {(trial.remedy, trial.where) for trial in trials if trial.kept}
-        for patch in self._wishes.patches:
+        for patch in self.wishes.patches:
             if (patch.name, Where(str(patch))) not in tried:
                 yield self._from_patch(patch, best.variant)
         doubtful: list[Candidate] = []
@@ -141,7 +145,7 @@ class Candidates:
                 yield from doubtful
                 doubtful.clear()
             candidate = self._from_change(trial, change, best)
-            if candidate.verdict.is_safe or self._wishes.accepts(trial):
+            if candidate.verdict.is_safe or self.wishes.accepts(trial):
                 yield candidate
             else:
                 doubtful.append(candidate)
@@ -155,7 +159,7 @@ class Candidates:
         )
 
     def _why_not_tried(self, change: Change, original: Check, report: Report | None) -> str | None:
-        if change.lowers_precision and not self._wishes.allow_precision:
+        if change.lowers_precision and not self.wishes.allow_precision:
             return "it changes precision (--allow-precision)"
         if change.verdict.is_unsafe:
             return change.verdict.reason

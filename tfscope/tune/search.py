@@ -9,7 +9,6 @@ from dataclasses import replace
 from tfscope.analyzers.compare.turns import Timing
 from tfscope.recording import InputError
 from tfscope.recording.secrets import masked
-from tfscope.recording.verdicts import Verdict, unknown
 from tfscope.report import SCHEMA
 from tfscope.report.tuning import Trial, Tuning
 from tfscope.trials.copy import RANKS_ADVICE, Failed, OutOfTime, Variant
@@ -20,6 +19,7 @@ from tfscope.tune.laboratory import Check, Laboratory
 from tfscope.tune.patches import Files, Project
 from tfscope.tune.proof import Proof
 from tfscope.tune.referee import Referee
+from tfscope.tune.ruling import Ruling
 from tfscope.tune.versions import Version, concluded
 
 # A change that may yet be worth keeping gets this many times a trial's share.
@@ -39,7 +39,6 @@ class Search:
     ) -> None:
         self._lab = laboratory
         self._command = command
-        self._wishes = wishes
         self._on_progress = on_progress
         self.deadline = laboratory.place.deadline
         self._budget = Budget(laboratory, laboratory.left_s, self.deadline)
@@ -113,7 +112,8 @@ class Search:
             raise InputError(f"the job has several workers: {RANKS_ADVICE}")
         self._original = self._best = Version(variant, check)
         self._proof = Proof(self._budget, self._original)
-        self._referee, self._planned_steps = Referee(self._lab, variant, check), check.planned_steps
+        self._ruling = Ruling(Referee(self._lab, variant, check), self._proof, self._candidates, self._say)
+        self._planned_steps = check.planned_steps
         if not self._lab.needs.together:
             self.warnings.append(
                 "Two copies do not fit side by side, so they ran one after another, and intervals are wider."
@@ -154,7 +154,9 @@ class Search:
                 why_not = judging.why_not_kept(timing, self._planned_steps)
                 trial = replace(trial, speedup=timing.speedup, reason=why_not or "its results were not checked in time")
                 if why_not is None or trial.remedy is None:  # the user's own patch always gets a ruling
-                    trial = self._judge(candidate, trial, helps=why_not is None)
+                    trial, version = self._ruling.on(candidate, trial, self._best, helps=why_not is None)
+                    if version:
+                        self._keep(version)
             elif self._lab.left_s > 0:
                 trial = replace(trial, reason="too few of the same steps were timed")
         except Failed as failure:
@@ -188,58 +190,6 @@ class Search:
         return match.time(
             seconds, is_decided, skip_steps=fills_after or 0, least_steps=self._budget.least_steps(check, fills_after)
         )
-
-    def _judge(self, candidate: Candidate, trial: Trial, helps: bool) -> Trial:
-        """Check its results, and keep it if they pass, it `helps`, and it is right for the whole job."""
-        assert candidate.variant
-        change, best = candidate.change, self._best
-        is_users = trial.remedy is None
-        self._say(f"Checking the results of {trial.name}")
-        precision = best.precision or change.changes_precision or (self._wishes.allow_precision and is_users)
-        check, same = self._referee.check(candidate.variant, precision)
-        trial = replace(trial, results=same.results, checked_steps=same.steps)
-        if same.results == "changed" or (same.results == "unknown" and not (change.safe or same.question)):
-            return replace(trial, reason=same.detail)
-        if not helps:
-            return trial
-        if candidate.doubt:
-            by_hand = self._candidates.in_words(best, candidate)
-            return replace(
-                trial,
-                reason=f"helps, but {candidate.doubt}",
-                by_hand=by_hand,
-                question=candidate.verdict.question or None,
-            )
-        kept = replace(trial, kept=True, reason=f"kept as safe, though {same.detail}" if same.detail else "kept")
-        fills_after = best.fills_after if change.fills_after is None else change.fills_after
-        version = Version(
-            candidate.variant,
-            check,
-            best.profile,
-            precision,
-            fills_after,
-            best,
-            kept,
-            best.stalls or change.cures_stall,
-        )
-        verdict = candidate.verdict
-        if same.question:
-            verdict = unknown(same.detail, same.question)
-        elif is_users:
-            verdict = self._candidates.verdict_on_patch(best, version)
-            self._say(f"Rehearsing {trial.name}")
-            rehearsed = None if verdict.is_safe else self._proof.rehearse(version)
-            if rehearsed and rehearsed.difference:
-                return replace(trial, results="changed", reason=rehearsed.difference)
-            if rehearsed and rehearsed.coverage.complete:
-                verdict = Verdict("safe", files=verdict.files)
-        if not verdict.is_safe and not self._wishes.accepts(trial):
-            return replace(trial, reason=f"your call: {verdict.reason}", question=verdict.question)
-        kept = replace(
-            kept, reason=kept.reason if verdict.is_safe else "kept, as you accepted", relies_on=list(verdict.files)
-        )
-        self._keep(replace(version, results=kept))
-        return kept
 
     def _keep(self, version: Version) -> None:
         assert version.results

@@ -1,0 +1,233 @@
+"""Follow a call of a library, by what `libraries.py` says of it."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+
+from tfscope.collectors.project import libraries
+from tfscope.collectors.project.heap import Heap, Store
+from tfscope.collectors.project.imports import module_value
+from tfscope.collectors.project.objects import Objects, key_of
+from tfscope.collectors.project.scopes import FUNCTIONS, Scope
+from tfscope.collectors.project.values import ANY_KEY, GIVEN, PLAIN, SYMBOLIC, UNKNOWN, Kind, Value, made
+
+_OWN_CALLABLES = (Kind.FUNCTION, Kind.METHOD, Kind.INSTANCE)
+_RUNS_TEXT = ("builtins.exec", "importlib.reload")
+_FINDS_BY_TEXT = ("builtins.eval", "importlib.import_module", "builtins.__import__", "builtins.type")
+
+
+@dataclass(frozen=True)
+class Call:
+    node: ast.AST
+    positional: list[set[Value]]
+    keywords: dict[str | None, set[Value]]
+
+    @property
+    def first(self) -> set[Value]:
+        return self.positional[0] if self.positional else set()
+
+    @property
+    def given(self) -> set[Value]:
+        return set().union(*self.positional, *self.keywords.values())
+
+    @property
+    def written(self) -> list[ast.expr]:
+        """Return the expressions of its positional arguments."""
+        return self.node.args if isinstance(self.node, ast.Call) else []
+
+
+class LibraryCalls:
+    def __init__(self, heap: Heap, objects: Objects) -> None:
+        self._heap = heap
+        self._objects = objects
+
+    def symbolic(self, call: Call, layer: Value) -> set[Value]:
+        """Return the output of a layer or an op, if it is called in order to put a model together."""
+        if SYMBOLIC not in self._with_items(call.given) and not (layer.node and UNKNOWN in call.given):
+            return set()
+        self.keep(SYMBOLIC, {layer} if layer.node else set())
+        return {SYMBOLIC}
+
+    def _with_items(self, values: set[Value]) -> set[Value]:
+        return values.union(*(self._heap.get(each, ANY_KEY) for each in values if libraries.is_container(each)))
+
+    def defer(self, scope: Scope, where: ast.AST, given: set[Value], receiver: Value | None = None) -> None:
+        """Note that a library may call the function at any time."""
+        self._heap.deferred.setdefault(scope, set()).add(where)
+        self.let_library_call(scope, given, receiver)
+
+    def let_library_call(self, scope: Scope, given: set[Value], receiver: Value | None = None) -> None:
+        heap = self._heap
+        assert isinstance(scope.node, FUNCTIONS)
+        parameters = [*scope.parameters, *scope.node.args.kwonlyargs]
+        if scope.is_method and scope.parent:
+            own = parameters.pop(0)
+            if receiver or not heap.values[own]:
+                heap.add(heap.values, own, [receiver or Value(Kind.INSTANCE, node=scope.parent.node)])
+        for parameter in parameters:
+            heap.add(heap.values, parameter, given | {GIVEN})
+        self._objects.give_rest(scope)
+        heap.run(scope)
+
+    def hand_over(self, call: Call, function: Value) -> None:
+        """The library may call any function that it is given, with any of the other arguments."""
+        heap = self._heap
+        given = self._with_items(call.given)
+        is_runner = libraries.RUNNERS.fullmatch(function.name)
+        callables = [each for each in given if each.kind in _OWN_CALLABLES and not heap.library_base(each)]
+        if not callables:
+            return
+        others = {each for each in given if each.kind is Kind.INSTANCE or (each.origin and not each.is_part)}
+        if function.package in ("keras", "tensorflow"):  # which pass tensors
+            others = set()
+        elif function.package == "builtins":
+            others = self._objects.items(others, call.node)
+        for value in callables:
+            for scope in heap.entries(value):
+                if value.kind is Kind.INSTANCE:
+                    self.let_library_call(scope, set(), value)
+                else:
+                    self.let_library_call(scope, others)
+                if is_runner or libraries.CALLS_AT_ONCE.fullmatch(function.name):
+                    heap.callees[call.node].add(scope)
+                    heap.repeated.update([] if is_runner else [scope])
+                else:
+                    heap.deferred.setdefault(scope, set()).add(call.node)
+
+    def keep(self, holder: Value, values: set[Value]) -> None:
+        kept = (each for each in values if each != PLAIN and not libraries.is_data(each))
+        self._heap.add(self._heap.held, holder.node, kept, most=None)
+
+    def change(self, call: Call, owners: set[Value], field: str = ANY_KEY) -> None:
+        for owner in owners - {PLAIN, GIVEN}:
+            self._heap.stores.setdefault(Store(call.node, owner, field))
+
+    def built_in(self, call: Call, function: Value) -> set[Value] | None:
+        """Follow the functions that only pass objects on. Return None for any other."""
+        heap, objects, node, name = self._heap, self._objects, call.node, function.name
+        field = str(key_of(call.written[1])) if len(call.written) > 1 else ANY_KEY
+        if libraries.WRAPPERS.fullmatch(name) and call.positional:
+            return set(call.positional[-1] if name == "typing.cast" else call.first)
+        if libraries.WRAPPERS.fullmatch(function.origin) and not function.is_part:
+            return set(call.first)
+        match name:
+            case "builtins.super":
+                owner = self._heap.files.scope_of[node].parent
+                return {Value(Kind.INSTANCE, "super", owner.node) if owner and owner.is_class else UNKNOWN}
+            case "builtins.getattr" if field != ANY_KEY:
+                return objects.attribute(call.first, field, node).union(*call.positional[2:])
+            case "builtins.getattr":
+                return objects.any_attribute(call.first, node)
+            case "builtins.setattr" if len(call.written) == 3:
+                objects.set_attribute(node, call.first, field, call.positional[2], call.written[2])
+                return {PLAIN}
+            case "builtins.globals":
+                return {module_value(heap.files.file_of(node))}
+            case "builtins.range":
+                heap.put(made("list", node), ANY_KEY, {PLAIN})
+                return {made("list", node)}
+            case "builtins.zip" | "builtins.enumerate":
+                columns = [{PLAIN}] * (name == "builtins.enumerate") + [objects.items(c, node) for c in call.positional]
+                return {self._rows(call, columns)}
+        if name in _RUNS_TEXT:
+            self.change(call, {UNKNOWN}, "*")
+        return {UNKNOWN} if name in _FINDS_BY_TEXT else None
+
+    def _rows(self, call: Call, columns: list[set[Value]]) -> Value:
+        row = made("tuple", call.node)
+        is_ragged = any(isinstance(each, ast.Starred) for each in call.written)
+        for position, values in enumerate(columns):
+            self._objects.put_item(row, ANY_KEY if is_ragged else position, values)
+        self._heap.put(made("list", call.node), ANY_KEY, {row})
+        return made("list", call.node)
+
+    def of_container(self, call: Call, method: Value) -> set[Value]:
+        """Follow a method of a list, a dict or the like."""
+        heap, objects = self._heap, self._objects
+        owner = heap.instance_behind(method.receiver)
+        if method.last in libraries.CHANGES_ITEMS:
+            self.change(call, {owner})
+        if method.last in libraries.ADDS_ITEM and call.positional:
+            heap.put(owner, ANY_KEY, call.positional[-1])
+        elif method.last in libraries.ADDS_ITEMS:
+            objects.copy_items(call.first, owner, call.node)
+            for name, values in call.keywords.items():
+                heap.put(owner, name or ANY_KEY, values)
+        match method.last:
+            case "items":
+                return {self._rows(call, [{PLAIN}, heap.get(owner, ANY_KEY)])}
+            case "values" | "copy" | "keys":
+                copy = made(
+                    "dict" if method.last == "copy" and owner.origin in libraries.MAPPINGS else "list", call.node
+                )
+                heap.put(copy, ANY_KEY, {PLAIN} if method.last == "keys" else heap.get(owner, ANY_KEY))
+                return {copy}
+            case "get" | "pop" | "popleft" | "setdefault":
+                key = key_of(call.written[0]) if call.written else ANY_KEY
+                return objects.item({owner}, key, call.node).union(*call.positional[1:], [PLAIN])
+        return {PLAIN}
+
+    def of_library(self, call: Call, function: Value) -> set[Value]:
+        heap, objects, node, name = self._heap, self._objects, call.node, function.name
+        if not libraries.only_looks(function):
+            self.hand_over(call, function)
+        self._note_changes(call, function)
+        if libraries.PICKS_ITEM.fullmatch(name):
+            return objects.items(call.first, node).union(*call.positional[1:], call.first & {PLAIN})
+        if libraries.COPIES_ITEMS.fullmatch(name) or libraries.ITERATORS.fullmatch(name):
+            return self._copy(call, function)
+        if function.last in libraries.VIEWS and (libraries.is_data(function) or function.package == "numpy"):
+            same = {function.receiver} if function.is_part else set(filter(libraries.is_data, call.first))
+            return same or {made("data", node)}
+        result = libraries.result_of(function, node)
+        if result.node and not libraries.is_data(result):
+            self.keep(result, call.given | ({function} if function.origin else set()))
+        found = {result}
+        if result == GIVEN or (function.package == "keras" and not function.origin and function.last.islower()):
+            found |= self.symbolic(call, function)
+        if function.is_part and function.last in ("compile", "add", "add_loss", "__init__"):
+            self.keep(function, call.given)
+        if function.origin == "functools.partial" or function.last == "apply":
+            for scope in (scope for each in heap.within([function, *call.given]) for scope in heap.entries(each)):
+                found |= heap.returned[scope]
+        return found
+
+    def _copy(self, call: Call, function: Value) -> set[Value]:
+        if function.package == "copy":
+            originals = {each for each in call.first if not libraries.is_container(each)}
+            if originals == call.first:
+                return {made("data", call.node) if libraries.is_data(each) else each for each in originals}
+        is_own_kind = function.name in libraries.CONTAINERS or libraries.ITERATORS.fullmatch(function.name)
+        copy = Value(Kind.LIBRARY, f"{function.name}()", call.node) if is_own_kind else made("list", call.node)
+        if any(each.origin in libraries.MAPPINGS for each in call.first) and function.package == "copy":
+            copy = made("dict", call.node)
+        for values in call.positional:
+            sources = {each for each in values if each.kind in (Kind.LIBRARY, Kind.INSTANCE, Kind.UNKNOWN)}
+            self._objects.copy_items(sources, copy, call.node)
+        for scope in self._heap.callees[call.node]:
+            self._heap.put(copy, ANY_KEY, self._heap.returned[scope])
+        if function.name == "collections.defaultdict":
+            self._heap.put(copy, ANY_KEY, {made("list", call.node), PLAIN})
+        if function.name in ("itertools.count", "tqdm.trange"):
+            self._heap.put(copy, ANY_KEY, {PLAIN})
+        for name, values in call.keywords.items() if function.name in libraries.MAPPINGS else ():
+            self._heap.put(copy, name or ANY_KEY, values)
+        return {copy}
+
+    def _note_changes(self, call: Call, function: Value) -> None:
+        if libraries.CHANGES_ARGUMENT.fullmatch(function.name):
+            self.change(call, call.first)
+        self.change(call, call.keywords.get("out", set()))
+        if not function.is_part:
+            return
+        owner = function.receiver
+        if libraries.is_keras(owner):
+            if function.last in libraries.RESTRUCTURES:
+                self.change(call, {owner}, function.last)
+            elif function.last == "compile":
+                self.change(call, {self._heap.instance_behind(owner)}, "optimizer")
+        elif function.package == "tensorflow" or libraries.is_generator(function):
+            return
+        elif libraries.changes_its_object(function) or "inplace" in call.keywords:
+            self.change(call, {owner})
