@@ -57,6 +57,11 @@ class PythonMayRunAhead(Assumption):
 
 
 @dataclass(frozen=True)
+class VariablesStayTheSame(Assumption):
+    """Nothing assigns to the variables that the stage's graph reads."""
+
+
+@dataclass(frozen=True)
 class FilesStayTheSame(Assumption):
     """Nothing in the project writes to the files that the stage reads."""
 

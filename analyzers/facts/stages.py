@@ -12,6 +12,7 @@ from tfscope.analyzers.facts.assumptions import (
     PythonMayRunAhead,
     PythonRepeats,
     PythonRunsInAnyOrder,
+    VariablesStayTheSame,
 )
 from tfscope.analyzers.facts.job import Job
 from tfscope.analyzers.facts.survey import Stage
@@ -43,7 +44,7 @@ def _doubts_about_passes(job: Job, stage: Stage) -> Iterator[Verdict]:
         yield unsafe(f"{name} {_REORDERING.get(stage.kind, 'may differ between passes')}")
     yield _of_graph(stage)
     if stage.reads_variables:
-        yield unsafe(f"{name} reads a variable")
+        yield _judged(job, VariablesStayTheSame, stage)
     if stage.python:
         yield _judged(job, PythonRepeats, stage)
     if stage.reads_files or stage.python:
@@ -53,11 +54,11 @@ def _doubts_about_passes(job: Job, stage: Stage) -> Iterator[Verdict]:
 def runs_in_any_order(job: Job, stage: Stage) -> Verdict:
     """Judge whether its calls can be made side by side, which also makes them early."""
     in_python = _judged(job, PythonRunsInAnyOrder, stage) if stage.python else SAFE
-    return worst([_of_graph(stage), in_python, _of_variables(stage)])
+    return worst([_of_graph(stage), in_python, _of_variables(job, stage)])
 
 
 def may_run_ahead(job: Job, stage: Stage) -> Verdict:
-    return worst([_judged(job, PythonMayRunAhead, stage) if stage.python else SAFE, _of_variables(stage)])
+    return worst([_judged(job, PythonMayRunAhead, stage) if stage.python else SAFE, _of_variables(job, stage)])
 
 
 def _of_graph(stage: Stage) -> Verdict:
@@ -67,14 +68,15 @@ def _of_graph(stage: Stage) -> Verdict:
     return unsafe(f"{name_of(stage)} changes a variable") if stage.stateful else SAFE
 
 
-def _of_variables(stage: Stage) -> Verdict:
-    if not stage.reads_variables:
+def _of_variables(job: Job, stage: Stage) -> Verdict:
+    """A stage that runs early sees a change a few batches late, which may not matter to the user."""
+    if not stage.reads_variables or _judged(job, VariablesStayTheSame, stage).is_safe:
         return SAFE
-    reason = f"{name_of(stage)} reads a variable"
+    reason = f"{name_of(stage)} reads a variable that may change"
     return unknown(reason, f"May {name_of(stage)} see a change to its variable a few batches late?")
 
 
 def _judged(job: Job, kind: type[Assumption], stage: Stage) -> Verdict:
     if stage.place is None:
-        return replace(UNCHECKED, reason="a library builds a stage that runs Python")
+        return replace(UNCHECKED, reason="a library builds one of the stages")
     return job.judge(kind(stage.place))

@@ -114,7 +114,7 @@ class CompileStep(GuardedEdit):
 
 @dataclass(frozen=True)
 class CompileModel(GuardedEdit):
-    """Wrap the model that is called there in a `tf.function` where it is assigned, and call that."""
+    """Call the model that is called there through a `tf.function`."""
 
     optional: bool = False
     """Whether to pass over a model that cannot be wrapped."""

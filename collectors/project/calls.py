@@ -43,6 +43,13 @@ class Calls:
                 if function.name == "functools.partial":  # its arguments reach the function as those of a call do
                     self.result(call.node, call.first, call.positional[1:], call.keywords)
                     self._heap.repeated.update(self._heap.callees[call.node])
+                if function.name == "dataclasses.field":
+                    factories = call.keywords.get("default_factory", set())
+                    return self.result(call.node, factories, [], {}) | call.keywords.get("default", set())
+                if function.name == "collections.defaultdict":
+                    factories = {each for each in call.first if each.kind is not Kind.LIBRARY}
+                    mapping = Value(Kind.LIBRARY, "collections.defaultdict()", call.node)
+                    self._heap.put(mapping, ANY_KEY, self.result(call.node, factories, [], {}))
                 passed_on = self.library.built_in(call, function)
                 return self.library.of_library(call, function) if passed_on is None else passed_on
             case Value(Kind.UNKNOWN):

@@ -26,8 +26,8 @@ _WRITES_SECOND = re.compile(
     r"os\.(rename|replace|symlink|link)|shutil\.(copy\w*|move|unpack_archive)|tensorflow\.io\.gfile\.(copy|rename)"
     r"|joblib\.dump|urllib\.request\.urlretrieve"
 )
-_WRITES_ITSELF = ("write_text", "write_bytes", "unlink")
-_RUNS_PROGRAM = re.compile(r"os\.(system|popen)|subprocess\.\w+")
+_WRITES_ITSELF = ("write_text", "write_bytes", "unlink", "symlink_to", "hardlink_to", "touch")
+_RUNS_PROGRAM = re.compile(r"os\.(system|popen|chdir)|subprocess\.\w+")
 _READS_FIRST = re.compile(
     r"numpy\.(load\w*|genfromtxt|fromfile)|pandas\.read_\w+|PIL\.Image\.open|keras\..*\.load_img|tensorflow\.io\.read_file"
     r"|(cv2|imageio|tifffile|skimage|matplotlib)\..*imread|(librosa|joblib|nibabel|soundfile|scipy)\..*(load\w*|read)"
@@ -65,8 +65,10 @@ def written_path(call: ast.Call, function: Value) -> ast.AST | None:
         return None if _only_reads(opened[1]) else opened[0]
     if function.last in _WRITES_ITSELF and isinstance(call.func, ast.Attribute):
         return call.func.value
-    if _WRITES_FIRST.fullmatch(function.name) or (function.is_part and function.last in ("rename", "extractall")):
-        return _argument(call, 0) if function.package != "builtins" or function.last != "rename" else None
+    # `str.replace` takes two arguments, and `DataFrame.rename` is given names.
+    moves = function.is_part and function.last in ("rename", "replace") and len(call.args) == 1 and not call.keywords
+    if _WRITES_FIRST.fullmatch(function.name) or moves or function.last == "extractall":
+        return _argument(call, 0)
     if _WRITES_SECOND.fullmatch(function.name):
         return _argument(call, 1)
     return call if _RUNS_PROGRAM.fullmatch(function.name) else None

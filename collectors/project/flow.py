@@ -39,7 +39,7 @@ def heap_of(files: Files, seen: Iterable[SeenCall] = ()) -> Heap:
         if scope not in heap.running:
             flow.calls.library.defer(scope, scope.node, {UNKNOWN})
     flow.settle()
-    flow.is_last_resort = True
+    heap.is_last_resort = True
     flow.settle()
     for call in seen:
         flow.learn_from(call)
@@ -57,8 +57,6 @@ class _Flow:
         self.calls = Calls(self.heap, self._objects)
         self.decorated: dict[Scope, None] = {}
         """Functions that a library's decorator has been given, which may have registered them."""
-        self.is_last_resort = False
-        """Whether an expression for which nothing has been found is now taken to be UNKNOWN."""
 
     def settle(self) -> None:
         self.heap.has_grown = True
@@ -188,7 +186,7 @@ class _Flow:
 
     def _value(self, node: ast.expr) -> set[Value]:
         values = self._evaluate(node)
-        if not values and self.is_last_resort:
+        if not values and self.heap.is_last_resort:
             values = {UNKNOWN}
         self.heap.add(self.heap.values, node, values)
         return self.heap.values[node]

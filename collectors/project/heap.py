@@ -30,6 +30,8 @@ class Heap:
     def __init__(self, files: Files) -> None:
         self.files = files
         self.has_grown = False
+        self.is_last_resort = False
+        """Whether an expression for which nothing has been found is now taken to be UNKNOWN."""
         self.values: dict[ast.AST, set[Value]] = defaultdict(set)
         """What each expression can stand for, and what each binding of a name is given."""
         self.fields: dict[Value, dict[str, set[Value]]] = defaultdict(lambda: defaultdict(set))
@@ -56,6 +58,7 @@ class Heap:
         self._library_bases: dict[ast.AST | None, str] = {}
         self._methods: dict[ast.AST | None, dict[str, Scope]] = {}
         self._makers_within: dict[Value, set[ast.AST | None]] = {}
+        self._behind: dict[Value, set[Value]] = {}
         self._definers: dict[str, list[Scope]] = defaultdict(list)
 
     def add(
@@ -188,6 +191,22 @@ class Heap:
         if value not in self._makers_within:
             self._makers_within[value] = {each.node for each in self.within([value])}
         return self._makers_within[value]
+
+    def behind(self, value: Value) -> set[Value]:
+        """Return all that a library could hand back as this value: what it holds, and their fields in turn."""
+        if value not in self._behind:
+            found = self._behind[value] = set()
+            pending = {value}
+            while pending:
+                found |= pending
+                inner = {each for outer in self.within(pending) for each in (outer, *self._all_fields(outer))}
+                pending = inner - found
+        return self._behind[value]
+
+    def _all_fields(self, value: Value) -> set[Value]:
+        classes = (self.files.scopes[each] for each in self.lineage(value.node) if isinstance(each, ast.ClassDef))
+        bindings = (binding for scope in classes for each in scope.bindings.values() for binding in each)
+        return self.get(value, ANY_KEY).union(*(self.values[each] for each in bindings))
 
     def _is_tracked(self, value: Value) -> bool:
         """Keras follows a layer's attributes to the layers in them."""

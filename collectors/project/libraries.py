@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Collection
 
 from tfscope.collectors.project.values import DATA_NAME, GIVEN, PLAIN, SYMBOLIC, Kind, Value
 
@@ -15,17 +16,24 @@ DATASET = "tensorflow.data.Dataset()"
 CONTAINERS = frozenset(
     {f"builtins.{name}" for name in ("list", "tuple", "dict", "set", "frozenset")}
     | {f"collections.{name}" for name in ("deque", "defaultdict", "OrderedDict", "Counter")}
-    | {"dataclasses.field"}
 )
 MAPPINGS = frozenset({"builtins.dict", "collections.defaultdict", "collections.OrderedDict", "collections.Counter"})
 _NUMERIC = frozenset({"numpy", "scipy", "pandas", "PIL", "cv2", "h5py", "skimage", "librosa", "imageio", "jax"})
 _PLAIN_CALLS = re.compile(
-    r"builtins\.(len|int|float|str|bool|abs|round|repr|isinstance|hasattr|any|all|sum|pow|format|print|ord|chr|id|callable|issubclass)"
+    r"builtins\.(len|int|float|str|bool|abs|round|repr|isinstance|hasattr|any|all|sum|pow|format|print|ord|chr|id|callable|issubclass|slice)"
     r"|(math|time|os\.path)\.\w+|builtins\.str\.\w+|random\.(random|uniform|gauss|randint|randrange)"
 )
 PLAIN_ATTRIBUTES = frozenset({"ndim", "dtype", "size", "name", "__name__"})
-# These give the same memory under another shape or name.
-VIEWS = frozenset({"reshape", "ravel", "view", "squeeze", "transpose", "asarray", "T", "values", "flat", "iloc", "loc"})
+# These can give the same memory under another shape or name.
+_VIEWS = re.compile(
+    r"reshape|ravel|view|squeeze|\w*transpose|\w*split|unstack|as\w*array|atleast_\dd|broadcast_\w+|expand_dims|require"
+    r"|(swap|move|roll)ax[ei]s|permute_dims|flip\w*|rot90|diag(onal)?|real|imag|sliding_window_view|as_strided|nditer"
+    r"|frombuffer|memoryview|to_numpy|masked_\w+|getfield|head|tail|get|items|iterrows|DataFrame"
+)
+# What these return may be any object that can be reached from their arguments.
+FINDS_ANYTHING = re.compile(
+    r"functools\.reduce|operator\.(\w+getter|methodcaller|getitem)|weakref\..*|inspect\..*|gc\..*"
+)
 # What these return behaves as their first argument does.
 WRAPPERS = re.compile(
     r"tensorflow\.function|functools\.(lru_cache|cache)|builtins\.(staticmethod|vars)|typing\.cast"
@@ -45,13 +53,14 @@ CHANGES_ITEMS |= {"rotate", "fill", "itemset"}
 # These change their first argument.
 CHANGES_ARGUMENT = re.compile(
     r"(numpy\.)?random\..*shuffle|numpy\.(copyto|put|place|putmask|fill_diagonal|put_along_axis|\w+\.at)"
-    r"|heapq\.heap\w+|bisect\.insort\w*|builtins\.next"
+    r"|heapq\.heap\w+|bisect\.insort\w*|builtins\.(next|delattr)|operator\.(setitem|delitem|i\w+)"
 )
 # The methods by which an object of any other library is taken to change.
 _CHANGES_OBJECT = re.compile(
     r"(partial_)?fit\w*|(set|add|update|load|read)_\w+|reset|step|seed|read(lines?)?|seek|write|next|__next__|send"
     r"|execute(many)?|commit"
 )
+_LEAVES_ARRAYS = re.compile(r"save|write|^to|show|seed|set_?(state|print|err)|assert|dump|close|flush|info|assign")
 # These change how a Keras object computes, and not only its variables.
 RESTRUCTURES = frozenset({"add", "pop", "adapt", "enable_lora", "quantize", "set_vocabulary", "fit_on_texts"})
 KERAS_LOOPS = frozenset({"fit", "evaluate", "predict"})
@@ -129,6 +138,17 @@ def _gives_data(function: Value) -> bool:
     if function.package == "tensorflow":
         return not function.last[:1].isupper()
     return function.package in _NUMERIC or is_data(function) or function.package == "random"
+
+
+def may_give_view(function: Value, keywords: Collection[str | None]) -> bool:
+    is_numeric = is_data(function) or function.package in _NUMERIC or function.name == "builtins.memoryview"
+    return is_numeric and (bool(_VIEWS.fullmatch(function.last)) or "copy" in keywords or "out" in keywords)
+
+
+def works_in_place(function: Value) -> bool:
+    """Tell whether a call whose result is not used must be there to change an array."""
+    is_numeric = is_data(function) or function.package in ("numpy", "scipy", "cv2", "pandas")
+    return is_numeric and not _LEAVES_ARRAYS.search(function.last)
 
 
 def only_looks(function: Value) -> bool:

@@ -10,7 +10,7 @@ from tfscope.collectors.project.heap import Heap, Store
 from tfscope.collectors.project.imports import module_value
 from tfscope.collectors.project.objects import Objects, key_of
 from tfscope.collectors.project.scopes import FUNCTIONS, Scope
-from tfscope.collectors.project.values import ANY_KEY, GIVEN, PLAIN, SYMBOLIC, UNKNOWN, Kind, Value, made
+from tfscope.collectors.project.values import ANY_FIELD, ANY_KEY, GIVEN, PLAIN, SYMBOLIC, UNKNOWN, Kind, Value, made
 
 _OWN_CALLABLES = (Kind.FUNCTION, Kind.METHOD, Kind.INSTANCE)
 _RUNS_TEXT = ("builtins.exec", "importlib.reload")
@@ -107,6 +107,8 @@ class LibraryCalls:
         """Follow the functions that only pass objects on. Return None for any other."""
         heap, objects, node, name = self._heap, self._objects, call.node, function.name
         field = str(key_of(call.written[1])) if len(call.written) > 1 else ANY_KEY
+        if name.endswith(".__setattr__") and len(call.written) == 3:
+            name = "builtins.setattr"
         if libraries.WRAPPERS.fullmatch(name) and call.positional:
             return set(call.positional[-1] if name == "typing.cast" else call.first)
         if libraries.WRAPPERS.fullmatch(function.origin) and not function.is_part:
@@ -122,7 +124,7 @@ class LibraryCalls:
             case "builtins.setattr" if len(call.written) == 3:
                 objects.set_attribute(node, call.first, field, call.positional[2], call.written[2])
                 return {PLAIN}
-            case "builtins.globals":
+            case "builtins.globals" | "builtins.locals":
                 return {module_value(heap.files.file_of(node))}
             case "builtins.range":
                 heap.put(made("list", node), ANY_KEY, {PLAIN})
@@ -131,7 +133,7 @@ class LibraryCalls:
                 columns = [{PLAIN}] * (name == "builtins.enumerate") + [objects.items(c, node) for c in call.positional]
                 return {self._rows(call, columns)}
         if name in _RUNS_TEXT:
-            self.change(call, {UNKNOWN}, "*")
+            self.change(call, {UNKNOWN}, ANY_FIELD)
         return {UNKNOWN} if name in _FINDS_BY_TEXT else None
 
     def _rows(self, call: Call, columns: list[set[Value]]) -> Value:
@@ -177,16 +179,20 @@ class LibraryCalls:
             return objects.items(call.first, node).union(*call.positional[1:], call.first & {PLAIN})
         if libraries.COPIES_ITEMS.fullmatch(name) or libraries.ITERATORS.fullmatch(name):
             return self._copy(call, function)
-        if function.last in libraries.VIEWS and (libraries.is_data(function) or function.package == "numpy"):
-            same = {function.receiver} if function.is_part else set(filter(libraries.is_data, call.first))
-            return same or {made("data", node)}
+        if libraries.may_give_view(function, call.keywords):
+            arrays = self._with_items(call.first | call.keywords.get("out", set()))
+            same = {function.receiver} if function.is_part else set(filter(libraries.is_data, arrays))
+            return same - {GIVEN} or {made("data", node)}
+        if libraries.FINDS_ANYTHING.fullmatch(function.origin or name):
+            return {UNKNOWN}
         result = libraries.result_of(function, node)
         if result.node and not libraries.is_data(result):
             self.keep(result, call.given | ({function} if function.origin else set()))
         found = {result}
         if result == GIVEN or (function.package == "keras" and not function.origin and function.last.islower()):
             found |= self.symbolic(call, function)
-        if function.is_part and function.last in ("compile", "add", "add_loss", "__init__"):
+        is_stored = libraries.is_foreign(function) and function.last in libraries.ADDS_ITEM | libraries.ADDS_ITEMS
+        if function.is_part and (function.last in ("compile", "add", "add_loss", "__init__") or is_stored):
             self.keep(function, call.given)
         if function.origin == "functools.partial" or function.last == "apply":
             for scope in (scope for each in heap.within([function, *call.given]) for scope in heap.entries(each)):
@@ -218,7 +224,10 @@ class LibraryCalls:
     def _note_changes(self, call: Call, function: Value) -> None:
         if libraries.CHANGES_ARGUMENT.fullmatch(function.name):
             self.change(call, call.first)
-        self.change(call, call.keywords.get("out", set()))
+        self.change(call, self._with_items(call.keywords.get("out", set()) | call.keywords.get("dst", set())))
+        is_statement = isinstance(self._heap.files.parent(call.node), ast.Expr)
+        if is_statement and libraries.works_in_place(function) and not call.keywords.keys() & {"out", "dst"}:
+            self.change(call, set(filter(libraries.is_data, {function.receiver} if function.is_part else call.given)))
         if not function.is_part:
             return
         owner = function.receiver

@@ -9,6 +9,7 @@ from tfscope.collectors.project.heap import Heap, Store
 from tfscope.collectors.project.imports import Imports
 from tfscope.collectors.project.scopes import FUNCTIONS, Scope
 from tfscope.collectors.project.values import (
+    ANY_FIELD,
     ANY_KEY,
     GIVEN,
     GUESSED,
@@ -208,8 +209,11 @@ class Objects:
     def set_attribute(
         self, node: ast.AST, owners: set[Value], name: str, values: set[Value], source: ast.expr | None
     ) -> None:
+        """A number or a tensor has no attributes to set, so there the object has been lost track of."""
         heap = self._heap
-        for owner in owners - {PLAIN}:
+        if GIVEN in owners or (heap.is_last_resort and owners == {PLAIN}):
+            owners = owners | {UNKNOWN}
+        for owner in owners - {PLAIN, GIVEN}:
             members = heap.members(heap.lineage(owner.node), name) if owner.kind is Kind.INSTANCE else []
             setters = [self._scopes[each] for each in members if isinstance(each, FUNCTIONS)]
             setters = [scope for scope in setters if "setter" in scope.decorators and len(scope.parameters) == 2]
@@ -219,7 +223,7 @@ class Objects:
                 self.enter(setter, node)
             if not setters:
                 heap.put(owner, name, values)
-                heap.stores[Store(node, owner, name)] = source
+                heap.stores[Store(node, owner, ANY_FIELD if (owner, name) == (UNKNOWN, ANY_KEY) else name)] = source
 
     def item(self, owners: set[Value], key: Key, node: ast.AST, copies_arrays: bool = False) -> set[Value]:
         """An array that is indexed by another array gives a copy, and otherwise a view."""
@@ -272,6 +276,8 @@ class Objects:
     def set_item(
         self, node: ast.AST, owners: set[Value], key: Key, values: set[Value], source: ast.expr | None
     ) -> None:
+        if self._heap.is_last_resort and owners == {PLAIN}:
+            owners = {UNKNOWN}
         for owner in owners - {PLAIN}:
             if owner.kind is Kind.INSTANCE and "__setitem__" in self._heap.methods(owner):
                 self.invoke(owner, "__setitem__", node, [{PLAIN}, values])

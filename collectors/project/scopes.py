@@ -255,8 +255,3 @@ def argument_of(call: ast.Call, position: int | None, name: str) -> ast.expr | N
     if position is not None and position < len(call.args):
         return call.args[position]
     return next((each.value for each in call.keywords if each.arg == name), None)
-
-
-def has_unseen_arguments(call: ast.Call) -> bool:
-    """Tell whether it takes `*args` or `**kwargs`."""
-    return any(isinstance(each, ast.Starred) for each in call.args) or any(not each.arg for each in call.keywords)

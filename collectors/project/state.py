@@ -12,9 +12,9 @@ from tfscope.collectors.project.heap import Heap, Store
 from tfscope.collectors.project.objects import field_for, key_of
 from tfscope.collectors.project.order import Future
 from tfscope.collectors.project.scopes import Scope, root_of
-from tfscope.collectors.project.values import ANY_KEY, GIVEN, PLAIN, UNKNOWN, Kind, Value
+from tfscope.collectors.project.values import ANY_FIELD, ANY_KEY, GIVEN, PLAIN, UNKNOWN, Kind, Value
 
-SETTINGS = "*"
+SETTINGS = "()"
 """The field for all that a library reads of its own object when the object is used."""
 # No step reads these, except through a variable that setting them assigns.
 _NOT_READ_BY_STEPS = ("stop_training", "history", "optimizer")
@@ -65,7 +65,8 @@ def conflicts(
             else:
                 is_certain = _reaches(heap, store, owner, field)
             if is_certain is not None:
-                found += [Conflict(node, store.node, store.field, is_certain, field == SETTINGS) for node in nodes]
+                changed = field if store.field in (ANY_FIELD, ANY_KEY) and field != SETTINGS else store.field
+                found += [Conflict(node, store.node, changed, is_certain, field == SETTINGS) for node in nodes]
     return sorted(set(found), key=lambda each: (not each.is_certain, _position(each.store), _position(each.read)))
 
 
@@ -186,13 +187,16 @@ def _is_made_in(heap: Heap, scope: Scope, store: Store) -> bool:
 
 def _reaches(heap: Heap, store: Store, owner: Value, field: str) -> bool | None:
     """Return True if the store changes that field of that object, False if it may, and None if it cannot."""
-    if store.field == SETTINGS:  # code that is run from a text
-        return False
+    is_method = owner.kind is Kind.INSTANCE and field in heap.methods(owner)
+    if store.field == ANY_FIELD:
+        is_of_library = owner.kind is Kind.LIBRARY and not owner.origin
+        return None if is_method or is_of_library or owner.kind is Kind.MODULE else False
     if _is_same(heap, store.owner, owner):
         if field in (store.field, ANY_KEY) or (_has_items(owner) and store.field == ANY_KEY):
             return True
-        is_method = owner.kind is Kind.INSTANCE and field in heap.methods(owner)
         return False if store.field == ANY_KEY and not is_method else None
+    if _may_stand_for(heap, store.owner, owner) or _may_stand_for(heap, owner, store.owner):
+        return False if (field == store.field or ANY_KEY in (field, store.field)) and not is_method else None
     if store.field != field:
         return None
     if UNKNOWN in (store.owner, owner):
@@ -200,6 +204,15 @@ def _reaches(heap: Heap, store: Store, owner: Value, field: str) -> bool | None:
     if heap.is_keras(store.owner) and heap.is_keras(owner):
         return _is_inside(heap, store.owner, owner) or _is_inside(heap, owner, store.owner)
     return None
+
+
+def _may_stand_for(heap: Heap, value: Value, other: Value) -> bool:
+    """Tell whether what an unknown library gave may be another part of the same object, or an object that it holds."""
+    if not (libraries.is_foreign(value) and value.origin) or heap.is_keras(other):
+        return False
+    return any(
+        each == other or (each.node is other.node and libraries.is_foreign(other)) for each in heap.behind(value)
+    )
 
 
 def _is_same(heap: Heap, one: Value, other: Value) -> bool:

@@ -62,6 +62,8 @@ GUESSED = "guessed"
 """The name of a function that was found by a guess: as a method of an unknown object, or under an unknown name."""
 ANY_KEY = "[]"
 """The field of a container's items, where their keys are not spelt out."""
+ANY_FIELD = "*"
+"""The field that is set on an unknown object, under a name that is not spelt out."""
 SYMBOLIC = Value(Kind.LIBRARY, "keras.output()")
 """The output of any layer in a model that is being put together. It holds all the layers that have given one."""
 # The attributes that are followed on a library's object, and on its modules.

@@ -9,6 +9,7 @@ from tfscope.analyzers.facts.assumptions import (
     FilesStayTheSame,
     PythonMayRunAhead,
     PythonRepeats,
+    VariablesStayTheSame,
 )
 from tfscope.analyzers.rules.edits import AppendCache
 from tfscope.collectors.project.disk import may_be_same
@@ -104,6 +105,28 @@ def test_a_generators_object_is_followed_into_a_callback(later, answer):
     assert project.judge(PythonRepeats(project.place("from_generator"))).answer == answer
 
 
+@pytest.mark.parametrize(
+    ("read", "later", "answer"),
+    [
+        ("level", "other.assign(2.0)", "safe"),
+        ("level", "knobs[0].assign_add(2.0)", "unsafe"),
+        ("level", "turn = level.assign", "unsafe"),
+        ("level", "keras.backend.set_value(level, 2.0)", "unknown"),
+        ("level", "keras.optimizers.SGD().apply_gradients(zip(gradients, knobs))", "unknown"),
+        ("teacher(level)", "pass", "unknown"),
+    ],
+)
+def test_a_stage_may_read_a_variable_that_nothing_assigns(read, later, answer):
+    source = f"""
+        level, other, teacher = tf.Variable(1.0), tf.Variable(1.0), keras.Sequential()
+        knobs = [level]
+        data = tf.data.Dataset.range(9).map(lambda index: index * {read})
+        {later}
+    """
+    project = Written(source)
+    assert project.judge(VariablesStayTheSame(project.place(".map"))).answer == answer
+
+
 SEQUENCE = """
 class Rows(keras.utils.PyDataset):
     def __init__(self, x):
@@ -167,6 +190,8 @@ for epoch in range(9):
         ("write(sys.argv[1] + '/scores.csv')", "safe"),
         ("write_all()", "unsafe"),
         ("(pathlib.Path(FOLDER) / '3.txt').write_text('')", "unsafe"),
+        ("pathlib.Path(FOLDER).symlink_to('new')", "unsafe"),
+        ("pathlib.Path('new').replace(FOLDER)", "unsafe"),
         ("shutil.copytree('new', FOLDER)", "unsafe"),
         ("os.replace('new.txt', paths[epoch])", "unsafe"),
         ("write(sys.argv[1])", "unknown"),

@@ -33,6 +33,9 @@ def several_steps(source, is_keras_3=True):
         ("model.fit(data, callbacks=[Each()])", GUARDED),
         ("model.fit(data, callbacks=[keras.callbacks.ModelCheckpoint('a', save_freq=10)])", GUARDED),
         ("model.fit(data, **options)", GUARDED),
+        ("for stage in [{'epochs': 1}, dict(epochs=2)]: model.fit(data, **stage)", PLAIN),
+        ("for stage in [{'epochs': 1}, dict(callbacks=[Each()])]: model.fit(data, **stage)", GUARDED),
+        ("for stage in [{'steps_per_epoch': 3}]: model.fit(data, **stage)", GUARDED),
         ("keras.models.load_model('a').fit(data)", GUARDED),
     ],
 )

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from unittest.mock import ANY
 
 import pytest
 
@@ -122,6 +123,11 @@ def test_a_store_in_another_module_is_found():
         ({"read": "np.loadtxt('rate.txt')"}, "calls np.loadtxt"),
         ({"read": "mask", "set_up": "mask = np.ones(3)", "later": "mask[epoch] = 0"}, "reads mask, which train.py:"),
         ({"read": "mask", "set_up": "mask = np.ones(3)", "later": "view = mask[:2]; view *= 0"}, "reads mask"),
+        (
+            {"read": "mask", "set_up": "mask = np.ones(4)\na, b = np.split(mask, 2)", "later": "np.add(a, 1, out=a)"},
+            "mask",
+        ),
+        ({"read": "mask", "set_up": "mask = np.ones(4)", "later": "np.add(mask, 1, np.flip(mask))"}, "reads mask"),
         ({"later": "for layer in model.layers: layer.rate = 0.5"}, "depends on layer.rate"),
         ({"read": "weight", "each_step": "weight = max(0, epoch - 50) * weight"}, "changes in each step"),
     ],
@@ -186,6 +192,37 @@ if __name__ == "__main__":
 )
 def test_state_is_followed_through_objects_methods_and_properties(later, keys):
     assert compiled(AGENT, later=later) == keys
+
+
+NESTED = """
+import dataclasses, functools, json, queue
+@dataclasses.dataclass
+class Objective:
+    quantile: float = 0.5
+@dataclasses.dataclass
+class Config:
+    objective: Objective = dataclasses.field(default_factory=Objective)
+config, loaded, waiting = Config(), json.loads("{}"), queue.Queue(1)
+objective, of_loss = config.objective, loaded.get("loss")
+"""
+
+
+@pytest.mark.parametrize(
+    ("read", "later", "expected"),
+    [
+        ("objective.quantile", "config.objective.quantile = 0.9", "objective.quantile"),
+        (
+            "objective.quantile",
+            "setattr(functools.reduce(getattr, sys.argv, config), sys.argv[1], 0.9)",
+            ("unknown", ANY),
+        ),
+        ("objective.quantile", "waiting.put(config); waiting.get().objective.quantile = 0.9", "objective.quantile"),
+        ("of_loss['beta']", "loaded[sys.argv[1]][sys.argv[2]] = 0.9", "of_loss['beta']"),
+    ],
+)
+def test_an_object_that_comes_back_from_a_library_may_be_one_that_the_step_reads(read, later, expected):
+    assert compiled(set_up=NESTED, read=read) == "plain"
+    assert compiled(set_up=NESTED, read=read, later=later) == expected
 
 
 def test_what_a_base_class_sets_up_belongs_to_the_derived_object():
@@ -302,7 +339,7 @@ def test_a_layer_may_keep_a_value_that_only_the_same_call_reads(in_call, after, 
     [
         ("policy.set_weights(w)", "policy_graph = tf.function(policy)"),
         ("noise.stddev = 0.0", "policy_graph = retrace_on(lambda *args, **kwargs: [noise.stddev])(policy)"),
-        ("swap()", "assigned in several places"),
+        ("swap()", "graph_of(policy)(np.zeros(1), training=True)"),
     ],
 )
 def test_a_model_is_wrapped_with_the_same_care(later, expected):

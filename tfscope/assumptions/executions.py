@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from tfscope.assumptions import eager_mode, keras_calls
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
-from tfscope.collectors.project.scopes import has_unseen_arguments, last_name
+from tfscope.collectors.project.scopes import last_name
 from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
 
 
@@ -57,6 +57,6 @@ def _of_arguments(analysis: Analysis, call: ast.Call, is_seen: bool) -> Iterator
     is_all_seen = is_seen and analysis.graph.times_reached(call) == 1
     if of_callbacks.is_unsafe or not is_all_seen:
         yield of_callbacks
-    if has_unseen_arguments(call):
+    if keras_calls.may_hide_limits(analysis, call):
         question = f"Is the call at {place} always given the limits and callbacks that it has now?"
         yield unknown(f"the call at {place} takes arguments from elsewhere", question)

@@ -26,6 +26,8 @@ class Compiled:
     verdict: Verdict
     keys: tuple[str, ...] = ()
     """The items of a list that changes whenever the trace would be out of date, as code."""
+    is_assigned_once: bool = False
+    """For a model, whether its name has the same one throughout."""
 
 
 def of_function(analysis: Analysis, function: Scope) -> Compiled:
@@ -54,25 +56,19 @@ def of_statements(analysis: Analysis, statements: Sequence[ast.AST], inputs: Col
 
 
 def of_model_call(analysis: Analysis, call: ast.Call) -> Compiled:
-    """Judge a model that is to be wrapped where it is assigned."""
+    """Judge a model that is to be wrapped. Its keys are for the place where it is assigned."""
     heap = analysis.heap
     models = heap.values[call.func]
-    assigned = origins(heap, call.func)
-    if len(assigned) != 1 or assigned[0] is None:
-        return Compiled(
-            unsafe(f"{dotted(call.func)} is assigned in several places, and a wrapper would keep the first")
-        )
+    assigned, *others = origins(heap, call.func)
     functions = {*library_entries(analysis.graph, models, LAYER_METHODS), *heap.watched.get(call, ())}
     code = analysis.extent(functions=functions, in_graph=True)
-    scope = analysis.files.scope_of[assigned[0]]
-    step = Step(analysis, code, [call], "the model", scope, objects={call.func: models})
-    compiled = _judged(step, [])
+    scope = analysis.files.scope_of[assigned or call]
+    compiled = _judged(Step(analysis, code, [call], "the model", scope, objects={call.func: models}), [])
+    verdicts = [compiled.verdict]
     if UNKNOWN in models and call not in heap.watched:
-        doubt = unknown(
-            f"{dotted(call.func)} could not be followed", "Does the model read no Python state that changes?"
-        )
-        return Compiled(worst([compiled.verdict, doubt]), compiled.keys)
-    return compiled
+        question = "Does the model read no Python state that changes?"
+        verdicts.append(unknown(f"{dotted(call.func)} could not be followed", question))
+    return Compiled(worst(verdicts), compiled.keys, is_assigned_once=assigned is not None and not others)
 
 
 def _judged(step: Step, arguments: Sequence[ast.expr]) -> Compiled:

@@ -7,7 +7,7 @@ from functools import cached_property, singledispatch
 
 from tfscope.analyzers.facts import assumptions
 from tfscope.analyzers.facts.assumptions import Assumption
-from tfscope.assumptions import checks, eager_mode, stages
+from tfscope.assumptions import checks, eager_mode, stages, variables
 from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.files import Reader
@@ -86,6 +86,11 @@ def _any_order(assumption: assumptions.PythonRunsInAnyOrder, analysis: Analysis)
 @_judge.register
 def _ahead(assumption: assumptions.PythonMayRunAhead, analysis: Analysis) -> Verdict:
     return stages.of_python(analysis, assumption.place, stages.AHEAD)
+
+
+@_judge.register
+def _variables(assumption: assumptions.VariablesStayTheSame, analysis: Analysis) -> Verdict:
+    return variables.stay_the_same(analysis, assumption.place)
 
 
 @_judge.register

@@ -9,7 +9,7 @@ from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.constants import constants
 from tfscope.collectors.project.scopes import Scope, argument_of, end_of, last_name
-from tfscope.collectors.project.values import PLAIN, UNKNOWN, Kind, Value
+from tfscope.collectors.project.values import ANY_KEY, PLAIN, UNKNOWN, Kind, Value
 from tfscope.recording.verdicts import SAFE, Verdict, unknown, unsafe, worst
 
 # Each method's arguments that limit its steps, with their positions.
@@ -110,17 +110,35 @@ def divides_limits(analysis: Analysis, call: ast.Call, count: int) -> bool:
     )
 
 
+def may_hide_limits(analysis: Analysis, call: ast.Call) -> bool:
+    """Tell whether a limit on the call's steps may come in `*args`, or in a `**dict` that could have such a key."""
+    names = {ANY_KEY, *(name for _, name in _LIMITS.get(last_name(call.func), ()))}
+    mappings = _mappings(analysis, call)
+    is_known = all(
+        each.origin in libraries.MAPPINGS and names.isdisjoint(analysis.heap.fields[each]) for each in mappings
+    )
+    return not is_known or any(isinstance(each, ast.Starred) for each in call.args)
+
+
+def _mappings(analysis: Analysis, call: ast.Call) -> set[Value]:
+    return {value for each in call.keywords if each.arg is None for value in analysis.heap.values[each.value]}
+
+
 def no_callback_needs_batches(analysis: Analysis, call: ast.Call) -> Verdict:
     method = last_name(call.func)
-    given = argument_of(call, _CALLBACKS_POSITION[method], "callbacks") if method in _CALLBACKS_POSITION else None
-    return worst(_callback_verdicts(analysis, call, given)) if given else SAFE
+    if method not in _CALLBACKS_POSITION:
+        return SAFE
+    given = argument_of(call, _CALLBACKS_POSITION[method], "callbacks")
+    callbacks = {value for each in _mappings(analysis, call) for value in analysis.heap.get(each, "callbacks")}
+    return worst(_callback_verdicts(analysis, call, callbacks | (analysis.heap.values[given] if given else set())))
 
 
-def _callback_verdicts(analysis: Analysis, call: ast.Call, given: ast.expr) -> Iterator[Verdict]:
+def _callback_verdicts(analysis: Analysis, call: ast.Call, callbacks: set[Value]) -> Iterator[Verdict]:
     heap = analysis.heap
-    callbacks = set(heap.values[given])
-    while lists := set(filter(libraries.is_container, callbacks)):
-        callbacks = (callbacks | {item for each in lists for item in heap.get(each, "[]")}) - lists
+    pending = list(callbacks)
+    for value in pending:  # which grows
+        pending += heap.get(value, ANY_KEY).difference(pending) if libraries.is_container(value) else ()
+    callbacks = {each for each in pending if not libraries.is_container(each)}
     place = analysis.files.shown(call)
     for callback in callbacks - {PLAIN}:
         if callback.kind is Kind.INSTANCE:

@@ -44,7 +44,7 @@ def of_python(analysis: Analysis, place: CallPlace, wrong: Collection[Does]) -> 
     if not code.entries:
         reason = f"the Python that the stage at {analysis.files.shown(call)} runs could not be followed"
         return unknown(reason, "Does that Python give the same results whenever it runs?")
-    traced = [each for each in effects_of(_traced_by(analysis, call)) if each.does is Does.DRAW_IN_GRAPH]
+    traced = [each for each in effects_of(traced_by(analysis, call)) if each.does is Does.DRAW_IN_GRAPH]
     return worst([*of_effects(analysis.files, traced, wrong, "the stage"), of_code(analysis, code, [call], wrong)])
 
 
@@ -63,7 +63,7 @@ def of_code(
     return worst([*of_effects(files, effects_of(code), wrong, subject), *of_state])
 
 
-def _traced_by(analysis: Analysis, call: ast.Call) -> Extent:
+def traced_by(analysis: Analysis, call: ast.Call) -> Extent:
     """Return the functions that the call itself runs, as `map` does in order to trace them."""
     heap = analysis.heap
     given = [heap.values[each] for each in (*call.args, *(each.value for each in call.keywords))]
@@ -74,7 +74,7 @@ def _traced_by(analysis: Analysis, call: ast.Call) -> Extent:
 def _python_of(analysis: Analysis, call: ast.Call) -> Extent:
     """Return the Python that runs for each element: a generator, or what a traced function gives `tf.py_function`."""
     heap = analysis.heap
-    traced = _traced_by(analysis, call)
+    traced = traced_by(analysis, call)
     handing = [each for each in (call, *traced.calls) if last_name(each.func) in (*PYTHON_OPS, "from_generator")]
     given = {value for each in handing for node in (*each.args, *each.keywords) for value in _values(analysis, node)}
     functions = [scope for value in heap.within(given, datasets=False) for scope in heap.entries(value)]
@@ -185,7 +185,7 @@ def _unseen_stages(analysis: Analysis, call: ast.Call, seen: Collection[CallPlac
         if not value.name.startswith(libraries.DATASET) or not isinstance(stage, ast.Call):
             continue
         is_tf_data = all(each.name.startswith("tensorflow.data.") for each in heap.called(stage))
-        draws = any(each.does is Does.DRAW_IN_GRAPH for each in effects_of(_traced_by(analysis, stage)))
+        draws = any(each.does is Does.DRAW_IN_GRAPH for each in effects_of(traced_by(analysis, stage)))
         is_plain_source = last_name(stage.func) in ("from_tensor_slices", "range")
         if draws or not is_tf_data or not (stage in known or is_plain_source):
             yield unknown(f"{files.shown(call)} also makes a dataset that was not seen", question)

@@ -43,6 +43,16 @@ RETRACE = Guard(
         return decorate
     ''',
 )
+GRAPH_OF = Guard(
+    "graph_of",
+    '''
+    @functools.lru_cache(maxsize=32)
+    def NAME(model):
+        """Return a `tf.function` of the model, and the same one each time."""
+        return tf.function(model)
+    ''',
+    imports=("functools",),
+)
 SEVERAL_STEPS = Guard(
     "steps_per_execution",
     '''

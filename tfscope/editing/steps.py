@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import libcst as cst
 
@@ -15,8 +16,8 @@ from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.scopes import dotted
 from tfscope.editing.calls import name_of
-from tfscope.editing.editor import BLANK, Editor, Obstacle, spaced
-from tfscope.editing.guards import RETRACE
+from tfscope.editing.editor import BLANK, Editor, Obstacle, Unsafe, spaced
+from tfscope.editing.guards import GRAPH_OF, RETRACE
 from tfscope.editing.parsed import ParsedFile
 from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import Verdict
@@ -37,28 +38,34 @@ def compile_step(place: CallPlace, editor: Editor) -> None:
 
 
 def compile_model(edit: edits.CompileModel, editor: Editor) -> None:
-    """The model must be held by a name, or an attribute of `self`, that is assigned just once."""
+    """Wrap the model where it is assigned, if that is one place, and otherwise where it is called."""
     place = edit.place
     call = editor.call(place)
     file = editor.file(place)
     targets = [each for each in file.all(cst.AssignTarget) if each.target.deep_equals(call.func)]
-    if len(targets) != 1 or any(each.name.deep_equals(call.func) for each in file.all(cst.Param)):
-        if edit.optional:
-            return
-        raise Obstacle("the model is passed in, or assigned in several places, so there is no one place to wrap it")
+    is_passed_in = any(each.name.deep_equals(call.func) for each in file.all(cst.Param))
 
     def judge(analysis: Analysis) -> Compiled | None:
         found = analysis.files.call_at(place)
         return graphs.of_model_call(analysis, found) if found else None
 
     compiled = _judged(place, editor, judge)
-    if compiled.verdict.is_unsafe and edit.optional:
+    has_one_place = len(targets) == 1 and not is_passed_in and compiled.is_assigned_once
+    if edit.optional and (compiled.verdict.is_unsafe or (compiled.keys and not has_one_place)):
         return
     model = file.module.code_for_node(call.func)
-    wrapper = _wrapper(place, compiled, _ANY_ARGUMENTS, editor)
-    if editor.is_first((place.file, "wrap", model)):
-        editor.insert(place, file.statement(targets[0]), [f"{model}_graph = {wrapper}({model})"], after=True)
-    editor.rewrite(place, call.func, lambda _: cst.parse_expression(f"{model}_graph"))
+    if has_one_place:
+        wrapper = _wrapper(place, compiled, _ANY_ARGUMENTS, editor)
+        if editor.is_first((place.file, "wrap", model)):
+            editor.insert(place, file.statement(targets[0]), [f"{model}_graph = {wrapper}({model})"], after=True)
+        graph = f"{model}_graph"
+    elif compiled.keys:
+        raise Unsafe("the model reads state that changes later, and has no one place where a guard could go")
+    else:
+        editor.rely_on(compiled.verdict)
+        graph = f"{editor.define(place, GRAPH_OF)}({model})"
+        editor.guard = "The diff keeps a graph for each model that is called there."
+    editor.rewrite(place, call.func, lambda _: cst.parse_expression(graph))
 
 
 def _judged(place: CallPlace, editor: Editor, judge: Callable[[Analysis], Compiled | None]) -> Compiled:
@@ -68,7 +75,8 @@ def _judged(place: CallPlace, editor: Editor, judge: Callable[[Analysis], Compil
         found.append(judge(analysis) or Compiled(not_found(place)))
         return found[0].verdict
 
-    return Compiled(editor.judge.at(place, ask), found[0].keys if found else ())
+    verdict = editor.judge.at(place, ask)
+    return replace(found[0], verdict=verdict) if found else Compiled(verdict)
 
 
 def _wrapper(place: CallPlace, compiled: Compiled, parameters: str, editor: Editor) -> str:
