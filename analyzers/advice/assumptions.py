@@ -16,7 +16,7 @@ def with_assumptions(finding: Finding, rule: Rule, change: Change | None, edit: 
     assert finding.remedy
     verdict = _verdict(change, edit)
     if verdict.is_unsafe:
-        fix = f"{finding.fix} As the job is written, that would change its results, because {verdict.reason}."
+        fix = f"{finding.fix} As the job is written, that is not safe, because {verdict.reason}."
         return replace(finding, fix=fix, remedy=replace(finding.remedy, results="changes", tunable=False))
     sentences = [finding.fix]
     remedy = finding.remedy

@@ -47,8 +47,7 @@ def _doubts_about_passes(job: Job, stage: Stage) -> Iterator[Verdict]:
         yield _judged(job, VariablesStayTheSame, stage)
     if stage.python:
         yield _judged(job, PythonRepeats, stage)
-    if stage.reads_files or stage.python:
-        yield job.judge(FilesStayTheSame(stage.place, stage.paths)) if stage.place else UNCHECKED
+    yield _of_files(job, stage)
 
 
 def runs_in_any_order(job: Job, stage: Stage) -> Verdict:
@@ -58,7 +57,18 @@ def runs_in_any_order(job: Job, stage: Stage) -> Verdict:
 
 
 def may_run_ahead(job: Job, stage: Stage) -> Verdict:
-    return worst([_judged(job, PythonMayRunAhead, stage) if stage.python else SAFE, _of_variables(job, stage)])
+    in_python = _judged(job, PythonMayRunAhead, stage) if stage.python else SAFE
+    of_files = _of_files(job, stage)
+    if of_files.is_unsafe:
+        of_files = unknown(of_files.reason, f"May {name_of(stage)} see a change to its files a few batches late?")
+        return worst([in_python, of_files])
+    return worst([in_python, _of_variables(job, stage)])
+
+
+def _of_files(job: Job, stage: Stage) -> Verdict:
+    if not (stage.reads_files or stage.python):
+        return SAFE
+    return job.judge(FilesStayTheSame(stage.place, stage.paths)) if stage.place else UNCHECKED
 
 
 def _of_graph(stage: Stage) -> Verdict:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tfscope.collectors.project import disk, libraries
 from tfscope.collectors.project.extent import Extent, sets_up_own_object
 from tfscope.collectors.project.scopes import bound_name, dotted, end_of, last_name, start_of
-from tfscope.collectors.project.values import PLAIN, Kind, Value
+from tfscope.collectors.project.values import GIVEN, Kind, Value
 
 
 class Does(Enum):
@@ -20,7 +20,8 @@ class Does(Enum):
     STORE = auto()
     """It changes an object or a variable that outlives the call."""
     OUTPUT = auto()
-    """It prints, logs or writes."""
+    """It prints or logs."""
+    WRITE_FILE = auto()
     READ_FILE = auto()
     READ_WEIGHTS = auto()
     """It uses a model or a tf.Variable."""
@@ -49,6 +50,8 @@ def effects_of(code: Extent) -> list[Effect]:
     for node in code.nodes:
         if isinstance(node, ast.ExceptHandler):
             found.append(Effect(Does.LEAVE_GRAPH, node, "catches an error"))
+        elif isinstance(node, ast.Assert) and GIVEN in code.heap.values[node.test]:
+            found.append(Effect(Does.CHECK, node, "has an assertion"))
         elif isinstance(node, ast.Name | ast.Attribute) and any(_has_weights(code, v) for v in code.heap.values[node]):
             found.append(Effect(Does.READ_WEIGHTS, node, f"uses {dotted(node)}"))
     return found
@@ -90,11 +93,13 @@ def _what_library_does(code: Extent, call: ast.Call, function: Value) -> Does | 
     if name in ("builtins.print", "time.sleep") or name.startswith("tensorflow.summary."):
         return Does.OUTPUT
     if disk.written_path(call, function):
-        return Does.OUTPUT
+        return Does.WRITE_FILE
     if disk.read_path(call, function):
         return Does.READ_FILE
-    if name in ("builtins.float", "builtins.int") and not all(code.heap.values[each] <= {PLAIN} for each in call.args):
-        return Does.LEAVE_GRAPH if any(map(code.makes, code.heap.values[call.args[0]] - {PLAIN})) else None
+    given = {value for each in call.args for value in code.heap.values[each]}
+    has_tensor = GIVEN in given or any(each.origin == "tensorflow.Variable" for each in given)
+    if has_tensor and (name in ("builtins.float", "builtins.int") or libraries.needs_arrays(function)):
+        return Does.LEAVE_GRAPH
     if function.package == "keras" and function.last in libraries.KERAS_RUNS | {"get_weights", "set_weights"}:
         return Does.LEAVE_GRAPH
     is_for_effect = isinstance(code.files.parent(call), ast.Expr) and libraries.is_foreign(function)

@@ -175,7 +175,7 @@ class Heap:
                 continue
             yield value
             inner: set[Value] = set()
-            if value.kind is Kind.LIBRARY or self.library_base(value):
+            if (value.kind is Kind.LIBRARY and not libraries.is_data(value)) or self.library_base(value):
                 inner = self.held.get(value.node, inner)
             if value.kind is Kind.LIBRARY and isinstance(value.node, ast.ClassDef):
                 inner = inner | {Value(Kind.INSTANCE, node=value.node)}

@@ -41,7 +41,7 @@ WRAPPERS = re.compile(
 )
 # What these return has the items of their arguments.
 COPIES_ITEMS = re.compile(
-    r"builtins\.(list|tuple|set|frozenset|dict|sorted|reversed|filter)|collections\.\w+|tqdm\..*"
+    r"builtins\.(list|tuple|set|frozenset|dict|sorted|reversed|filter)|collections\.(?!namedtuple)\w+|tqdm\..*"
     r"|random\.(sample|choices)|copy\.(deep)?copy"
 )
 ITERATORS = re.compile(r"builtins\.(iter|map|generator)|itertools\..*")
@@ -156,6 +156,11 @@ def only_looks(function: Value) -> bool:
     return bool(_PLAIN_CALLS.fullmatch(function.name)) or function.name.startswith("numpy.is")
 
 
+def needs_arrays(function: Value) -> bool:
+    """Tell whether it is a function that cannot take a graph's tensors."""
+    return function.package in (*_NUMERIC, "math") and not function.origin
+
+
 def is_data(value: Value) -> bool:
     """Tell whether it is an array, a tensor or the like, or an attribute of one."""
     return value.name.startswith(DATA_NAME)
@@ -176,8 +181,9 @@ def is_keras(value: Value) -> bool:
 
 def is_foreign(value: Value) -> bool:
     """Tell whether it belongs to a library about which nothing is known."""
-    known = ("builtins", "keras", "math", "functools", "itertools", "collections", "contextlib", *_NUMERIC)
-    return value.kind is Kind.LIBRARY and value.package not in known and not value.package.startswith("tensorflow")
+    known = ("builtins", "keras", "math", "functools", "itertools", "contextlib", *_NUMERIC)
+    is_known = value.package in known or value.package.startswith("tensorflow") or value.origin in CONTAINERS
+    return value.kind is Kind.LIBRARY and not is_known
 
 
 def changes_its_object(method: Value) -> bool:

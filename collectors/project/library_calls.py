@@ -79,7 +79,7 @@ class LibraryCalls:
         if not callables:
             return
         others = {each for each in given if each.kind is Kind.INSTANCE or (each.origin and not each.is_part)}
-        if function.package in ("keras", "tensorflow"):  # which pass tensors
+        if function.package in ("keras", "tensorflow") and "arguments" not in call.keywords:  # they pass tensors
             others = set()
         elif function.package == "builtins":
             others = self._objects.items(others, call.node)
@@ -96,7 +96,8 @@ class LibraryCalls:
                     heap.deferred.setdefault(scope, set()).add(call.node)
 
     def keep(self, holder: Value, values: set[Value]) -> None:
-        kept = (each for each in values if each != PLAIN and not libraries.is_data(each))
+        is_dataset = holder.name.startswith(libraries.DATASET)  # which copies its arrays
+        kept = (each for each in values if each not in (PLAIN, GIVEN) and not (is_dataset and libraries.is_data(each)))
         self._heap.add(self._heap.held, holder.node, kept, most=None)
 
     def change(self, call: Call, owners: set[Value], field: str = ANY_KEY) -> None:
@@ -188,6 +189,8 @@ class LibraryCalls:
         result = libraries.result_of(function, node)
         if result.node and not libraries.is_data(result):
             self.keep(result, call.given | ({function} if function.origin else set()))
+        if result.node and not libraries.is_data(result) and result.package not in ("keras", "tensorflow"):
+            self._fill_namespace(call, function, result)
         found = {result}
         if result == GIVEN or (function.package == "keras" and not function.origin and function.last.islower()):
             found |= self.symbolic(call, function)
@@ -198,6 +201,13 @@ class LibraryCalls:
             for scope in (scope for each in heap.within([function, *call.given]) for scope in heap.entries(each)):
                 found |= heap.returned[scope]
         return found
+
+    def _fill_namespace(self, call: Call, function: Value, result: Value) -> None:
+        """Such as `SimpleNamespace` and a named tuple give their arguments back as attributes."""
+        for name, values in call.keywords.items():
+            self._heap.put(result, name or ANY_KEY, values if name else self._objects.item(values, ANY_KEY, call.node))
+        if function.origin == "collections.namedtuple":
+            self._heap.put(result, ANY_KEY, set().union(*call.positional))
 
     def _copy(self, call: Call, function: Value) -> set[Value]:
         if function.package == "copy":

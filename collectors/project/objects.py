@@ -232,6 +232,7 @@ class Objects:
         for owner in list(owners):
             if libraries.is_data(owner):
                 found.add(made("data", node) if copies_arrays and owner != GIVEN else owner)
+                heap.add(heap.held, node, [owner] if copies_arrays else [])  # one numpy integer gives a view after all
             elif owner.kind is Kind.INSTANCE and "__getitem__" in heap.methods(owner):
                 found |= self.invoke(owner, "__getitem__", node, [{PLAIN}])
             elif owner.name.startswith(libraries.DATASET):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tfscope.collectors.project import libraries
@@ -42,14 +42,14 @@ class Conflict(NamedTuple):
 
 
 def conflicts(
-    code: Extent, future: Future, objects: dict[ast.AST, set[Value]] | None = None, passed: bool = False
+    code: Extent, future: Future, objects: dict[ast.AST, set[Value]] | None = None, passed: Iterable[Value] = ()
 ) -> list[Conflict]:
     """`objects` are used by a library on the code's behalf, each at some node.
 
-    With `passed`, the arrays and containers that the code is given are passed anew in each call, as to a tf.function.
+    `passed` are the arguments of a tf.function, which looks into arrays and containers anew in each call.
     """
     heap = code.heap
-    reads = list(_reads(code, passed))
+    reads = list(_reads(code, set(_with_nested(heap, passed))))
     for node, values in (objects or {}).items():
         reads += _uses(code, node, values)
     later = [store for store in heap.stores if store.node not in code and _is_change(code, store, future)]
@@ -104,7 +104,7 @@ def rebindings(code: Extent, owner: Scope, name: str, future: Future) -> list[as
     return [each for each in outside if (future.follows(each) if files.scope_of[each] is owner else each in future)]
 
 
-def _reads(code: Extent, passed: bool) -> Iterator[Read]:
+def _reads(code: Extent, passed: set[Value]) -> Iterator[Read]:
     heap = code.heap
     for call, function in code.library_calls():
         if function.name in ("os.getenv", "os.environ.get"):
@@ -113,24 +113,32 @@ def _reads(code: Extent, passed: bool) -> Iterator[Read]:
         root = root_of(node)
         is_local = isinstance(root, ast.Name) and code.is_local(root)
         holders = [heap.values[each.value] for each in ast.walk(node) if isinstance(each, ast.Attribute)]
-        is_argument = passed and is_local and all(_has_items(value) for values in holders for value in values)
+        is_argument = is_local and all(_has_items(value) for values in holders for value in values)
+        read_anew = passed if is_argument else set()
         if isinstance(node, ast.Name):
             if not is_local and (owner := code.files.scope_of[node].owner_of(node.id)) and owner.parent is None:
                 yield Read(node, Value(Kind.MODULE, node=owner.node), node.id)
         else:
-            for owner_value in heap.values[node.value]:
-                if code.makes(owner_value) or (is_argument and owner_value.kind is not Kind.INSTANCE):
-                    continue
-                if libraries.is_data(owner_value) and getattr(node, "attr", "") in _OF_AN_ARRAYS_FORM:
-                    continue
-                is_attribute = isinstance(node, ast.Attribute) and not _has_items(owner_value)
-                key = key_of(node.slice) if isinstance(node, ast.Subscript) else ANY_KEY
-                yield Read(
-                    node, owner_value, getattr(node, "attr", "") if is_attribute else field_for(owner_value, key)
-                )
-        if getattr(code.files.parent(node), "value", None) is node and _is_looked_into(code.files.parent(node)):
-            continue
-        yield from _uses(code, node, heap.values[node], items=not is_argument)
+            owners = (each for each in heap.values[node.value] - read_anew if not code.makes(each))
+            yield from (Read(node, each, field) for each in owners if (field := _field_read(node, each)))
+        if getattr(code.files.parent(node), "value", None) is not node or not _is_looked_into(code.files.parent(node)):
+            yield from _uses(code, node, heap.values[node] - read_anew)
+
+
+def _field_read(node: ast.Attribute | ast.Subscript, owner: Value) -> str | None:
+    if isinstance(node, ast.Subscript):
+        return field_for(owner, key_of(node.slice))
+    if libraries.is_data(owner) and node.attr in _OF_AN_ARRAYS_FORM:
+        return None
+    return ANY_KEY if _has_items(owner) else node.attr
+
+
+def _with_nested(heap: Heap, values: Iterable[Value]) -> list[Value]:
+    """Return the arrays and containers among the values, and those inside them."""
+    found = [each for each in values if _has_items(each) and not each.is_part]
+    for container in found:  # which grows
+        found += [each for each in heap.get(container, ANY_KEY) if _has_items(each) and each not in found]
+    return found
 
 
 def _is_looked_into(parent: ast.AST) -> bool:
@@ -141,12 +149,12 @@ def _has_items(value: Value) -> bool:
     return libraries.is_container(value) or libraries.is_data(value) or libraries.is_iterator(value)
 
 
-def _uses(code: Extent, node: ast.AST, values: set[Value], items: bool = True) -> Iterator[Read]:
+def _uses(code: Extent, node: ast.AST, values: set[Value]) -> Iterator[Read]:
     """Yield what is read when these objects are used as a whole."""
     heap = code.heap
-    containers = [each for each in values if _has_items(each) and not each.is_part] if items else []
-    for container in containers:  # which grows
-        containers += [each for each in heap.get(container, ANY_KEY) if _has_items(each) and each not in containers]
+    holders = [each for each in heap.within(values, datasets=False) if each.origin and not _has_items(each)]
+    given_to_them = [each for holder in holders for each in heap.held.get(holder.node, ()) if libraries.is_data(each)]
+    for container in _with_nested(heap, [*values, *given_to_them]):
         if not code.makes(container):
             yield Read(node, container, ANY_KEY)
     is_called = getattr(code.files.parent(node), "func", None) is node
@@ -195,6 +203,8 @@ def _reaches(heap: Heap, store: Store, owner: Value, field: str) -> bool | None:
         if field in (store.field, ANY_KEY) or (_has_items(owner) and store.field == ANY_KEY):
             return True
         return False if store.field == ANY_KEY and not is_method else None
+    if libraries.is_data(store.owner):
+        return False if owner in heap.held.get(store.owner.node, ()) else None
     if _may_stand_for(heap, store.owner, owner) or _may_stand_for(heap, owner, store.owner):
         return False if (field == store.field or ANY_KEY in (field, store.field)) and not is_method else None
     if store.field != field:

@@ -53,6 +53,8 @@ for epoch in range(9):
         ("picked = table[index]; picked /= 2; return picked", "pass", "safe", "safe"),
         ("return np.random.default_rng().normal()", "pass", "unsafe", "safe"),
         ("return helper(index)", "pass", "unsafe", "safe"),
+        ("return np.random.rand()", "np.random.seed(epoch)", "unsafe", "unknown"),
+        ("np.save('last.npy', index)", "pass", "unsafe", "unsafe"),
         ("return tf.random.normal([])", "pass", "unsafe", "safe"),
         ("return next(counter)", "pass", "unsafe", "unsafe"),
         ("rows.advance()", "pass", "unsafe", "unsafe"),

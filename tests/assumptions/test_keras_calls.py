@@ -97,3 +97,14 @@ def test_any_other_input_keeps_predict_when_it_is_large():
     for count in (64, 65):
         exec(text[text.index("def ") :], {"model": Model(), "rows": np.zeros((count, 2))})
     assert calls == [64, (65, {"verbose": 0})]
+
+
+def test_predict_stays_where_the_model_may_later_be_of_another_class():
+    source = """
+        class Ensemble:
+            def predict(self, rows): ...
+        for model in (keras.Sequential(), Ensemble()):
+            model.predict(row[None])
+    """
+    project = Written(source)
+    assert "the predict of another class" in project.edit(PredictOnBatch(project.place("predict"), 1))[1]

@@ -71,6 +71,9 @@ def test_a_step_whose_state_nothing_changes_gets_a_plain_tf_function(parts):
     assert compiled(**parts) == "plain"
 
 
+PARTIAL = "import functools\nmask = np.ones(2)\nscale = functools.partial(lambda by: by * 2, mask)"
+NAMESPACE = "import types\nmask = np.ones(2)\nboth = types.SimpleNamespace(mask=mask)"
+NAMED_TUPLE = "import collections\nmask = np.ones(2)\npair = collections.namedtuple('Pair', 'mask')(mask)"
 TRAINED = "*model.trainable_variables"
 
 
@@ -128,13 +131,21 @@ def test_a_store_in_another_module_is_found():
             "mask",
         ),
         ({"read": "mask", "set_up": "mask = np.ones(4)", "later": "np.add(mask, 1, np.flip(mask))"}, "reads mask"),
+        (
+            {"read": "grid", "set_up": "grid = np.eye(2)", "later": "row = grid[np.argmax(x)]; row *= 2"},
+            "may read grid",
+        ),
+        ({"read": "np.clip(tf.ones(1), 0, 1) if weight > 5 else 1"}, "calls np.clip"),
+        ({"read": "scale()", "set_up": PARTIAL, "later": "mask[0] = 0"}, "reads by"),
+        ({"read": "both.mask", "set_up": NAMESPACE, "later": "mask[0] = 0"}, "reads both.mask"),
+        ({"read": "pair.mask", "set_up": NAMED_TUPLE, "later": "mask[0] = 0"}, "reads pair.mask"),
         ({"later": "for layer in model.layers: layer.rate = 0.5"}, "depends on layer.rate"),
         ({"read": "weight", "each_step": "weight = max(0, epoch - 50) * weight"}, "changes in each step"),
     ],
 )
 def test_a_step_is_left_eager_where_no_key_would_keep_it_right(parts, reason):
     answer, said = compiled(**parts)
-    assert answer == "unsafe" and reason in said
+    assert answer != "safe" and reason in said
 
 
 AGENT = """

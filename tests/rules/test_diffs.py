@@ -111,7 +111,7 @@ def test_an_edit_that_would_be_wrong_is_not_shown_or_offered_to_tune_and_the_fin
     work = workload({Blame("framework", Where(str(file), 6, "<module>")): 9}, sites=sites, calls={0: 1000, 1: 1000})
     finding = first_finding(work)
     assert (finding.remedy.id, finding.remedy.tunable, finding.diff) == ("graph-step", False, None)
-    assert "would change its results, because the step calls print" in finding.fix
+    assert "that is not safe, because the step calls print" in finding.fix
 
 
 SEQUENCE = """import keras, numpy as np

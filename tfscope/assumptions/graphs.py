@@ -18,7 +18,7 @@ from tfscope.collectors.project.values import PLAIN, UNKNOWN, Kind
 from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
 
 # In a graph these would happen once, while it is traced, or not at all.
-NOT_IN_GRAPH = (Does.DRAW, Does.STORE, Does.OUTPUT, Does.READ_FILE, Does.LEAVE_GRAPH)
+NOT_IN_GRAPH = (Does.DRAW, Does.STORE, Does.OUTPUT, Does.WRITE_FILE, Does.READ_FILE, Does.LEAVE_GRAPH)
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,10 @@ def _judged(step: Step, arguments: Sequence[ast.expr]) -> Compiled:
     files = step.analysis.files
     verdicts = list(of_effects(files, effects_of(step.code), NOT_IN_GRAPH, step.subject))
     keys = list(_passed_objects(step))
-    for conflict in conflicts(step.code, step.future, step.objects, passed=True):
+    given = [step.analysis.heap.values[each] for each in arguments]
+    for conflict in conflicts(
+        step.code, step.future, step.objects, passed=set().union(*step.parameters.values(), *given)
+    ):
         found = keys_for(step, conflict)
         if not found:
             verdicts.append(of_conflict(files, conflict, step.subject))

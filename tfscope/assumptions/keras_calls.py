@@ -9,7 +9,7 @@ from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.constants import constants
 from tfscope.collectors.project.scopes import Scope, argument_of, end_of, last_name
-from tfscope.collectors.project.values import ANY_KEY, PLAIN, UNKNOWN, Kind, Value
+from tfscope.collectors.project.values import ANY_KEY, GUESSED, PLAIN, UNKNOWN, Kind, Value
 from tfscope.recording.verdicts import SAFE, Verdict, unknown, unsafe, worst
 
 # Each method's arguments that limit its steps, with their positions.
@@ -94,6 +94,15 @@ class Recompiles:
                 self._first_in[callee] = self._first_use(body if isinstance(body, list) else [body])
             found.add(self._first_in[callee])
         return next(iter(found - {None, "compile"}), "compile" if found == {"compile"} else None)
+
+
+def is_keras_own(analysis: Analysis, call: ast.Call) -> Verdict:
+    """Judge a call that was seen to be of Keras's method, by whether it may also be of another class's."""
+    methods = [each for each in analysis.heap.values[call.func] if each != UNKNOWN and each.name != GUESSED]
+    is_foreign = [libraries.is_foreign(each) for each in methods]
+    if any(each.kind is Kind.METHOD for each in methods) or (any(is_foreign) and not all(is_foreign)):
+        return unsafe(f"{analysis.files.shown(call)} may also call the {last_name(call.func)} of another class")
+    return SAFE
 
 
 def limits_of(call: ast.Call) -> list[ast.expr]:

@@ -18,8 +18,9 @@ from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
 
 # What rules out each use of a stage's Python. Running it early keeps the order of its draws.
-IN_EVERY_PASS = IN_ANY_ORDER = (Does.DRAW, Does.DRAW_IN_GRAPH, Does.STORE, Does.READ_WEIGHTS)
-AHEAD = (Does.STORE, Does.READ_WEIGHTS)
+AHEAD = (Does.STORE, Does.WRITE_FILE, Does.READ_WEIGHTS)
+IN_EVERY_PASS = IN_ANY_ORDER = (*AHEAD, Does.DRAW, Does.DRAW_IN_GRAPH)
+_SEEDING = ("seed", "set_random_seed", "set_state", "setstate")
 _EPOCH_METHODS = ("on_epoch_begin", "on_epoch_end")
 # Python's own `open` is behind these, so a copy of the job has seen which files they read.
 _WATCHED_READERS = ("builtins", "numpy", "PIL", "pandas", "keras", "io", "gzip", "pathlib")
@@ -60,7 +61,19 @@ def of_code(
     subject = code.entries[0].name if code.entries and code.entries[0].name != "<lambda>" else "the stage"
     changes = [each for each in conflicts(code, analysis.after(*starts)) if files.scope_of[each.store] not in ignored]
     of_state = (of_conflict(files, each, subject) for each in changes)
-    return worst([*of_effects(files, effects_of(code), wrong, subject), *of_state])
+    effects = effects_of(code)
+    of_seeds = _reseedings(analysis, code, starts, subject) if any(each.does is Does.DRAW for each in effects) else ()
+    return worst([*of_effects(files, effects, wrong, subject), *of_state, *of_seeds])
+
+
+def _reseedings(analysis: Analysis, code: Extent, starts: Sequence[ast.AST], subject: str) -> Iterator[Verdict]:
+    """A stage that runs early draws before a seed that is meant for it."""
+    future = analysis.after(*starts)
+    for call in analysis.heap.calls():
+        if last_name(call.func) in _SEEDING and call in future and call not in code:
+            place = analysis.files.shown(call)
+            question = f"May {subject} draw a few batches before {place} sets the seed?"
+            yield unknown(f"{subject} draws at random, and {place} sets a seed later", question)
 
 
 def traced_by(analysis: Analysis, call: ast.Call) -> Extent:

@@ -82,6 +82,9 @@ def predict_on_batch(edit: edits.PredictOnBatch, editor: Editor) -> None:
     inputs = [each for each in call.args if keyword_of(each) not in _PREDICT_OPTIONS]
     if len(inputs) != 1 or inputs[0].star or inputs[0] is not call.args[0]:
         raise Obstacle("predict is given arguments that predict_on_batch does not take")
+    analysis = editor.judge.analysis
+    if found := analysis.files.call_at(edit.place, "predict"):
+        editor.rely_on(keras_calls.is_keras_own(analysis, found))
     code = editor.file(edit.place).module.code_for_node(inputs[0].value)
     if _is_one_row(ast.parse(f"({code})", mode="eval").body):
         editor.rewrite(edit.place, call, partial(renamed, name="predict_on_batch", dropped=_PREDICT_OPTIONS))
