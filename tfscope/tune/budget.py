@@ -47,9 +47,9 @@ class Budget:
         confirmation_s = max(least_s, min(wanted_s, KEPT_FOR_CONFIRMATION * self.total_s))
         return confirmation_s + (0 if check.survey.ended else KEPT_FOR_REHEARSAL * self.total_s)
 
-    def rehearsal_s(self, check: Check) -> float:
-        """Return the time for a rehearsal, which must leave enough for the confirmation."""
-        return min(REHEARSAL * self.total_s, self.left_s - 1.2 * self.pair_s(check))
+    def rehearsal_s(self, check: Check, is_confirmed: bool) -> float:
+        """Return the time for a rehearsal, which must leave enough for a confirmation that is still to come."""
+        return min(REHEARSAL * self.total_s, self.left_s - (0 if is_confirmed else self.pair_s(check)))
 
     def least_steps(self, check: Check, fills_after: int | None) -> int:
         """Return enough for a whole second pass, where the first check saw one begin."""

@@ -12,6 +12,8 @@ from tfscope.tune.budget import CONFIRM, MOST_PAIRS, Budget
 from tfscope.tune.rehearsal import Rehearsals, Rehearsed
 from tfscope.tune.versions import Version
 
+# A rehearsal that has less time than this many starts of the job would not get past its first steps.
+LEAST_REHEARSAL_STARTS = 1.7
 OUT_OF_TIME = "the budget ran out"
 
 
@@ -32,6 +34,7 @@ class Proof:
         self._lab = budget.laboratory
         self._original = original
         self._rehearsals = Rehearsals(self._lab, original.variant, original.check)
+        self._has_confirmed = False
         self._rehearsed: list[tuple[Version, Rehearsed]] = []
 
     def coverage(self, version: Version) -> Rehearsal | None:
@@ -46,11 +49,11 @@ class Proof:
         if found := self._known(version):
             return found
         check = self._original.check
-        seconds = self._budget.rehearsal_s(check)
+        seconds = self._budget.rehearsal_s(check, self._has_confirmed)
         if check.survey.ended and version.check.survey.ended:
             passes = max(sum(check.log.new_pass), 1)
             found = Rehearsed(Rehearsal(True, passes, passes, len(check.survey.fits)), None)
-        elif seconds > 2 * self._lab.needs.startup_s:
+        elif seconds > LEAST_REHEARSAL_STARTS * self._lab.needs.startup_s:
             self._lab.until(self._budget.deadline)
             found = self._rehearsals.run(version.variant, version.precision, seconds)
         if found:
@@ -77,6 +80,7 @@ class Proof:
         """Return the timing of fresh copies, or else why the gain is not confirmed."""
         budget = self._budget
         check = self._original.check
+        self._has_confirmed = True
         self._lab.until(deadline)
         pairs = max(min(int(self._lab.left_s / budget.pair_s(check)), MOST_PAIRS), 1)
         try:

@@ -82,6 +82,7 @@ class Search:
             for each in self._candidates.after(self._best, self._original, self.trials)
         ]
         self._confirm()
+        self._rehearse_in_time_left()
 
     def _search(self) -> None:
         assert self._original
@@ -238,6 +239,18 @@ class Search:
                 self._go_back(before, f"not confirmed: {outcome}")
                 return
             self._confirmed[name] = outcome
+
+    def _rehearse_in_time_left(self) -> None:
+        """A confirmation often leaves time that could not be counted on. There is none to take a patch apart."""
+        assert self._original
+        patched = self._best.patched
+        if "patch" not in self._confirmed or self._proof.coverage(patched):
+            return
+        self._say("Rehearsing the whole job")
+        rehearsed = self._proof.rehearse(patched)
+        if rehearsed and rehearsed.difference:
+            self._confirmed.clear()
+            self._go_back(self._original, f"in a rehearsal of the patch, {rehearsed.difference}")
 
     def result(self) -> Tuning:
         """Return what has been proved. A change that was not confirmed by now is given up."""
