@@ -11,6 +11,7 @@ from tfscope.collectors.project.values import DATA_NAME, GIVEN, PLAIN, SYMBOLIC,
 _ALIASES = (
     (re.compile(r"^tensorflow\.(compat\.v[12]|python)(?=\.|$)"), "tensorflow"),
     (re.compile(r"^(tensorflow\.keras|tf_keras)(\.src)?(?=\.|$)"), "keras"),
+    (re.compile(r"^tensorflow\.(?=(optimizers|metrics|initializers|losses)\.)"), "keras."),
 )
 DATASET = "tensorflow.data.Dataset()"
 CONTAINERS = frozenset(

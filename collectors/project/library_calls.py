@@ -13,8 +13,9 @@ from tfscope.collectors.project.scopes import FUNCTIONS, Scope
 from tfscope.collectors.project.values import ANY_FIELD, ANY_KEY, GIVEN, PLAIN, SYMBOLIC, UNKNOWN, Kind, Value, made
 
 _OWN_CALLABLES = (Kind.FUNCTION, Kind.METHOD, Kind.INSTANCE)
-_RUNS_TEXT = ("builtins.exec", "importlib.reload")
-_FINDS_BY_TEXT = ("builtins.eval", "importlib.import_module", "builtins.__import__", "builtins.type")
+_IMPORTS_BY_TEXT = ("importlib.import_module", "builtins.__import__", "runpy.run_path", "runpy.run_module")
+_RUNS_TEXT = ("builtins.exec", "importlib.reload", *_IMPORTS_BY_TEXT)
+_FINDS_BY_TEXT = ("builtins.eval", "builtins.type", *_IMPORTS_BY_TEXT)
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ class LibraryCalls:
             case "builtins.zip" | "builtins.enumerate":
                 columns = [{PLAIN}] * (name == "builtins.enumerate") + [objects.items(c, node) for c in call.positional]
                 return {self._rows(call, columns)}
-        if name in _RUNS_TEXT:
+        if name in _RUNS_TEXT or function.last == "exec_module":
             self.change(call, {UNKNOWN}, ANY_FIELD)
         return {UNKNOWN} if name in _FINDS_BY_TEXT else None
 

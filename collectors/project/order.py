@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from tfscope.collectors.project import libraries
@@ -48,26 +48,23 @@ class CallGraph:
         """A generator's body runs whenever its next item is asked for."""
         return scope in self.heap.deferred or (scope.is_generator and "contextmanager" not in scope.decorators)
 
-    def called_from(self, nodes: Iterable[ast.AST]) -> set[Scope]:
-        """Return the functions that these nodes run, directly or not."""
+    def called_from(self, nodes: Iterable[ast.AST], imported: Collection[Scope] = ()) -> set[Scope]:
+        """Return the functions that these nodes run, directly or not, and the modules that are not yet `imported`."""
         found: set[Scope] = set()
         pending = list(nodes)
         while pending:
             for scope in self.heap.callees.get(pending.pop(), set()) - found:
-                if scope.parent is not None or not self._is_imported_at_start(scope):
+                if scope not in imported:
                     found.add(scope)
                     pending += scope.nodes
         return found
-
-    def _is_imported_at_start(self, module: Scope) -> bool:
-        """A module's body runs only at its first import."""
-        return any(self.heap.files.scope_of[each].parent is None for each in self.callers[module])
 
     @cached_property
     def any_time(self) -> set[Scope]:
         """Return the functions that a library may call at any time, and all that those call."""
         entries = set(filter(self.runs_any_time, self.heap.running))
-        return entries | self.called_from(node for scope in entries for node in scope.nodes)
+        modules = {scope for scope in self.heap.running if scope.parent is None}
+        return entries | self.called_from((node for scope in entries for node in scope.nodes), modules)
 
     def times_reached(self, node: ast.AST) -> float:
         """Return how often the job can get to the node. In a loop, that is without end."""
@@ -111,9 +108,20 @@ class Future:
             self.under_way[scope].append(node)
             if scope in graph.heap.repeated:
                 entered.add(scope)
+        entered |= graph.any_time
         nodes = [node for scope in self.under_way for node in scope.nodes if self.follows(node)]
         nodes += [node for scope in entered for node in scope.nodes]
-        self._entered = entered | graph.called_from(nodes) | graph.any_time
+        self._entered = entered | graph.called_from(nodes, self._imported())
+
+    def _imported(self) -> set[Scope]:
+        """Return the modules that are sure to have been imported by then. A module's body runs only once."""
+        heap = self._graph.heap
+        found = [scope for scope in self.under_way if scope.parent is None]
+        for module in found:  # which grows
+            statements = (each for each in getattr(module.node, "body", ()) if not self.follows(each))
+            imports = (each for each in statements if isinstance(each, ast.Import | ast.ImportFrom))
+            found += {scope for each in imports for scope in heap.callees.get(each, ())}.difference(found)
+        return set(found)
 
     def follows(self, node: ast.AST) -> bool:
         """Tell whether the node can run later in a call of its function that is under way."""

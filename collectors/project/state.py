@@ -198,7 +198,7 @@ def _reaches(heap: Heap, store: Store, owner: Value, field: str) -> bool | None:
     is_method = owner.kind is Kind.INSTANCE and field in heap.methods(owner)
     if store.field == ANY_FIELD:
         is_of_library = owner.kind is Kind.LIBRARY and not owner.origin
-        return None if is_method or is_of_library or owner.kind is Kind.MODULE else False
+        return None if is_method or is_of_library else False
     if _is_same(heap, store.owner, owner):
         if field in (store.field, ANY_KEY) or (_has_items(owner) and store.field == ANY_KEY):
             return True

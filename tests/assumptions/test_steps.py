@@ -107,6 +107,24 @@ def test_a_step_may_make_its_update_inside_the_tapes_block():
     assert compiled(LOOP.replace("    optimizer.apply", "        optimizer.apply")) == "plain"
 
 
+@pytest.mark.parametrize(
+    ("set_up", "later", "expected"),
+    [
+        ("import extra", "import extra", "plain"),
+        ("", "import extra", "*registry.TERMS"),
+        ("def load():\n    import extra", "load()", "*registry.TERMS"),
+        ("import importlib", "importlib.import_module(sys.argv[1])", ("unknown", ANY)),
+    ],
+)
+def test_a_module_that_is_first_imported_late_changes_things_then(set_up, later, expected):
+    registry = "TERMS = [abs]\ndef register(term):\n    TERMS.append(term)\n    return term"
+    modules = {"registry": registry, "extra": "from registry import register\n@register\ndef term(): ..."}
+    assert (
+        compiled(modules=modules, set_up=f"import registry\n{set_up}", read="len(registry.TERMS)", later=later)
+        == expected
+    )
+
+
 def test_a_store_in_another_module_is_found():
     modules = {"lib__config": "RATE = 1", "schedule": "from lib import config\ndef advance(): config.RATE = 2"}
     parts = {"set_up": "from lib import config\nimport schedule", "read": "config.RATE"}
