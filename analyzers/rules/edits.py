@@ -39,13 +39,15 @@ class SetFunctionOption(Edit):
 
 
 @dataclass(frozen=True)
-class SetBaseArguments(Edit):
-    """Have the class that is defined there pass these arguments to its base class's constructor."""
+class SetWorkers(Edit):
+    """Give these arguments to the PyDataset whose class is defined there, and to no other of that class."""
 
     class_name: str
     arguments: tuple[tuple[str, str], ...]
     made_at: CallPlace | None = None
     """The call that makes the object. The arguments go there if the constructor passes its own on."""
+    fit: CallPlace | None = None
+    """The call that is given the object. They are set there if the class has other objects."""
 
 
 @dataclass(frozen=True)

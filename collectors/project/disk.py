@@ -43,7 +43,8 @@ def _path_and_mode(call: ast.Call, function: Value) -> tuple[ast.AST, ast.expr |
     if _OPENS.fullmatch(function.name):
         if function.package == "numpy":  # which opens a file for update unless it is told otherwise
             return _argument(call, 0), argument_of(call, 2 if function.last == "memmap" else 1, "mode") or call
-        return _argument(call, 0), argument_of(call, 1, "mode")
+        unseen = next((each.value for each in call.keywords if each.arg is None), None)
+        return _argument(call, 0), argument_of(call, 1, "mode") or unseen
     if function.last == "open" and function.is_part and isinstance(call.func, ast.Attribute):
         return call.func.value, argument_of(call, 0, "mode")
     return None

@@ -11,7 +11,7 @@ from tfscope.analyzers.facts.assumptions import (
     PythonRepeats,
     VariablesStayTheSame,
 )
-from tfscope.analyzers.rules.edits import AppendCache
+from tfscope.analyzers.rules.edits import AppendCache, SetWorkers
 from tfscope.collectors.project.disk import may_be_same
 from tfscope.collectors.trial.paths import summary
 
@@ -115,13 +115,15 @@ def test_a_generators_object_is_followed_into_a_callback(later, answer):
         ("level", "turn = level.assign", "unsafe"),
         ("level", "keras.backend.set_value(level, 2.0)", "unknown"),
         ("level", "keras.optimizers.SGD().apply_gradients(zip(gradients, knobs))", "unknown"),
+        ("table.lookup(index)", "knobs.remove(level)", "safe"),
+        ("table.lookup(index)", "table.insert(1, 2)", "unsafe"),
         ("teacher(level)", "pass", "unknown"),
     ],
 )
 def test_a_stage_may_read_a_variable_that_nothing_assigns(read, later, answer):
     source = f"""
         level, other, teacher = tf.Variable(1.0), tf.Variable(1.0), keras.Sequential()
-        knobs = [level]
+        knobs, table = [level], tf.lookup.experimental.MutableHashTable()
         data = tf.data.Dataset.range(9).map(lambda index: index * {read})
         {later}
     """
@@ -161,6 +163,17 @@ def test_workers_need_batches_that_change_only_between_epochs(body, hook, answer
     project = Written(SEQUENCE.replace("BODY", body).replace("HOOK", hook))
     assumption = BatchesAreIndependent(project.line("def __getitem__"), project.place("fit"))
     assert project.judge(assumption).answer == answer
+
+
+def test_workers_go_only_to_the_sequence_that_was_seen():
+    source = SEQUENCE.replace("BODY", "return batch").replace("HOOK", "None")
+    project = Written(source, "keras.Sequential().fit(Rows(np.zeros(10**9)))")
+    edit = SetWorkers(project.line("def __getitem__"), "Rows", (("workers", "4"),), fit=project.place("fit"))
+    _, text = project.edit(edit)
+    assert "fit(with_workers(rows, workers=4), callbacks" in text and "super().__init__()" in text
+    project = Written(source, "for size in (9, 10**9):\n    model.fit(Rows(np.zeros(size)))")
+    assumption = BatchesAreIndependent(project.line("def __getitem__"), project.place("model.fit"))
+    assert "may have larger batches" in project.judge(assumption).reason
 
 
 FILES = """

@@ -36,6 +36,16 @@ def several_steps(source, is_keras_3=True):
         ("for stage in [{'epochs': 1}, dict(epochs=2)]: model.fit(data, **stage)", PLAIN),
         ("for stage in [{'epochs': 1}, dict(callbacks=[Each()])]: model.fit(data, **stage)", GUARDED),
         ("for stage in [{'steps_per_epoch': 3}]: model.fit(data, **stage)", GUARDED),
+        ("model.fit(data, callbacks=[keras.callbacks.ModelCheckpoint('a', save_freq='epoch')])", PLAIN),
+        ("model.fit(data, callbacks=[keras.callbacks.ModelCheckpoint(**dict(save_freq=2))])", GUARDED),
+        (
+            "saver = keras.callbacks.ModelCheckpoint('a'); saver.save_freq = 2; model.fit(data, callbacks=[saver])",
+            GUARDED,
+        ),
+        (
+            "class Saver(keras.callbacks.ModelCheckpoint): ...\nmodel.fit(data, callbacks=[Saver('a', save_freq=2)])",
+            GUARDED,
+        ),
         ("keras.models.load_model('a').fit(data)", GUARDED),
     ],
 )

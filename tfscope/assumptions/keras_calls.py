@@ -19,6 +19,12 @@ _LIMITS = {
     "predict": ((3, "steps"),),
 }
 _CALLBACKS_POSITION = {"fit": 5, "evaluate": 6, "predict": 4}
+# Keras's callbacks that do their work between epochs. TerminateOnNaN only stops a job that has already failed.
+_BY_EPOCH = {"Callback", "EarlyStopping", "ReduceLROnPlateau", "LearningRateScheduler", "CSVLogger", "History"}
+_BY_EPOCH |= {"TerminateOnNaN", "ProgbarLogger"}
+_BY_EPOCH_UNLESS_ASKED = {"ModelCheckpoint", "TensorBoard", "BackupAndRestore", "LambdaCallback"}
+# No frequency or hook for batches stands first among their arguments.
+_MOST_PLAIN_ARGUMENTS = 1
 _FREQUENCIES = ("save_freq", "update_freq")
 
 
@@ -149,18 +155,29 @@ def _callback_verdicts(analysis: Analysis, call: ast.Call, callbacks: set[Value]
         pending += heap.get(value, ANY_KEY).difference(pending) if libraries.is_container(value) else ()
     callbacks = {each for each in pending if not libraries.is_container(each)}
     place = analysis.files.shown(call)
+    question = f"Does every callback at {place} do without hearing of each batch?"
     for callback in callbacks - {PLAIN}:
-        if callback.kind is Kind.INSTANCE:
-            if any("batch" in name and name.startswith("on_") for name in heap.methods(callback)):
-                yield unsafe(f"callback {getattr(callback.node, 'name', '')} runs on every batch ({place})")
-        elif not libraries.is_keras(callback):
-            question = f"Does every callback at {place} do without hearing of each batch?"
+        is_own = callback.kind is Kind.INSTANCE
+        base = heap.library_base(callback) if is_own else callback.origin
+        kind = base.rpartition(".")[2]
+        name = getattr(callback.node, "name", kind)
+        settings = {*heap.fields[callback], *(heap.methods(callback) if is_own else ())}
+        if not is_own and isinstance(callback.node, ast.Call):
+            settings |= _keywords(analysis, callback.node)
+        if any(each in _FREQUENCIES or (each.startswith("on_") and "batch" in each) for each in settings):
+            yield unsafe(f"callback {name} runs on every batch ({place})")
+        elif not base.startswith("keras.callbacks.") or ANY_KEY in settings:
             yield unknown(f"a callback at {place} could not be followed", question)
-        elif isinstance(callback.node, ast.Call) and any(map(_asks_for_batches, callback.node.keywords)):
-            yield unsafe(f"callback {callback.origin.rpartition('.')[2]} runs on every batch ({place})")
+        elif kind not in _BY_EPOCH and (is_own or kind not in _BY_EPOCH_UNLESS_ASKED):
+            yield unknown(f"callback {name} may run on every batch ({place})", question)
 
 
-def _asks_for_batches(argument: ast.keyword) -> bool:
-    name = argument.arg or ""
-    is_frequent = name in _FREQUENCIES and getattr(argument.value, "value", None) != "epoch"
-    return is_frequent or (name.startswith("on_") and "batch" in name)
+def _keywords(analysis: Analysis, call: ast.Call) -> set[str]:
+    """Return the names of the arguments that may not be `epoch`. ANY_KEY stands for any whose name is not known."""
+    heap = analysis.heap
+    names = {each.arg for each in call.keywords if each.arg and constants(heap, each.value) != {"epoch"}}
+    for mapping in _mappings(analysis, call):
+        names.update(heap.fields[mapping] if mapping.origin in libraries.MAPPINGS else [ANY_KEY])
+    if len(call.args) > _MOST_PLAIN_ARGUMENTS or any(isinstance(each, ast.Starred) for each in call.args):
+        names.add(ANY_KEY)
+    return names

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection, Iterator, Sequence
 
+from tfscope.assumptions.keras_calls import may_hide_limits
 from tfscope.assumptions.wording import not_found, of_conflict, of_effects
 from tfscope.collectors.project import disk, libraries
 from tfscope.collectors.project.analysis import Analysis
@@ -113,10 +114,23 @@ def of_sequence(analysis: Analysis, getitem: CallPlace, fit: CallPlace | None) -
     between_epochs = analysis.extent(functions=hooks).scopes
     between_epochs = {each for each in between_epochs if _only_called_from(analysis, each, between_epochs)}
     start = analysis.files.call_at(fit, "fit") if fit else None
-    if start and argument_of(start, None, "steps_per_epoch"):  # then the workers go on from one epoch to the next
+    if start and (argument_of(start, None, "steps_per_epoch") or may_hide_limits(analysis, start)):
+        # Then the workers go on from one epoch to the next
         between_epochs = set()
     code = analysis.extent(functions=[function])
-    return of_code(analysis, code, [start or function.nodes[0]], IN_ANY_ORDER, between_epochs)
+    verdict = of_code(analysis, code, [start or function.nodes[0]], IN_ANY_ORDER, between_epochs)
+    if start is None or times_made(analysis, getitem) <= 1 or analysis.graph.times_reached(start) <= 1:
+        return verdict
+    place = analysis.files.shown(start)
+    question = f"Is there memory to make several batches at once in every fit at {place}?"
+    return worst([verdict, unknown(f"a later fit at {place} may have larger batches", question)])
+
+
+def times_made(analysis: Analysis, method: CallPlace) -> float:
+    """Return how many objects the job can make that have the method."""
+    function = analysis.files.function_at(method)
+    receivers = analysis.heap.values[function.parameters[0]] if function and function.parameters else ()
+    return sum(analysis.graph.times_reached(maker) for each in receivers for maker in analysis.graph.makers(each))
 
 
 def _only_called_from(analysis: Analysis, function: Scope, scopes: set[Scope]) -> bool:

@@ -1,4 +1,4 @@
-"""Judge whether the variables that a stage's graph reads keep their values."""
+"""Judge whether the variables and tables that a stage's graph reads keep their values."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from tfscope.assumptions.stages import traced_by
 from tfscope.assumptions.wording import not_found
+from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.effects import Does, effects_of
 from tfscope.collectors.project.scopes import last_name
@@ -14,8 +15,8 @@ from tfscope.collectors.project.values import ANY_KEY, Value
 from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
 
-_VARIABLE = "tensorflow.Variable"
-_ASSIGNING = ("assign", "scatter_")
+_VARIABLES = ("tensorflow.Variable", "tensorflow.lookup.")
+_ASSIGNING = ("assign", "scatter_", "insert", "remove", "erase")
 # These may change any variable that they are given.
 _TAKING_OVER = ("apply_gradients", "apply", "minimize", "set_value", "batch_set_value", "Checkpoint", "gradient")
 
@@ -29,10 +30,10 @@ def _changes(analysis: Analysis, stage: ast.Call) -> Iterator[Verdict]:
     heap = analysis.heap
     code = traced_by(analysis, stage)
     used = {value for node in code.nodes for value in heap.values.get(node, ())}
-    variables = {value.node for value in used if value.origin == _VARIABLE}
+    variables = {value.node for value in used if value.origin.startswith(_VARIABLES)}
     name = f"the stage at {analysis.files.shown(stage)}"
     question = f"Do the variables that {name} reads stay the same during training?"
-    has_others = any(heap.is_keras(each) or each.origin.startswith("tensorflow.lookup.") for each in used)
+    has_others = any(map(heap.is_keras, used))
     if has_others or not variables or any(each.does is Does.UNKNOWN for each in effects_of(code)):
         yield unknown(f"{name} reads a model's variables, or others that could not be followed", question)
 
@@ -49,7 +50,7 @@ def _changes(analysis: Analysis, stage: ast.Call) -> Iterator[Verdict]:
         given = set().union(*(heap.values[each] for each in (*call.args, *(each.value for each in call.keywords))))
         if method.startswith(_ASSIGNING) and call in future:
             receivers = heap.values[getattr(call.func, "value", call)]
-            if has_variable(receivers | given):
+            if has_variable({each for each in receivers | given if not libraries.is_container(each)}):
                 yield unsafe(f"{name} reads a variable, which {place} assigns later")
             elif any(heap.is_vague(each) and not heap.is_keras(each) for each in receivers):
                 yield unknown(f"{place} assigns a variable that {name} may read", question)

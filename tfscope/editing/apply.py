@@ -20,6 +20,7 @@ from tfscope.editing.editor import Editor, Obstacle, PlaceNotFound, shown
 from tfscope.editing.guards import CACHE_IF_SMALL
 from tfscope.editing.keras_calls import predict_on_batch, set_steps_per_execution
 from tfscope.editing.steps import compile_model, compile_step
+from tfscope.editing.workers import set_workers
 from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import Verdict, unknown
 
@@ -81,36 +82,6 @@ def _set_function_option(edit: edits.SetFunctionOption, editor: Editor) -> None:
                 editor.rewrite(edit.place, each, with_option)
                 return
     editor.set_argument(edit.place, editor.call(edit.place, "function"), edit.name, edit.value)
-
-
-@_apply.register
-def _set_base_arguments(edit: edits.SetBaseArguments, editor: Editor) -> None:
-    file = editor.file(edit.place)
-    definition = next((each for each in file.all(cst.ClassDef) if each.name.value == edit.class_name), None)
-    if definition is None:
-        raise Obstacle(f"{edit.class_name} is not defined in the same file as its methods")
-    constructor = next((each for each in file.all(cst.FunctionDef, definition) if each.name.value == "__init__"), None)
-    calls = list(filter(_calls_base_constructor, file.all(cst.Call, constructor))) if constructor else []
-    if constructor and not calls:
-        arguments = ", ".join(f"{name}={value}" for name, value in edit.arguments)
-        has_docstring = constructor.get_docstring() is not None
-        editor.insert(edit.place, constructor.body.body[0], [f"super().__init__({arguments})"], after=has_docstring)
-        return
-    passes_arguments_on = not calls or any(each.star for each in calls[0].args)
-    if passes_arguments_on and edit.made_at:
-        place = edit.made_at
-        call = editor.call(place, edit.class_name)
-    elif calls:
-        place = edit.place
-        call = calls[0]
-    else:
-        raise Obstacle(f"a library makes the {edit.class_name}")
-    for name, value in edit.arguments:
-        editor.set_argument(place, call, name, value)
-
-
-def _calls_base_constructor(call: cst.Call) -> bool:
-    return name_of(call) == "__init__" and name_of(getattr(call.func, "value", call)) == "super"
 
 
 def _call_with_one_result(place: CallPlace, editor: Editor) -> cst.Call:
@@ -231,3 +202,4 @@ def _times_reached(place: CallPlace, editor: Editor) -> float:
 _apply.register(edits.CompileModel, compile_model)
 _apply.register(edits.SetStepsPerExecution, set_steps_per_execution)
 _apply.register(edits.PredictOnBatch, predict_on_batch)
+_apply.register(edits.SetWorkers, set_workers)

@@ -53,6 +53,15 @@ GRAPH_OF = Guard(
     ''',
     imports=("functools",),
 )
+WITH_WORKERS = Guard(
+    "with_workers",
+    '''
+    def NAME(batches, workers, use_multiprocessing=False):
+        """Give workers to one PyDataset. Others of its class may have batches too large to make several at once."""
+        batches.workers, batches.use_multiprocessing = workers, use_multiprocessing
+        return batches
+    ''',
+)
 SEVERAL_STEPS = Guard(
     "steps_per_execution",
     '''
@@ -87,11 +96,10 @@ CACHE_IF_SMALL = Guard(
     "cache_if_small",
     '''
     def NAME(data):
-        """Cache a dataset only if it is known to take under MEGABYTES MB."""
-        specs = tf.nest.flatten(data.element_spec)
-        if data.cardinality() < 0 or not all(spec.shape.is_fully_defined() for spec in specs):
+        """Cache a dataset only if its length and its first element show it to take under MEGABYTES MB."""
+        if data.cardinality() <= 0:
             return data
-        size = len(data) * sum(spec.shape.num_elements() * spec.dtype.size for spec in specs)
+        size = len(data) * sum(each.numpy().nbytes for each in tf.nest.flatten(next(iter(data))))
         return data.cache() if size < MEGABYTESe6 else data
     ''',
 )

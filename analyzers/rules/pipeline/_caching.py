@@ -166,7 +166,8 @@ def _edits(job: Job, point: CachePoint) -> Iterator[Edit]:
         return
     seen = _distinct_stages(job, point)
     stages = {stage.place for each in _same_call(job, point) for stage in upstream(each.pipeline, each.stage)}
-    sizes = [(stage.cardinality or 0) * (stage.element_bytes or 0) for stage in seen]
+    is_regular = all(stage.cardinality and (stage.element_bytes or stage.row_bytes) for stage in seen)
+    sizes = [(_bytes_of(stage) or 0) * is_regular for stage in seen]
     most_bytes = max(UNSEEN_TIMES * max(sizes), UNSEEN_BYTES) if all(sizes) else None
     yield AppendCache(place, None if job.survey.ended else len(seen), tuple(filter(None, stages)), most_bytes)
     for stage in reversed(point.moved):

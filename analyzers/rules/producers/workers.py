@@ -5,6 +5,7 @@ Keras 3 takes `workers` in the PyDataset's constructor, and Keras 2 takes it in 
 
 Workers need idle cores. Where a model on the CPU already uses them all, they can make the job slower, so measure it.
 The edit goes in the constructor's `super().__init__()`, or in the call that makes the object if that passes it on.
+Where the class has other objects, whose batches may be larger, only the one that was seen gets workers.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.assumptions import BatchesAreIndependent
 from tfscope.analyzers.facts.survey import FitCall
 from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, Rule, Search
-from tfscope.analyzers.rules.edits import SetArgument, SetBaseArguments
+from tfscope.analyzers.rules.edits import SetArgument, SetWorkers
 from tfscope.analyzers.symptoms.input import InputWait
 from tfscope.recording.verdicts import UNCHECKED
 
@@ -64,7 +65,7 @@ def _change(job: Job, fit: FitCall, arguments: dict[str, object]) -> Change:
     values = tuple((name, str(value)) for name, value in arguments.items())
     if fit.settings.is_keras_3 and definition:
         made = fit.settings.choice("sequence_made")
-        in_constructor = SetBaseArguments(definition.place, definition.value, values, made.place if made else None)
+        in_constructor = SetWorkers(definition.place, definition.value, values, made.place if made else None, fit.place)
         return replace(change, place=(made or definition).place, edits=(in_constructor,))
     if not fit.settings.is_keras_3 and fit.place:
         return replace(change, place=fit.place, edits=tuple(SetArgument(fit.place, "fit", *each) for each in values))
