@@ -10,7 +10,7 @@ from tfscope.collectors.project.heap import Heap
 from tfscope.collectors.project.library_calls import Call, LibraryCalls
 from tfscope.collectors.project.objects import Objects
 from tfscope.collectors.project.scopes import FUNCTIONS, Scope, last_name
-from tfscope.collectors.project.values import ANY_KEY, GIVEN, SYMBOLIC, UNKNOWN, Kind, Value, made
+from tfscope.collectors.project.values import ANY_KEY, FITTED, GIVEN, SYMBOLIC, UNKNOWN, Kind, Value, made
 
 
 class Calls:
@@ -53,7 +53,10 @@ class Calls:
                 passed_on = self.library.built_in(call, function)
                 return self.library.of_library(call, function) if passed_on is None else passed_on
             case Value(Kind.UNKNOWN):
-                if last_name(getattr(call.node, "func", call.node)) in libraries.CHANGES_ITEMS:
+                method = last_name(getattr(call.node, "func", call.node))
+                if method in libraries.KERAS_LOOPS:
+                    self._heap.add(self._heap.named, FITTED, [UNKNOWN])
+                if method in libraries.CHANGES_ITEMS:
                     self.library.change(call, {UNKNOWN})
                 self.library.hand_over(call, function)
                 return {UNKNOWN}

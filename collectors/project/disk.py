@@ -14,13 +14,15 @@ from tfscope.collectors.project.values import Value
 
 _OPENS = re.compile(
     r"(builtins|io|gzip|bz2|lzma|codecs|tarfile)\.open|h5py\.File|zipfile\.ZipFile|tensorflow\.(io\.)?gfile\.GFile"
-    r"|numpy\.(memmap|lib\.format\.open_memmap)"
+    r"|numpy\.(memmap|lib\.format\.open_memmap)|(shelve|dbm)\.open|sqlite3\.connect"
 )
+_OPEN_FOR_UPDATE = ("numpy", "shelve", "dbm", "sqlite3")
 _WRITES_FIRST = re.compile(
     r"numpy\.save\w*|tensorflow\.io\.(write_file|TFRecordWriter)|(cv2|imageio|tifffile|skimage)\..*im(write|save)"
     r"|os\.(remove|unlink|truncate)|shutil\.rmtree|tensorflow\.io\.gfile\.(remove|rmtree)|keras\..*\.save_img"
     r"|builtins\.data\(\)\.(save|tofile|to_(csv|parquet|pickle|json|hdf|feather))|(scipy|soundfile)\..*(savemat|write)"
     r"|matplotlib\..*(savefig|imsave)|tensorflow\.data\..*\.save|keras\.callbacks\.CSVLogger"
+    r"|keras\..*\.save(_weights)?"
 )
 _WRITES_SECOND = re.compile(
     r"os\.(rename|replace|symlink|link)|shutil\.(copy\w*|move|unpack_archive)|tensorflow\.io\.gfile\.(copy|rename)"
@@ -32,7 +34,7 @@ _READS_FIRST = re.compile(
     r"numpy\.(load\w*|genfromtxt|fromfile)|pandas\.read_\w+|PIL\.Image\.open|keras\..*\.load_img|tensorflow\.io\.read_file"
     r"|(cv2|imageio|tifffile|skimage|matplotlib)\..*imread|(librosa|joblib|nibabel|soundfile|scipy)\..*(load\w*|read)"
     r"|os\.(listdir|scandir|walk)|os\.path\.(exists|isfile|getmtime)|glob\.i?glob|tensorflow\.data\.(TextLine|TFRecord|FixedLengthRecord)Dataset"
-    r"|tensorflow\.data\.Dataset\.list_files"
+    r"|tensorflow\.data\.Dataset\.list_files|keras\..*\.load_(model|weights)"
 )
 _READS_ITSELF = ("read_text", "read_bytes", "iterdir", "glob", "rglob")
 
@@ -41,7 +43,7 @@ def _path_and_mode(call: ast.Call, function: Value) -> tuple[ast.AST, ast.expr |
     if function.name == "numpy.load" and (mode := argument_of(call, 1, "mmap_mode")):
         return _argument(call, 0), mode
     if _OPENS.fullmatch(function.name):
-        if function.package == "numpy":  # which opens a file for update unless it is told otherwise
+        if function.package in _OPEN_FOR_UPDATE:
             return _argument(call, 0), argument_of(call, 2 if function.last == "memmap" else 1, "mode") or call
         unseen = next((each.value for each in call.keywords if each.arg is None), None)
         return _argument(call, 0), argument_of(call, 1, "mode") or unseen

@@ -61,7 +61,16 @@ _CHANGES_OBJECT = re.compile(
     r"(partial_)?fit\w*|(set|add|update|load|read)_\w+|reset|step|seed|read(lines?)?|seek|write|next|__next__|send"
     r"|execute(many)?|commit"
 )
-_LEAVES_ARRAYS = re.compile(r"save|write|^to|show|seed|set_?(state|print|err)|assert|dump|close|flush|info|assign")
+_CHANGES_NOTHING = re.compile(
+    r"save|write|^to|show|seed|set_?(state|print|err|shape)|assert|dump|close|flush|info|assign|scatter|print|log|sleep"
+    r"|acquire|release|wait|join|mkdir|^get|__init__"
+)
+_ONLY_REPORT = ("logging", "warnings", "matplotlib", "tqdm", "wandb", "mlflow", "threading", "argparse", "absl")
+_KEEPS_SETTINGS = re.compile(
+    r"(get|save|load|reset|assign|scatter|apply|compute|finalize|on|make|to)(_\w+)?|\w+_(on_batch|step)|set_weights|build"
+    r"|summary|update_state|result|numpy|minimize|export|call|__\w+__|add_(loss|metric|update|weight)|count_params"
+    r"|\w+_sync"
+)
 # These change how a Keras object computes, and not only its variables.
 RESTRUCTURES = frozenset({"add", "pop", "adapt", "enable_lora", "quantize", "set_vocabulary", "fit_on_texts"})
 KERAS_LOOPS = frozenset({"fit", "evaluate", "predict"})
@@ -146,10 +155,16 @@ def may_give_view(function: Value, keywords: Collection[str | None]) -> bool:
     return is_numeric and (bool(_VIEWS.fullmatch(function.last)) or "copy" in keywords or "out" in keywords)
 
 
-def works_in_place(function: Value) -> bool:
-    """Tell whether a call whose result is not used must be there to change an array."""
-    is_numeric = is_data(function) or function.package in ("numpy", "scipy", "cv2", "pandas")
-    return is_numeric and not _LEAVES_ARRAYS.search(function.last)
+def may_change_arguments(function: Value) -> bool:
+    """Tell whether a call whose result is not used may be there to change an array or a container that it is given."""
+    is_numeric = function.package in ("numpy", "scipy", "cv2", "pandas")
+    is_other = is_foreign(function) and function.package not in _ONLY_REPORT and function.last not in CHANGES_ITEMS
+    return (is_numeric or is_other) and not _CHANGES_NOTHING.search(function.last)
+
+
+def may_change_settings(method: Value) -> bool:
+    """Tell whether a method of a Keras object may change more than its variables."""
+    return not _KEEPS_SETTINGS.fullmatch(method.last)
 
 
 def only_looks(function: Value) -> bool:
@@ -187,11 +202,12 @@ def is_foreign(value: Value) -> bool:
     return value.kind is Kind.LIBRARY and not is_known
 
 
-def changes_its_object(method: Value) -> bool:
-    if is_data(method):
-        return method.last in ("sort", "fill", "itemset", "put", "setflags")
+def changes_its_object(method: Value, is_statement: bool) -> bool:
+    if is_statement and method.package not in _ONLY_REPORT and not _CHANGES_NOTHING.search(method.last):
+        return True
     takes_from_queue = method.package in ("queue", "multiprocessing") and method.last.startswith("get")
-    return method.last in CHANGES_ITEMS or takes_from_queue or bool(_CHANGES_OBJECT.fullmatch(method.last))
+    is_listed = method.last in CHANGES_ITEMS or takes_from_queue or _CHANGES_OBJECT.fullmatch(method.last)
+    return bool(is_listed) and not is_data(method)
 
 
 def is_generator(value: Value) -> bool:

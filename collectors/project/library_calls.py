@@ -10,7 +10,18 @@ from tfscope.collectors.project.heap import Heap, Store
 from tfscope.collectors.project.imports import module_value
 from tfscope.collectors.project.objects import Objects, key_of
 from tfscope.collectors.project.scopes import FUNCTIONS, Scope
-from tfscope.collectors.project.values import ANY_FIELD, ANY_KEY, GIVEN, PLAIN, SYMBOLIC, UNKNOWN, Kind, Value, made
+from tfscope.collectors.project.values import (
+    ANY_FIELD,
+    ANY_KEY,
+    FITTED,
+    GIVEN,
+    PLAIN,
+    SYMBOLIC,
+    UNKNOWN,
+    Kind,
+    Value,
+    made,
+)
 
 _OWN_CALLABLES = (Kind.FUNCTION, Kind.METHOD, Kind.INSTANCE)
 _IMPORTS_BY_TEXT = ("importlib.import_module", "builtins.__import__", "runpy.run_path", "runpy.run_module")
@@ -233,21 +244,26 @@ class LibraryCalls:
         return {copy}
 
     def _note_changes(self, call: Call, function: Value) -> None:
+        """A call whose result is not used is there to change something, unless it is known not to."""
+        heap = self._heap
+        is_statement = isinstance(heap.files.parent(call.node), ast.Expr)
+        targets = call.keywords.keys() & {"out", "dst", "namespace"}
+        self.change(call, self._with_items(set().union(*(call.keywords[each] for each in targets))))
         if libraries.CHANGES_ARGUMENT.fullmatch(function.name):
             self.change(call, call.first)
-        self.change(call, self._with_items(call.keywords.get("out", set()) | call.keywords.get("dst", set())))
-        is_statement = isinstance(self._heap.files.parent(call.node), ast.Expr)
-        if is_statement and libraries.works_in_place(function) and not call.keywords.keys() & {"out", "dst"}:
-            self.change(call, set(filter(libraries.is_data, {function.receiver} if function.is_part else call.given)))
-        if not function.is_part:
+        elif is_statement and not targets and libraries.may_change_arguments(function):
+            self.change(call, {each for each in call.given if libraries.is_data(each) or libraries.is_container(each)})
+        if not function.is_part or function.package == "tensorflow" or libraries.is_generator(function):
             return
-        owner = function.receiver
-        if libraries.is_keras(owner):
-            if function.last in libraries.RESTRUCTURES:
-                self.change(call, {owner}, function.last)
-            elif function.last == "compile":
-                self.change(call, {self._heap.instance_behind(owner)}, "optimizer")
-        elif function.package == "tensorflow" or libraries.is_generator(function):
-            return
-        elif libraries.changes_its_object(function) or "inplace" in call.keywords:
+        owner = heap.instance_behind(function.receiver)
+        if not libraries.is_keras(function):
+            if libraries.changes_its_object(function, is_statement) or "inplace" in call.keywords:
+                self.change(call, {owner})
+        elif function.last == "compile":
+            self.change(call, {owner}, "optimizer")
+        elif function.last in libraries.KERAS_LOOPS:
+            heap.add(heap.named, FITTED, [owner])
+        elif function.last in libraries.RESTRUCTURES:
+            self.change(call, {function.receiver}, function.last)
+        elif is_statement and libraries.may_change_settings(function) and not heap.running_with(function.last):
             self.change(call, {owner})

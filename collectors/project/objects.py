@@ -11,6 +11,7 @@ from tfscope.collectors.project.scopes import FUNCTIONS, Scope
 from tfscope.collectors.project.values import (
     ANY_FIELD,
     ANY_KEY,
+    FITTED,
     GIVEN,
     GUESSED,
     PLAIN,
@@ -131,7 +132,7 @@ class Objects:
             return found
         if base := heap.library_base(owner):
             if base.startswith("keras.callbacks.") and name == "model":
-                return {UNKNOWN}
+                return set(heap.named[FITTED])
             return found | {Value(Kind.LIBRARY, f"{base}().{name}", owner.node)}
         found |= heap.get(owner, name)  # which has what `setattr` was given under any name
         if name in libraries.CHANGES_ITEMS | {"get", "items", "values"} and not self._heap.methods(owner).get(name):

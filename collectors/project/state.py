@@ -255,6 +255,8 @@ def _reaches_settings(heap: Heap, store: Store, used: Value) -> bool | None:
     if owner == UNKNOWN or used == UNKNOWN:
         may_be_keras = all(each == UNKNOWN or heap.is_keras(each) for each in (owner, used))
         return False if may_be_keras and store.field != ANY_KEY else None
+    if owner.package == "keras" and not owner.origin:  # a class or a module of Keras's is patched
+        return False if heap.is_keras(used) else None
     if not heap.is_keras(owner):
         return True if owner.node is used.node and owner.name.startswith(used.name) and not _has_items(owner) else None
     if not heap.is_keras(used):

@@ -64,6 +64,8 @@ ANY_KEY = "[]"
 """The field of a container's items, where their keys are not spelt out."""
 ANY_FIELD = "*"
 """The field that is set on an unknown object, under a name that is not spelt out."""
+FITTED = "<fitted>"
+"""The name under which the heap keeps every model that a callback may be given."""
 SYMBOLIC = Value(Kind.LIBRARY, "keras.output()")
 """The output of any layer in a model that is being put together. It holds all the layers that have given one."""
 # The attributes that are followed on a library's object, and on its modules.

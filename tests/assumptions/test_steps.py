@@ -57,7 +57,9 @@ def compiled(source=LOOP, modules=(), **parts):
         {"read": "weight", "set_up": "def unused():\n    global weight\n    weight = 0"},
         {"read": "BRANDS[0]", "set_up": "BRANDS = [1, 2]"},
         {"read": "rate", "set_up": "rate = tf.Variable(1.0)", "each_step": "rate.assign(epoch)"},
-        {"read": "x.shape[0] * xb.sum()", "later": "x[0] = 1"},
+        {"read": "x.shape[0] * xb.shape[0]", "later": "x[0] = 1"},
+        {"later": "model.summary(); model.load_weights('a'); optimizer.iterations.assign(0)"},
+        {"read": "settings['beta']", "set_up": "import json", "later": "json.dump(settings, sys.stdout)"},
         {"read": "tf.random.normal([]) * np.sqrt(2)"},
         {"set_up": "other = keras.layers.Dense(1)", "later": "other.trainable = False"},
         {
@@ -86,6 +88,7 @@ TRAINED = "*model.trainable_variables"
         ({"later": "drop.rate = epoch / 100"}, "drop.rate"),
         ({"later": "optimizer.weight_decay = 0.1"}, "optimizer.weight_decay"),
         ({"later": "if epoch == 50: optimizer = keras.optimizers.SGD()"}, "optimizer"),
+        ({"later": "keras.layers.Dropout.call = None"}, "keras.layers.Dropout.call"),
         ({"read": "epoch"}, "epoch"),
         ({"read": "weight", "each_step": "if epoch > 50: weight = 0.0"}, "weight"),
         (
@@ -157,6 +160,17 @@ def test_a_store_in_another_module_is_found():
         ({"read": "scale()", "set_up": PARTIAL, "later": "mask[0] = 0"}, "reads by"),
         ({"read": "both.mask", "set_up": NAMESPACE, "later": "mask[0] = 0"}, "reads both.mask"),
         ({"read": "pair.mask", "set_up": NAMED_TUPLE, "later": "mask[0] = 0"}, "reads pair.mask"),
+        ({"later": "vars(optimizer).update(weight_decay=2)"}, "depends on"),
+        ({"read": "xb.sum() if weight > 5 else 1"}, "calls xb.sum on an array that would become a tensor"),
+        ({"read": "tf.random.normal([])", "later": "tf.random.set_seed(1)"}, "a graph would not notice"),
+        (
+            {
+                "read": "mask",
+                "set_up": "import struct\nmask = np.ones(2)",
+                "later": "struct.pack_into('f', mask, 0, 1)",
+            },
+            "mask",
+        ),
         ({"later": "for layer in model.layers: layer.rate = 0.5"}, "depends on layer.rate"),
         ({"read": "weight", "each_step": "weight = max(0, epoch - 50) * weight"}, "changes in each step"),
     ],
@@ -340,8 +354,10 @@ AFTER
         ("pass", "model.trainable = False\nmodel.fit(x)", "unsafe"),
         ("Penalty.weight = 1.0", "", "unsafe"),
         ("model.get_layer('p').weight = 1.0", "", "unsafe"),
-        ("self.model.layers[1].weight = 1.0", "", "unknown"),
-        ("self.model.layers[1].trainable = False", "", "unknown"),
+        ("self.model.layers[1].weight = 1.0", "", "unsafe"),
+        ("self.model.layers[1].trainable = False", "", "unsafe"),
+        ("self.model.add(keras.layers.ReLU())", "", "unsafe"),
+        ("eval('model').trainable = False", "", "unknown"),
     ],
 )
 def test_eager_mode_stays_on_where_a_callback_or_a_later_fit_relies_on_it(in_callback, after, answer):

@@ -33,7 +33,7 @@ COMPILED = ("def step", "@tf.function\ndef step")
 
 @pytest.mark.slow
 def test_a_change_that_may_be_safe_has_a_question_and_its_own_patch_until_it_is_accepted(tuner):
-    tuner.write(EAGER_FIT.format("self.model.layers[0].note = 1"))
+    tuner.write(EAGER_FIT.format("eval('base').note = 1"))
     tuning = tuner.tune("eager-off")
     [trial] = tuning.trials
     assert (tuning.patch, tuning.speedup, trial.kept, trial.speedup.estimate) == (None, None, False, 2)
@@ -47,7 +47,7 @@ def test_a_change_that_may_be_safe_has_a_question_and_its_own_patch_until_it_is_
 
 @pytest.mark.slow
 def test_a_rehearsal_overrules_a_wrong_yes(tuner):
-    tuner.write(EAGER_FIT.format("self.model.layers[0].trainable = False"))
+    tuner.write(EAGER_FIT.format("eval('base').trainable = False"))
     tuning = tuner.tune("eager-off", late=20, rehearses=True, accepted=["eager-off"])
     [trial] = tuning.trials
     assert (tuning.patch, trial.kept, trial.results) == (None, False, "changed") and "in epoch 22" in trial.reason

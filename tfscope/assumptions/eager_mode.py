@@ -88,6 +88,7 @@ def changes_to_steps(analysis: Analysis, compile_call: ast.Call, code: Extent) -
     models = heap.values[model]
     runs = calls_on(analysis, models)
     future = analysis.after(*runs or [compile_call])
+    yield from graphs.changes_to_tensorflow(code, future, "the step")
     recompiles = Recompiles(analysis, models)
     for conflict in conflicts(code, future, {model: models}):
         if not recompiles.follows(conflict.store):

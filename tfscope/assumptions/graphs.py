@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from tfscope.assumptions.trace_keys import Step, keys_for
 from tfscope.assumptions.wording import of_conflict, of_effects
+from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.constants import origins
 from tfscope.collectors.project.effects import Does, effects_of
-from tfscope.collectors.project.extent import LAYER_METHODS, library_entries
-from tfscope.collectors.project.scopes import Scope, dotted
+from tfscope.collectors.project.extent import LAYER_METHODS, Extent, library_entries
+from tfscope.collectors.project.order import Future
+from tfscope.collectors.project.scopes import Scope, dotted, root_of
 from tfscope.collectors.project.state import conflicts
-from tfscope.collectors.project.values import PLAIN, UNKNOWN, Kind
+from tfscope.collectors.project.values import GIVEN, PLAIN, UNKNOWN, Kind, Value
 from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
 
 # In a graph these would happen once, while it is traced, or not at all.
 NOT_IN_GRAPH = (Does.DRAW, Does.STORE, Does.OUTPUT, Does.WRITE_FILE, Does.READ_FILE, Does.LEAVE_GRAPH)
+_GLOBAL_SETTINGS = re.compile(r"keras\.(backend|config)\.set_(epsilon|floatx|learning_phase|image_data_format)")
+_SEEDING = ("tensorflow.random.set_seed", "keras.utils.set_random_seed", "tensorflow.random.set_global_generator")
 
 
 @dataclass(frozen=True)
@@ -76,9 +81,9 @@ def _judged(step: Step, arguments: Sequence[ast.expr]) -> Compiled:
     verdicts = list(of_effects(files, effects_of(step.code), NOT_IN_GRAPH, step.subject))
     keys = list(_passed_objects(step))
     given = [step.analysis.heap.values[each] for each in arguments]
-    for conflict in conflicts(
-        step.code, step.future, step.objects, passed=set().union(*step.parameters.values(), *given)
-    ):
+    passed = set().union(*step.parameters.values(), *given)
+    verdicts += [*_numpy_on_arguments(step, passed), *changes_to_tensorflow(step.code, step.future, step.subject)]
+    for conflict in conflicts(step.code, step.future, step.objects, passed):
         found = keys_for(step, conflict)
         if not found:
             verdicts.append(of_conflict(files, conflict, step.subject))
@@ -91,6 +96,31 @@ def _judged(step: Step, arguments: Sequence[ast.expr]) -> Compiled:
     if keys and step.receiver:
         keys.insert(0, step.receiver)
     return Compiled(worst(verdicts), tuple(dict.fromkeys(keys)))
+
+
+def _numpy_on_arguments(step: Step, passed: set[Value]) -> Iterator[Verdict]:
+    """An array that is passed in becomes a tensor. A trial shows that only for the branches that it takes."""
+    heap = step.analysis.heap
+    arrays = {each for each in passed if libraries.is_data(each) and each != GIVEN}
+    for call, function in step.code.library_calls():
+        used = call.args if libraries.needs_arrays(function) else []
+        if libraries.is_data(function) and isinstance(call.func, ast.Attribute):
+            used = [call.func.value]
+        own = [each for each in used if isinstance(root := root_of(each), ast.Name) and step.code.is_local(root)]
+        if function.last != "get_shape" and any(not arrays.isdisjoint(heap.values[each]) for each in own):
+            place = step.analysis.files.shown(call)
+            yield unsafe(f"{step.subject} calls {dotted(call.func)} on an array that would become a tensor ({place})")
+
+
+def changes_to_tensorflow(code: Extent, future: Future, subject: str) -> Iterator[Verdict]:
+    """A graph keeps the global settings and the seed that it was traced with."""
+    draws = any(function.name.startswith("tensorflow.random") for _, function in code.library_calls())
+    for call in code.heap.calls():
+        names = [each.name for each in code.heap.called(call)] if call in future else []
+        if any(_GLOBAL_SETTINGS.fullmatch(name) or (draws and name in _SEEDING) for name in names):
+            place = code.files.shown(call)
+            question = f"Does {subject} do without what {place} sets?"
+            yield unknown(f"{place} calls {dotted(call.func)} later, which a graph would not notice", question)
 
 
 def _traced_each_time(step: Step, read: ast.AST, store: ast.AST) -> Verdict:

@@ -177,6 +177,8 @@ def files_are_not_written(analysis: Analysis, paths: Collection[str], starts: Se
     future = analysis.after(*starts)
     verdicts = [Verdict("safe", files=tuple(sorted(paths)))]
     for call, forms in disk.writes(analysis.heap):
+        if _saves_model(analysis, call) and not any(path.endswith((".h5", ".keras")) for path in paths):
+            continue
         if call not in future or last_name(getattr(call, "func", call)) in _REPORTS:
             continue
         place = analysis.files.shown(call)
@@ -188,6 +190,10 @@ def files_are_not_written(analysis: Analysis, paths: Collection[str], starts: Se
             elif matching:
                 verdicts.append(unknown(f"{place} may write to {name} later", f"Does {place} leave {name} alone?"))
     return worst(verdicts)
+
+
+def _saves_model(analysis: Analysis, call: ast.AST) -> bool:
+    return isinstance(call, ast.Call) and any(map(libraries.is_keras, analysis.heap.called(call)))
 
 
 def _is_definite(pattern: str) -> bool:
