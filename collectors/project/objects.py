@@ -102,7 +102,9 @@ class Objects:
             return {made("tuple", node)}
         if libraries.is_data(owner) or owner == SYMBOLIC:
             return {part_of(GIVEN if owner == SYMBOLIC else owner, name, is_called) if is_called else owner}
-        found = heap.get(owner, name) | {part_of(owner, name, is_called)}
+        is_method = is_called and libraries.is_keras(owner)  # which `setattr` with an unknown name does not replace
+        stored = heap.fields[owner].get(name, set()) if is_method else heap.get(owner, name)
+        found = stored | {part_of(owner, name, is_called)}
         return found | self._by_name(name, node) if heap.is_vague(owner) and libraries.is_keras(owner) else found
 
     def _of_super(self, definition: ast.AST | None, name: str, node: ast.AST) -> set[Value]:

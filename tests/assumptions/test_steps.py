@@ -160,6 +160,7 @@ def test_a_store_in_another_module_is_found():
         ({"read": "scale()", "set_up": PARTIAL, "later": "mask[0] = 0"}, "reads by"),
         ({"read": "both.mask", "set_up": NAMESPACE, "later": "mask[0] = 0"}, "reads both.mask"),
         ({"read": "pair.mask", "set_up": NAMED_TUPLE, "later": "mask[0] = 0"}, "reads pair.mask"),
+        ({"set_up": "import json", "later": "setattr(optimizer, sys.argv[1], json.loads(''))"}, "depends on optimizer"),
         ({"later": "vars(optimizer).update(weight_decay=2)"}, "depends on"),
         ({"read": "xb.sum() if weight > 5 else 1"}, "calls xb.sum on an array that would become a tensor"),
         ({"read": "tf.random.normal([])", "later": "tf.random.set_seed(1)"}, "a graph would not notice"),
@@ -411,6 +412,7 @@ def test_a_model_is_wrapped_with_the_same_care(later, expected):
         ("tf.debugging.check_numerics(x, '')", "KeyboardInterrupt", "unsafe"),
         ("tf.gather(x, 9)", "tf.errors.InvalidArgumentError", "unsafe"),
         ("tf.print(x) if verbose else x", "KeyboardInterrupt", "unsafe"),
+        ("tf.image.resize(x, [4, 4], 'area') if len(x) > 4 else x", "KeyboardInterrupt", "unknown"),
         ("x", "Exception", "unknown"),
     ],
 )

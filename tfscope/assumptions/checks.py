@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 
 from tfscope.assumptions import eager_mode
@@ -20,6 +21,12 @@ from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
 _STATIC_CHECKS = ("shapes", "rank", "type", "scalar", "integer", "dtype")
 _NOT_COMPILED = tuple(
     f"tensorflow.{name}" for name in ("print", "summary.", "py_func", "numpy_function", "strings.", "io.", "sparse.")
+)
+# XLA has only some of these ops, or has them only for some arguments.
+_MAY_NOT_COMPILE = re.compile(
+    r"(tensorflow|keras\.ops)\.((image|ragged|signal|raw_ops|lookup|sets|linalg)\..*"
+    r"|(math\.)?(unique\w*|bincount|\w*segment_\w+))"
+    r"|tensorflow\.(dynamic_partition|edit_distance|histogram_fixed_width|nn\.ctc_\w+|random\.(poisson|gamma))"
 )
 # A step raises these in the same way with XLA and without it, or not at all.
 _OTHER_ERRORS = {"KeyboardInterrupt", "StopIteration", "OutOfRangeError", "ResourceExhaustedError", "SystemExit"}
@@ -54,6 +61,7 @@ def _reliances(analysis: Analysis, code: Extent, starts: Sequence[ast.AST]) -> I
     for call, function in code.library_calls():
         if function.name.startswith(_NOT_COMPILED):  # it may be in a branch that the job has not taken yet
             yield unsafe(f"the step calls {dotted(call.func)} ({files.shown(call)}), which XLA cannot compile")
+    yield from _ops_in_branches(code)
     for call in analysis.heap.calls():
         if last_name(call.func) == "enable_check_numerics":
             yield unsafe(f"{files.shown(call)} turns on checks that XLA drops")
@@ -64,6 +72,17 @@ def _reliances(analysis: Analysis, code: Extent, starts: Sequence[ast.AST]) -> I
             if any(each.name.startswith("tensorflow.errors.") for each in _caught(analysis, handler)):
                 yield unsafe(reason)
             yield unknown(reason, f"Does the job do without {place} catching bad values or indices in a step?")
+
+
+def _ops_in_branches(code: Extent) -> Iterator[Verdict]:
+    """A trial compiles only the branches that the job takes at first."""
+    branches = [part for each in code.nodes if isinstance(each, ast.If | ast.IfExp) for part in ast.walk(each)]
+    in_branches = {*branches, *(node for scope in code.graph.called_from(branches) for node in scope.nodes)}
+    for call, function in code.library_calls():
+        if call in in_branches and _MAY_NOT_COMPILE.fullmatch(function.name):
+            place = code.files.shown(call)
+            reason = f"the step may call {dotted(call.func)} later ({place})"
+            yield unknown(reason, f"Can XLA compile the call at {place}?")
 
 
 def _caught(analysis: Analysis, handler: ast.ExceptHandler) -> list[Value]:
