@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.assumptions import BatchesAreIndependent
+from tfscope.analyzers.facts.caches import CachePoint, has_known_size, may_be_cached
 from tfscope.analyzers.facts.pipelines import upstream
 from tfscope.analyzers.facts.stages import may_run_ahead, runs_in_any_order
-from tfscope.analyzers.rules.pipeline._caching import CachePoint, has_known_size, may_be_cached
 from tfscope.assumptions import patches
 from tfscope.assumptions.judge import SourceJudge
 from tfscope.assumptions.patches import IsChanged

@@ -5,9 +5,10 @@ A shuffle gives nothing until its buffer is full, so each epoch begins with a lo
 
 from __future__ import annotations
 
+from tfscope.analyzers.facts.caches import CachePoint
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
-from tfscope.analyzers.rules.pipeline._caching import ASSUMPTIONS, CachePoint, cache_change, room_for_cache
+from tfscope.analyzers.rules.pipeline._caching import ASSUMPTIONS, cache_change, room_for_cache
 from tfscope.analyzers.simulator import Effect
 from tfscope.analyzers.symptoms.input import ShuffleRefill
 

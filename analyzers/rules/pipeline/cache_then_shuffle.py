@@ -9,18 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfscope.analyzers.facts import Job
+from tfscope.analyzers.facts.caches import CachePoint, may_be_cached
 from tfscope.analyzers.facts.pipelines import downstream, has_batching
 from tfscope.analyzers.facts.survey import Stages
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
-from tfscope.analyzers.rules.pipeline._caching import (
-    ASSUMPTIONS,
-    CachePoint,
-    cache_change,
-    may_be_cached,
-    room_for_cache,
-    searched_change,
-)
+from tfscope.analyzers.rules.pipeline._caching import ASSUMPTIONS, cache_change, room_for_cache, searched_change
 from tfscope.analyzers.simulator import Effect
 from tfscope.analyzers.symptoms.input import InputWait, ShuffleRefill
 

@@ -5,11 +5,12 @@ tf.data keeps a cache only once a pass has reached its end. Anything that stops 
 
 from __future__ import annotations
 
+from tfscope.analyzers.facts.caches import CachePoint
 from tfscope.analyzers.facts.pipelines import downstream, first_of
 from tfscope.analyzers.facts.survey import Stage
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
-from tfscope.analyzers.rules.pipeline._caching import ASSUMPTIONS, CachePoint, cache_change, examples_of
+from tfscope.analyzers.rules.pipeline._caching import ASSUMPTIONS, cache_change, examples_of
 from tfscope.analyzers.simulator import Effect
 from tfscope.analyzers.symptoms.input import InputWait
 from tfscope.analyzers.symptoms.wording import sentence_case, stage_name
