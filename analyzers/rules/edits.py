@@ -80,16 +80,6 @@ class RemoveStatement(Edit):
 
 
 @dataclass(frozen=True)
-class RenameMethod(Edit):
-    """Call another method or function of the same object or module."""
-
-    call: str
-    new_name: str
-    dropped: tuple[str, ...] = ()
-    """The keyword arguments that it is not given."""
-
-
-@dataclass(frozen=True)
 class InsertAfterImports(Edit):
     """Add a statement after the file's import of Keras, and the imports that follow that."""
 

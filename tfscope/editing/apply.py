@@ -15,7 +15,7 @@ from tfscope.assumptions import stages
 from tfscope.assumptions.judge import SourceJudge
 from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
-from tfscope.editing.calls import name_of, parse_call, renamed, with_argument
+from tfscope.editing.calls import name_of, parse_call, with_argument
 from tfscope.editing.editor import Editor, Obstacle, PlaceNotFound, shown
 from tfscope.editing.guards import CACHE_IF_SMALL
 from tfscope.editing.keras_calls import predict_on_batch, set_steps_per_execution
@@ -128,14 +128,6 @@ def _remove_statement(edit: edits.RemoveStatement, editor: Editor) -> None:
     if not isinstance(editor.file(edit.place).parents[call], cst.Expr):
         raise Obstacle(f"the result of the call at {shown(edit.place)} is used")
     editor.remove_statement(edit.place, call)
-
-
-@_apply.register
-def _rename_method(edit: edits.RenameMethod, editor: Editor) -> None:
-    call = editor.call(edit.place, edit.call)
-    if not isinstance(call.func, cst.Attribute):
-        raise Obstacle(f"{edit.call} is imported by name, and {edit.new_name} may not be")
-    editor.rewrite(edit.place, call, partial(renamed, name=edit.new_name, dropped=edit.dropped))
 
 
 @_apply.register
