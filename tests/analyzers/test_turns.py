@@ -5,7 +5,7 @@ import pytest
 
 from tfscope.analyzers.compare.turns import Kind, Log, Pair, timing
 from tfscope.collectors.trial import turns as inside
-from tfscope.tune.judging import projection, why_not_kept
+from tfscope.tune.judging import is_decided, projection, why_not_kept
 
 
 def log(step_s, epochs=5, steps=100, *, edge_s=0.0, stall_s=0.0, at_once=1, turn=20):
@@ -75,6 +75,13 @@ def test_stalls_count_only_when_asked():
 
 def test_there_is_no_figure_before_the_warm_up_is_over():
     assert timing([Pair(log(steady(1), 1, 2, turn=1), log(steady(1), 1, 2, turn=1))]) is None
+
+
+@pytest.mark.parametrize(("patched_s", "decided"), [(0.01, True), (0.035, False), (0.16, True)])
+def test_only_a_clear_winner_or_loser_is_decided_in_a_few_turns(patched_s, decided):
+    found = timing([Pair(log(steady(0.04), epochs=1), log(steady(patched_s), epochs=1))])
+    assert found.turns < 10
+    assert is_decided(found, usual_s=30) == decided
 
 
 def test_on_a_noisy_machine_five_per_cent_is_found_and_nothing_is_found_in_nothing():

@@ -59,7 +59,9 @@ def rehearsal_sentence(rehearsal: Rehearsal) -> str:
     if rehearsal.complete:
         fits = f" in {rehearsal.fits} fits" if rehearsal.fits > 1 else ""
         extent = f" ({epochs}{fits})" if rehearsal.epochs > 1 else ""
-        return f"A rehearsal ran the job to its end{extent}, and found no difference."
+        if not rehearsal.shortened:
+            return f"The check ran the whole job{extent}, and found no difference."
+        return f"A rehearsal ran the job to its end{extent}, shortened, and found no difference."
     if not rehearsal.epochs:
         return "A rehearsal found no difference, but reached the end of no epoch. The rest is judged from the source."
     if rehearsal.of_epochs and rehearsal.of_epochs > rehearsal.epochs:

@@ -56,6 +56,8 @@ class Rehearsal:
     of_epochs: int | None
     """The passes that the job is known to plan."""
     fits: int
+    shortened: bool = True
+    """False for a job so short that the check of its results ran all of it."""
 
 
 @dataclass(frozen=True)

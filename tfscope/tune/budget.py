@@ -38,6 +38,13 @@ class Budget:
             (STARTS_SIDE_BY_SIDE if needs.together else 2) * needs.startup_s + 3 * LEAST_S + 2 * sum(check.log.seconds)
         )
 
+    def trial_s(self, check: Check, has_gain: bool) -> float:
+        """Return the least time in which to start a trial. Until something helps, even a slim chance is taken."""
+        startup_s = self.laboratory.needs.startup_s
+        if not has_gain:
+            return STARTS_SIDE_BY_SIDE * startup_s + LEAST_S
+        return (STARTS_SIDE_BY_SIDE + 1) * startup_s + self.share(TRIAL) + sum(check.log.seconds)
+
     def to_prove_s(self, check: Check, has_gain: bool) -> float:
         """Return what a search keeps back. Until something helps, that is only enough to confirm it."""
         least_s = min(self.pair_s(check), self.total_s / 3)

@@ -7,16 +7,25 @@ from tfscope.report.text import counted, duration
 from tfscope.report.tuning import Projection
 
 LEAST_LOW, LEAST_GAIN = 1.02, 1.05
-LEAST_TURNS, HOPELESS_TURNS, HOPELESS = 10, 3, 0.75
+LEAST_TURNS = 10
+# Fewer turns will do where the whole interval shows one copy to be this many times as fast as the other.
+LEAST_CLEAR_TURNS = 3
+CLEAR_GAIN = 4 / 3
 # A job of unknown length is taken to go on for this many times what a trial saw of it.
 UNSEEN_TIMES = 5
+
+
+def has_enough_turns(timing: Timing) -> bool:
+    speedup = timing.speedup
+    is_clear = speedup.low > CLEAR_GAIN or speedup.high < 1 / CLEAR_GAIN
+    return timing.turns >= (LEAST_CLEAR_TURNS if is_clear else LEAST_TURNS)
 
 
 def is_decided(timing: Timing, usual_s: float) -> bool:
     """After the `usual_s`, it goes on only while the change looks worth keeping and that is not yet shown."""
     speedup = timing.speedup
-    if timing.turns < LEAST_TURNS:
-        return timing.turns >= HOPELESS_TURNS and speedup.high < HOPELESS
+    if not has_enough_turns(timing):
+        return False
     if timing.seconds >= usual_s:
         return speedup.estimate < LEAST_GAIN or speedup.low > LEAST_LOW
     return speedup.high < LEAST_GAIN or speedup.low > LEAST_GAIN

@@ -52,7 +52,7 @@ class Proof:
         seconds = self._budget.rehearsal_s(check, self._has_confirmed)
         if check.survey.ended and version.check.survey.ended:
             passes = max(sum(check.log.new_pass), 1)
-            found = Rehearsed(Rehearsal(True, passes, passes, len(check.survey.fits)), None)
+            found = Rehearsed(Rehearsal(True, passes, passes, len(check.survey.fits), shortened=False), None)
         elif seconds > LEAST_REHEARSAL_STARTS * self._lab.needs.startup_s:
             self._lab.until(self._budget.deadline)
             found = self._rehearsals.run(version.variant, version.precision, seconds)
@@ -94,8 +94,7 @@ class Proof:
             return f"a copy {failure}"
         if timing is None:
             return OUT_OF_TIME if self._lab.left_s <= 0 else "too few of the same steps were timed"
-        is_short = timing.turns < judging.LEAST_TURNS or (after.fills_after == 0 and not timing.later_pass)
-        why_not = judging.why_not_kept(timing, check.planned_steps)
-        if is_short and why_not and self._lab.left_s <= 0:
+        is_short = not judging.has_enough_turns(timing) or (after.fills_after == 0 and not timing.later_pass)
+        if is_short and self._lab.left_s <= 0:
             return OUT_OF_TIME
-        return why_not or timing
+        return judging.why_not_kept(timing, check.planned_steps) or timing

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from tfscope.report import SCHEMA
 from tfscope.report.tuning import Trial, Tuning
 from tfscope.trials.copy import RANKS_ADVICE, Failed, OutOfTime, Variant
 from tfscope.tune import judging
-from tfscope.tune.budget import CHECK, LEAST_S, PROFILE, TRIAL, Budget
+from tfscope.tune.budget import CHECK, PROFILE, TRIAL, Budget
 from tfscope.tune.candidates import FIRST_PASS, Candidate, Candidates, Wishes
 from tfscope.tune.laboratory import Check, Laboratory
 from tfscope.tune.patches import Files, Project
@@ -92,11 +93,12 @@ class Search:
                 candidate = next((each for each in left if each.variant), None)
                 if candidate is None:
                     return
-                kept_back_s = self._budget.to_prove_s(self._original.check, has_gain=bool(self._best.changes))
-                if candidate.change.environment and self._best.changes:  # it is confirmed apart from the patch
+                has_gain = bool(self._best.changes)
+                kept_back_s = self._budget.to_prove_s(self._original.check, has_gain)
+                if candidate.change.environment and has_gain:  # it is confirmed apart from the patch
                     kept_back_s += self._budget.pair_s(self._original.check)
                 self._lab.until(self.deadline - kept_back_s)
-                if self._lab.left_s < 2.5 * self._lab.needs.startup_s + LEAST_S:
+                if self._lab.left_s < self._budget.trial_s(self._original.check, has_gain):
                     return
                 self._try(candidate)
 
@@ -150,11 +152,14 @@ class Search:
     def _try(self, candidate: Candidate) -> None:
         trial, change = replace(candidate.trial, reason="not timed: the budget ran out"), candidate.change
         self._say(f"Trying {trial.name}")
+        began = time.monotonic()
         try:
             if timing := self._time(candidate):
                 why_not = judging.why_not_kept(timing, self._planned_steps)
                 trial = replace(trial, speedup=timing.speedup, reason=why_not or "its results were not checked in time")
                 if why_not is None or trial.remedy is None:  # the user's own patch always gets a ruling
+                    if why_not is None:
+                        self._leave_only(time.monotonic() - began)
                     trial, version = self._ruling.on(candidate, trial, self._best, helps=why_not is None)
                     if version:
                         self._keep(version)
@@ -173,6 +178,12 @@ class Search:
         worth_it = spare_s > 6 * self._lab.needs.startup_s and not change.environment
         if trial.kept and trial.speedup and trial.speedup.estimate > MOVES_BOTTLENECK and worth_it:
             self._profile()
+
+    def _leave_only(self, trial_s: float) -> None:
+        """Let the check of a gain use the time that is kept back. A confirmation can do with what its trial took."""
+        assert self._original
+        confirmation_s = min(trial_s, self._budget.pair_s(self._original.check))
+        self._lab.until(max(self._lab.place.deadline, self.deadline - confirmation_s))
 
     def _time(self, candidate: Candidate) -> Timing | None:
         assert candidate.variant and self._original
