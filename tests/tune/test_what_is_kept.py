@@ -1,9 +1,12 @@
 """Only a change that is proved reaches the patch. One that only may be safe is left to the user."""
 
+import re
+
 import pytest
 
 from tests.processes import tfscope
 from tests.sandboxes import any_sandbox
+from tests.tune.copies import JOBS
 from tfscope.render.tuning import tuning_blocks
 
 pytestmark = [any_sandbox, pytest.mark.timeout(900)]
@@ -82,3 +85,21 @@ def test_a_users_patch_that_could_freeze_something_has_to_be_rehearsed_to_the_en
 def test_accept_takes_only_a_rule_or_a_patch(tmp_path):
     done = tfscope("tune", "--accept", "cashe", "--", "true", cwd=tmp_path)
     assert done.returncode == 2 and "--accept cashe: that is neither a rule nor a patch" in done.stderr
+
+
+NOISE_PASSED_IN = (
+    ("act(state):", "act(state, noise):"),
+    ('+ np.random.normal(0, 1, 2).astype("float32")', "+ noise"),
+    ("states[-1:])", "states[-1:]), np.random.normal(0, 1, 2).astype('float32')"),
+    ("def act", "@tf.function\ndef act"),
+    ("def learn", "@tf.function(reduce_retracing=True)\ndef learn"),
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("job", "edits"), [("vae", [COMPILED]), ("gan", [COMPILED]), ("agent", NOISE_PASSED_IN)])
+def test_a_patch_that_compiles_a_step_which_draws_is_kept_in_a_job_without_end(tuner, job, edits):
+    source = (JOBS / f"{job}.py").read_text()
+    tuner.path.write_text(re.sub(r"(?m)^for _ in range\(\d+\)", "for _ in range(10**7)", source))
+    [trial] = tuner.tune(patches=[tuner.patch("compile.patch", *edits)]).trials
+    assert (trial.kept, trial.reason) == (True, "kept")
