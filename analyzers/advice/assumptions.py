@@ -27,8 +27,9 @@ def with_assumptions(finding: Finding, rule: Rule, change: Change | None, edit: 
         sentences.append(edit.guard)
     if verdict.reason:
         sentences.append(f"It is unknown whether that keeps the results, because {verdict.reason}.")
-    elif not verdict.is_safe:
-        sentences += [f"This assumes that {each[0].lower()}{each[1:]}" for each in rule.assumptions]
+    elif not verdict.is_safe and rule.assumptions:
+        clauses = (each[0].lower() + each[1:].removesuffix(".") for each in rule.assumptions)
+        sentences.append(f"This assumes that {', and that '.join(clauses)}.")
     return replace(finding, fix=" ".join(sentences), remedy=remedy, diff=edit.diff if edit else None)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from tfscope.analyzers.diagnoses.dispatch import looped_calls
@@ -104,7 +105,7 @@ def _compiling_at(job: Job, line: FileLine, seconds: Seconds) -> Symptom | None:
         ids = _sites_of_function(work, site)
         models = 1 + sum(note.cause == "new_model" for note in work.retraces if note.site in ids)
         evidence = f"{counted(models, 'different model')} are each traced{at(where)}, for {took} in all."
-        return first_compile(evidence=evidence, explanation="Each model needs a graph of its own, so that is no fault.")
+        return first_compile(evidence=evidence, explanation="Each model needs a graph of its own.")
     return _repeated_setup(job, seconds, where, site)
 
 
@@ -138,12 +139,20 @@ def _times_compiled(work: Workload, site: Site) -> int:
 
 def _commonest_retrace(work: Workload, site: Site) -> Retrace:
     ids = _sites_of_function(work, site)
-    notes = [_with_cause(note) for note in work.retraces if note.site in ids]
+    notes = _with_real_models(work, [_with_cause(note) for note in work.retraces if note.site in ids], site)
     counts = Counter((note.cause, note.argument) for note in notes)
     # Each new model is also traced for its last, short batch.
     counts.update({key: count for key, count in counts.items() if key[0] in ("new_model", "rebuilt_model")})
     default = Retrace(0, site.id, cause="new_function" if site.kind == "trace" else None)
     return max(notes, key=lambda note: counts[note.cause, note.argument], default=default)
+
+
+def _with_real_models(work: Workload, notes: list[Retrace], site: Site) -> list[Retrace]:
+    """Earlier probes called a model new whenever another had been traced since. Those that trained are counted."""
+    models = len({fit.model for fit in work.trainings})
+    if site.kind != "train" or not models or sum(note.cause == "new_model" for note in notes) < 2 * models:
+        return notes
+    return [replace(note, cause="new_function") if note.cause == "new_model" else note for note in notes]
 
 
 def _with_cause(note: Retrace) -> Retrace:
@@ -202,6 +211,8 @@ def _repeated_setup(job: Job, seconds: Seconds, where: Where, site: Site) -> Rep
 def _reason(site: Site, retrace: Retrace) -> str | None:
     if retrace.cause == "new_function" and site.kind == "trace":
         return "a dataset or function is built anew"
+    if retrace.cause == "new_function" and site.api:
+        return "the same model is compiled again each time"
     reasons = {
         "new_function": "the tf.function is created anew",
         "new_session": "each new Session does that again",

@@ -16,6 +16,7 @@ from tfscope.analyzers.symptoms.passes import (
     ValidationDominates,
     ValidationLaps,
 )
+from tfscope.analyzers.symptoms.python import item_loop
 from tfscope.analyzers.timeline import Blame, Seconds
 from tfscope.analyzers.workload import Workload
 from tfscope.analyzers.workload.passes import steps_to_read
@@ -163,17 +164,29 @@ def validation_dominates(job: Job) -> Iterator[Passes]:
     )
 
 
+def _is_for_each_item(work: Workload, where: Where, site: Site | None) -> bool:
+    """Tell whether a line loops over a batch's items by itself. Larger batches would not make that any quicker."""
+    loop = item_loop(work, where) if where.file else None
+    if loop is None or site is None:
+        return False
+    source = work.line_at(loop[0])
+    if source is None or not source.loops or source.file != site.file:
+        return line_of(where) != line_of(site)
+    return not source.loops[0].first_line <= (site.line or 0) <= source.loops[0].last_line
+
+
 def small_batches(job: Job) -> Iterator[Passes]:
     work = job.work
     steps = work.durations[(work.durations.kind == StepKind.EVAL) & (work.durations.batch_size > 0)]
     if steps.rows.sum() < MANY_BATCHES * max(work.evaluation_passes, 1):
         return
+    site = _evaluation_site(work)
     seconds = _seconds_of_steps(work, "eval")
     eval_s = total(seconds)
-    cost_s = work.ledger_in("eval")["framework"]
+    seconds = {blame: value for blame, value in seconds.items() if not _is_for_each_item(work, blame.where, site)}
+    cost_s = total({blame: value for blame, value in seconds.items() if blame.category == "framework"})
     if not job.matters(cost_s) or cost_s < DISPATCH_SHARE * eval_s or _evaluation_laps_its_data(work):
         return
-    site = _evaluation_site(work)
     size = int(steps.quantile(steps.batch_size))
     if size >= SMALL_BATCH or (site and site.eager and size > 1):
         return

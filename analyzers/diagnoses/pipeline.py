@@ -8,6 +8,7 @@ from dataclasses import replace
 from tfscope.analyzers.diagnoses.dispatch import looped_calls
 from tfscope.analyzers.diagnoses.grouping import by_function, costliest, grouped, largest, line_of, total
 from tfscope.analyzers.facts.job import PROBLEM_SHARE, Job
+from tfscope.analyzers.facts.refills import lone_shuffle, work_behind
 from tfscope.analyzers.facts.survey import Stage, Stages
 from tfscope.analyzers.symptoms.base import Symptom
 from tfscope.analyzers.symptoms.input import (
@@ -83,12 +84,12 @@ def _shuffle_that_delays_epochs(work: Workload, waited_s: float) -> machine.Stag
     """Return the shuffle if most of the waiting is in each epoch's first step, which a window may not hold whole."""
     steps = work.steps.of_kind(StepKind.TRAIN)
     steps = steps[steps.in_ledger & ~steps.warm_up]
-    shuffles = [stage for stage in work.pipeline if stage.kind.startswith("Shuffle")]
-    if len(shuffles) != 1 or not len(steps):
+    shuffle = lone_shuffle(work)
+    if shuffle is None or not len(steps):
         return None
     firsts = steps[steps.index == 0]
     extra_s = (firsts.until_ns - firsts.start_ns).sum() / 1e9 - firsts.count.sum() * steps.quantile(steps.times.seconds)
-    return shuffles[0] if extra_s - work.ledger_in("train")["compile"] >= waited_s / 2 else None
+    return shuffle if extra_s - work.ledger_in("train")["compile"] >= waited_s / 2 else None
 
 
 def _blamed_on_shuffle(work: Workload, waits: Seconds, shuffle: machine.Stage) -> Seconds:
@@ -117,7 +118,8 @@ def _wait(job: Job, seconds: Seconds, own_seconds: Seconds, is_refill: bool) -> 
         where = Where(stage=name, op=largest(own_seconds, lambda where: where.op)[0])
         if code := stage or traced:
             where = replace(where, file=code.file, line=code.line, function=code.function)
-    evidence = f"Training waits {duration(total(seconds))} for {str(where) or 'its input'}."
+    waiter = "Evaluation" if phase == "eval" else "Training"
+    evidence = f"{waiter} waits {duration(total(seconds))} for {str(where) or 'its input'}."
     explanation = "The Input view in `tfscope view` shows each stage's time and ops." if traced else _to_see_more(work)
     kind = InputWait
     if is_refill:
@@ -126,10 +128,17 @@ def _wait(job: Job, seconds: Seconds, own_seconds: Seconds, is_refill: bool) -> 
         if size and stage and stage.cardinality:  # a buffer may be larger than the dataset
             size = min(size, stage.cardinality)
         elements = f" of {size:,} elements" if size else ""
-        evidence += f" Its buffer{elements} is filled again at the start of every epoch."
-    elif _is_made_by_keras(job, pipeline):
+        source = traced and work_behind(work, traced)
+        evidence += f" Its buffer{elements} is filled again at the start of every epoch"
+        evidence += f", from {source}." if source else "."
+    elif job.fit.data == "arrays" and _has_no_own_stage(pipeline):
         kind = ArrayBatching
-        explanation = "That is Keras cutting the arrays into batches, which no setting of the job's changes."
+        explanation = "That is Keras cutting the arrays into batches."
+    elif pipeline and job.fit.data == "dataset" and _has_no_own_stage(pipeline):
+        explanation = (
+            "A library built this dataset. If it draws nothing at random, does not shuffle and fits in memory, "
+            "call .cache() on it."
+        )
     return kind(
         job=job,
         category="input",
@@ -145,25 +154,33 @@ def _wait(job: Job, seconds: Seconds, own_seconds: Seconds, is_refill: bool) -> 
     )
 
 
-def _is_made_by_keras(job: Job, pipeline: Stages) -> bool:
-    if not pipeline:
-        return job.fit.data == "arrays"
+def _has_no_own_stage(pipeline: Stages) -> bool:
     return not any(stage.file or stage.python for stage in pipeline)
 
 
 def _as_built(job: Job, traced: machine.Stage | None, phase: str) -> tuple[Stages, Stage | None]:
     """Return the pipeline that a traced stage is part of, and the stage. With no trace, a lone Python stage is it."""
+    loops = ("evaluate", "predict") if phase == "eval" else ("fit", None)
+    both = zip(job.work.pipelines, job.survey.pipelines, strict=True)
+    of_phase = [stages for noted, stages in both if noted.loop in loops]
     if traced and traced.built_in is not None:
         pipeline = job.survey.pipelines[traced.built_in]
         fused = [pipeline[index] for index in traced.built_as]
-        return pipeline, max(fused, key=lambda stage: stage.function is not None, default=None)
-    loops = ("evaluate", "predict") if phase == "eval" else ("fit", None)
-    both = zip(job.work.pipelines, job.survey.pipelines, strict=True)
-    pipeline = next((stages for noted, stages in both if noted.loop in loops), ())
+        stage = max(fused, key=lambda stage: stage.function is not None, default=None)
+        if stage is None or pipeline in of_phase:
+            return pipeline, stage
+        # Traces cannot tell like stages of two pipelines apart, but the phase of the wait can.
+        twins = ((each, twin) for each in of_phase for twin in each if _is_like(twin, stage))
+        return next(twins, (pipeline, stage))
+    pipeline = next(iter(of_phase), ())
     python = [stage for stage in pipeline if stage.python]
     if len(python) == 1 and job.work.producers:
         return pipeline, python[0]
     return pipeline, None
+
+
+def _is_like(one: Stage, other: Stage) -> bool:
+    return (one.kind, one.function) == (other.kind, other.function)
 
 
 def _to_see_more(work: Workload) -> str:

@@ -6,25 +6,30 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfscope.analyzers.fluctuation.cause import Contrast, cause_of
+from tfscope.analyzers.fluctuation.cause import Cause, Contrast, Stretch, cause_of
 from tfscope.analyzers.fluctuation.classify import MIN_ROWS, classify, effect_of
 from tfscope.analyzers.fluctuation.epochs import by_epoch
 from tfscope.analyzers.fluctuation.rows import Cycles, cycles_of, epoch_cycles
 from tfscope.analyzers.fluctuation.series import Pattern, Series, means
+from tfscope.analyzers.fluctuation.steadiness import steadiness
+from tfscope.analyzers.fluctuation.typical_epoch import Feature, TypicalEpoch, typical_epoch
+from tfscope.analyzers.fluctuation.wording import certainty, feature_in_words, pattern_in_words
+from tfscope.analyzers.ledger.phases import pauses_of
 from tfscope.analyzers.workload import Workload
-from tfscope.analyzers.workload.fits import longest
+from tfscope.analyzers.workload.fits import apart, longest
 from tfscope.analyzers.workload.stretches import RankWorkloads
+from tfscope.recording.tables import Column
 from tfscope.report import Finding, Fluctuation
 from tfscope.report.text import duration
 
-MAX_SLOW_EPOCHS, MAX_JUMPS = 1000, 6
+MAX_SLOW_EPOCHS = 1000
 
 
 def fluctuation_in(workloads: RankWorkloads, findings: list[Finding]) -> Fluctuation:
     """A long recording's past is in blocks of steps, so a pattern finer than those is sought in its recent detail."""
 
     def judged(work: Workload) -> Fluctuation:
-        return fluctuation_of(Contrast(work, workloads.blame_in_training), findings)
+        return fluctuation_of(work, workloads, findings)
 
     past = workloads.past
     if (past.whole.steps.rows <= 1).all():  # nothing is in blocks
@@ -43,33 +48,108 @@ def _is_fine(fluctuation: Fluctuation) -> bool:
     return fluctuation.kind == "periodic" or fluctuation.pattern == "within_epoch"
 
 
-def fluctuation_of(context: Contrast, findings: list[Finding]) -> Fluctuation:
-    work = longest(context.work)[1]  # one model's speed says nothing of the next one's
-    cycles = cycles_of(work)
-    series = cycles.series
-    if len(series) < MIN_ROWS:
-        return Fluctuation("insufficient_data")
-    pattern = classify(series, cycles.epoch_steps)
-    if (pattern is None or _few_steps(series, pattern)) and (epochs := epoch_cycles(work, cycles)):
-        whole = classify(epochs.series, epochs.epoch_steps, tests=[by_epoch])
-        cycles, series, pattern = (epochs, epochs.series, whole) if whole else (cycles, series, pattern)
-    if pattern is None or (work.logged and effect_of(series, pattern) < _rounding(cycles)):
-        return Fluctuation("none", summary="Epochs are steady." if cycles.epoch_steps else "Step time is steady.")
-    slow, fast = (
-        (cycles.start_ns[mask], cycles.end_ns[mask], int(cycles.count[mask].sum()))
-        for mask in (pattern.slow, pattern.fast)
+def fluctuation_of(work: Workload, workloads: RankWorkloads, findings: list[Finding]) -> Fluctuation:
+    """Judge the fit that trained longest, since one model's speed says nothing of the next one's."""
+    pauses = pauses_of(workloads.recent.rank)
+    context = Contrast(work, workloads.blame_in_training, pauses, workloads.past.until_ns)
+    found = _in_one_fit(longest(work)[1], context, findings)
+    if found.summary and len(list(apart(work))) > 1:
+        return replace(found, summary=f"In the longest fit: {found.summary}")
+    return found
+
+
+def _in_one_fit(work: Workload, context: Contrast, findings: list[Finding]) -> Fluctuation:
+    cycles = cycles_of(work, context.pauses, context.pauses_from_ns)
+    if len(cycles.series) < MIN_ROWS:
+        return steadiness(work, cycles, was_tested=False)
+    pattern = classify(cycles.series, cycles.epoch_steps)
+    epochs = epoch_cycles(work, cycles) if pattern is None or _few_steps(cycles.series, pattern) else None
+    if epochs and (whole := classify(epochs.series, epochs.epoch_steps, tests=[by_epoch])):
+        cycles, pattern = epochs, whole
+    if pattern is None or (work.logged and effect_of(cycles.series, pattern) < _rounding(cycles)):
+        return steadiness(work, cycles, was_tested=True)
+    if pattern.shape != "within_epoch":
+        return _across_epochs(cycles, pattern, context, findings)
+    epoch = typical_epoch(cycles, pattern.slow)
+    if epoch is None:
+        return steadiness(work, cycles, was_tested=True)
+    return _within_epoch(cycles, pattern, epoch, context, findings)
+
+
+def _within_epoch(
+    cycles: Cycles, pattern: Pattern, epoch: TypicalEpoch, context: Contrast, findings: list[Finding]
+) -> Fluctuation:
+    assert cycles.epoch_steps
+    main = epoch.main
+    sentences = []
+    cause = None
+    for feature in epoch.features:
+        sentence = feature_in_words(feature, epoch.usual_s, round(cycles.epoch_steps))
+        sentences.append(f"{sentence} ({certainty(pattern.p_value)})." if feature is main else f"{sentence}.")
+        if feature.kind == "fast" and feature is not main:
+            continue
+        if found := _cause_of_feature(cycles, epoch, feature, context, findings):
+            sentences.append(found.sentence)
+            cause = found if feature is main else cause
+    return Fluctuation(
+        "epoch_synchronised",
+        pattern.period_steps,
+        pattern.period_epochs,
+        pattern.p_value,
+        cause=cause.finding if cause else None,
+        pattern="within_epoch",
+        effect=epoch.effect_of(main),
+        summary=" ".join(sentences),
+        share=main.share,
+        slow_steps=[run for each in epoch.features if each.kind == "slow" for run in each.steps],
     )
-    cause, effect = cause_of(context, slow, fast, findings), effect_of(series, pattern)
-    summary = _describe(series, pattern, effect)
-    if cause is not None and (what := str(cause.where)):
-        summary += f"; the extra time is {cause.category}: {what}"
-    common = (pattern.period_steps, pattern.period_epochs, pattern.p_value, _slow_epochs(series, pattern), cause)
+
+
+def _cause_of_feature(
+    cycles: Cycles, epoch: TypicalEpoch, feature: Feature, context: Contrast, findings: list[Finding]
+) -> Cause | None:
+    own = _stretch(cycles, feature.rows, with_pauses=feature.kind == "pause")
+    usual = _stretch(cycles, epoch.usual & ~feature.rows, with_pauses=False)
+    if feature.kind == "fast":
+        return cause_of(context, usual, own, findings, "The other steps' extra time")
+    if feature.kind == "pause":
+        return cause_of(context, own, usual, findings, "The pause")
+    return cause_of(context, own, usual, findings, opens_epoch=feature.steps[-1][0] == 1)
+
+
+def _across_epochs(cycles: Cycles, pattern: Pattern, context: Contrast, findings: list[Finding]) -> Fluctuation:
+    effect = effect_of(cycles.series, pattern)
+    slow_epochs = _slow_epochs(cycles.series, pattern)
+    # A drift is one of the steps' own time. The pauses between epochs that fall into it are not its cause.
+    with_pauses = pattern.shape not in ("trend", "shift")
+    slow, fast = (_stretch(cycles, rows, with_pauses) for rows in (pattern.slow, pattern.fast))
+    cause = cause_of(context, slow, fast, findings)
+    sentences = [f"{pattern_in_words(cycles, pattern, effect, slow_epochs)} ({certainty(pattern.p_value)})."]
+    if cause:
+        sentences.append(cause.sentence)
     if pattern.shape == "plateaus":
-        hint = ". If those are epoch boundaries, --steps-per-epoch will show it."
-        return Fluctuation("shift", *common, None, effect, summary + hint)
-    if pattern.shape in ("trend", "shift", "periodic"):
-        return Fluctuation(pattern.shape, *common, None, effect, summary + ".")
-    return Fluctuation("epoch_synchronised", *common, pattern.shape, effect, summary + ".")
+        sentences.append("If those are epoch boundaries, --steps-per-epoch will show it.")
+    found = Fluctuation(
+        "shift",
+        pattern.period_steps,
+        pattern.period_epochs,
+        pattern.p_value,
+        slow_epochs,
+        cause.finding if cause else None,
+        effect=effect,
+        summary=" ".join(sentences),
+        share=cycles.extra_share(pattern.slow, pattern.fast),
+    )
+    if pattern.shape in ("trend", "periodic"):
+        return replace(found, kind=pattern.shape)
+    if pattern.shape in ("whole_epochs", "epoch_levels"):
+        return replace(found, kind="epoch_synchronised", pattern=pattern.shape)
+    return found
+
+
+def _stretch(cycles: Cycles, rows: Column, with_pauses: bool) -> Stretch:
+    end_ns = cycles.end_ns if with_pauses else cycles.until_ns
+    return cycles.start_ns[rows], end_ns[rows], int(cycles.count[rows].sum())
 
 
 def _rounding(cycles: Cycles) -> float:
@@ -88,34 +168,3 @@ def _slow_epochs(series: Series, pattern: Pattern) -> list[int]:
 def _few_steps(series: Series, pattern: Pattern) -> bool:
     """Whether what repeats every few epochs is only a part of one."""
     return pattern.shape == "whole_epochs" and not _slow_epochs(series, pattern)
-
-
-def _describe(series: Series, pattern: Pattern, effect: float) -> str:
-    slower = f"{effect:.0%} slower" if effect < 2 else f"{effect + 1:,.1f}× as long"
-    slower += " (p < 0.001)" if pattern.p_value < 0.001 else f" (p = {pattern.p_value:.3f})"
-    later = series.step[pattern.slow].mean() > series.step[pattern.fast].mean()
-    if pattern.shape == "trend":
-        return f"Steps get steadily {'slower: the last' if later else 'faster: the first'} are {slower}"
-    if pattern.shape == "shift":
-        step = series.step[np.argmax(pattern.slow if later else pattern.fast)]
-        return f"Steps {'from' if later else 'before'} about step {step:,.0f} are {slower}"
-    if pattern.shape == "plateaus":
-        steps = [f"{step:,.0f}" for step in series.step[1:][np.diff(pattern.slow)]]
-        places = ", ".join(steps[:MAX_JUMPS] + ["..."] * (len(steps) > MAX_JUMPS))
-        return f"The speed jumps between levels, near steps {places}: slow stretches are {slower}"
-    if pattern.shape == "periodic":
-        return f"Every {pattern.period_steps:,.0f} steps some are {slower}"
-    if _few_steps(series, pattern):
-        return f"Once in {pattern.period_epochs:g} epochs some steps are {slower}"
-    if pattern.shape == "whole_epochs":
-        turn = (
-            "Every second epoch is"
-            if pattern.period_epochs == 2
-            else f"In a cycle of {pattern.period_epochs:g} epochs some are"
-        )
-        return f"{turn} {slower}"
-    if pattern.shape == "epoch_levels":
-        return f"The speed changes at epoch boundaries, with no fixed pattern: slow epochs are {slower}"
-    at = float(np.median(series.position[pattern.slow]))
-    place = "At the start of" if at < 0.15 else "At the end of" if at > 0.85 else f"About {at:.0%} through"
-    return f"{place} each epoch steps are {slower}"

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tfscope.analyzers.advice.findings import make_finding
 from tfscope.analyzers.compare.differences import Side, changes, counter_changes, counter_readings
-from tfscope.analyzers.timeline import Intervals, Seconds, union
+from tfscope.analyzers.facts.refills import lone_shuffle, place_of, refill_in_words
+from tfscope.analyzers.timeline import DROP, Intervals, Seconds, union
 from tfscope.analyzers.workload import Workload
 from tfscope.recording.tables import Column
+from tfscope.report.comparison import Change
 from tfscope.report.findings import Finding, Saving, Where
 from tfscope.report.text import duration
 
 Stretch = tuple[Column, Column, int]
 """Starts, ends, and the steps in them."""
+
+# A place, or else a category, is named from this share of the extra time. From the second, it is called all of it.
+NAMED_SHARE = 0.3
+NEARLY_ALL_SHARE = 0.85
 
 
 @dataclass(frozen=True)
@@ -22,21 +29,39 @@ class Contrast:
     work: Workload
     blame_in: Callable[[Intervals], Seconds]
     """For the training in some of the Workload's time. Which time matters is known only once a pattern is found."""
+    pauses: Intervals
+    """When the probe held training up. They are known only from `pauses_from_ns` on."""
+    pauses_from_ns: int = 0
 
 
-def cause_of(context: Contrast, slow: Stretch, fast: Stretch, findings: list[Finding]) -> Finding | None:
+class Cause(NamedTuple):
+    finding: Finding
+    sentence: str
+
+
+def cause_of(
+    context: Contrast,
+    slow: Stretch,
+    fast: Stretch,
+    findings: list[Finding],
+    subject: str = "The extra time",
+    opens_epoch: bool = False,
+) -> Cause | None:
+    """The sentence begins with `subject`. `opens_epoch` says that the slow steps are the first of each epoch."""
+    work = context.work
     before, after = _side(context, fast), _side(context, slow)
-    extra_s = sum(after.seconds.values()) - sum(before.seconds.values()) * after.units / before.units
-    moved = " ".join(f"{change.summary}." for change in counter_changes(before, after)[:3])
-    counters = f" Against the fast steps: {moved}" if moved else ""
-    known = [change for change in changes(before, after) if change.category not in ("unattributed", "profiler")]
-    if not known or known[0].delta_s < 0.1 * extra_s:
+    found = [change for change in changes(before, after) if change.category != "profiler"]
+    extra_s = sum(change.delta_s for change in found)
+    moved = "; ".join(change.summary for change in counter_changes(before, after)[:3])
+    counters = f" The slow steps had {moved}." if moved else ""
+    parts = _largest_parts(work, found, extra_s)
+    if not parts:
         if not counters:
             return None
-        evidence = f"The slow steps take {duration(extra_s)} more in all, and nothing shows where.{counters}"
-        fix = "Record the job with `tfscope run` or `tfscope attach` to see the line or op."
-        return make_finding(
-            context.work,
+        evidence = f"The slow steps take {duration(extra_s)} more in all, and no one cause stands out.{counters}"
+        fix = "" if work.probed else "Record the job with `tfscope run` or `tfscope attach` to see the line or op."
+        finding = make_finding(
+            work,
             id="fluctuation",
             category="unattributed",
             seconds=extra_s,
@@ -45,26 +70,92 @@ def cause_of(context: Contrast, slow: Stretch, fast: Stretch, findings: list[Fin
             fix=fix,
             severity="info",
         )
-    top = known[0]
-    what = str(top.where) or top.category
-    part = "all" if top.delta_s >= extra_s else duration(top.delta_s)
-    evidence = f"The slow steps take {duration(extra_s)} more, {part} of it in {what}.{counters}"
-    saving = Saving(top.delta_s, 0.5 * top.delta_s, max(extra_s, top.delta_s))
-    for finding in findings:  # the catalogue may already know this cause, and its fix
+        return Cause(finding, counters.strip())
+    shuffle = lone_shuffle(work) if opens_epoch else None
+    input_s = sum(change.delta_s for change in found if change.category == "input")
+    clauses = [_in_words(part) for part in parts]
+    if shuffle and parts[0].category == "input":
+        parts = [replace(parts[0], where=place_of(shuffle), delta_s=input_s)]
+        clauses = [f"input: {refill_in_words(work, shuffle)}"]
+    if parts[0].delta_s >= NEARLY_ALL_SHARE * extra_s:
+        what = clauses[0]
+    else:
+        what = "; and ".join(
+            f"{min(part.delta_s / extra_s, 1):.0%} {clause}" for part, clause in zip(parts, clauses, strict=True)
+        )
+    evidence = f"The slow steps take {duration(extra_s)} more in all, and that is {what}.{counters}"
+    top = next((part for part in parts if str(part.where)), parts[0])
+    sentence = f"{subject} is {what}."
+    if not str(top.where):
+        sentence += counters
+    return Cause(_finding(work, top, extra_s, evidence, findings), sentence)
+
+
+def _largest_parts(work: Workload, found: list[Change], extra_s: float) -> list[Change]:
+    """Return the categories that have much of the extra time, each narrowed to a place if one has much of it too."""
+    least_s = NAMED_SHARE * extra_s
+    parts = []
+    for category in dict.fromkeys(change.category for change in found):
+        own = [change for change in found if change.category == category]
+        if category != "unattributed" and sum(change.delta_s for change in own) >= least_s > 0:
+            parts.append(_with_line(work, _narrowed(own, least_s)))
+    return sorted(parts, key=lambda part: -part.delta_s)
+
+
+def _narrowed(own: list[Change], least_s: float) -> Change:
+    top = max(own, key=lambda change: change.delta_s)
+    whole_s = sum(change.delta_s for change in own)
+    if top.delta_s >= max(least_s, whole_s / 2):
+        return _without_lone_op(top)
+    place = replace(top.where, op=None)
+    place_s = sum(change.delta_s for change in own if replace(change.where, op=None) == place)
+    if str(place) and place_s >= least_s:
+        return replace(top, where=place, delta_s=place_s)
+    return replace(top, where=Where(), delta_s=whole_s)
+
+
+def _with_line(work: Workload, change: Change) -> Change:
+    """Give a stage the line that built it."""
+    stage = next((each for each in work.pipeline if each.name == change.where.stage), None)
+    if stage is None or change.where.file:
+        return change
+    return replace(change, where=replace(place_of(stage), op=change.where.op))
+
+
+def _without_lone_op(change: Change) -> Change:
+    """Ops of one type are taken together. Name one of them only if it has most of their extra time."""
+    if change.where.op and change.parts and change.parts[0].delta_s < change.delta_s / 2:
+        return replace(change, where=replace(change.where, op=f"{change.where.op.rpartition(':')[2]} ops"))
+    return change
+
+
+def _in_words(change: Change) -> str:
+    where = change.where
+    if where.op == DROP:
+        return f"input: dropping the dataset's iterator, at {replace(where, op=None)}"
+    if not str(where):
+        return f"{change.category}, in no one place"
+    return f"{change.category}: {where}"
+
+
+def _finding(work: Workload, top: Change, extra_s: float, evidence: str, findings: list[Finding]) -> Finding:
+    """The report may already have a finding for this cause, and its fix."""
+    saving = Saving(top.delta_s, 0.5 * top.delta_s, min(max(extra_s, top.delta_s), work.wall_s))
+    for finding in findings:
         if finding.category == top.category and _same_place(finding.where, top.where):
             where = replace(finding.where, op=top.where.op or finding.where.op)
-            share = top.delta_s / context.work.wall_s
+            share = top.delta_s / work.wall_s
             return replace(finding, seconds=top.delta_s, share=share, where=where, evidence=evidence, saving_s=saving)
-    fix = f"Look at what changes for {what} in those steps: `tfscope compare PATH --epochs A B` lists the differences."
     return make_finding(
-        context.work,
+        work,
         id="fluctuation",
         category=top.category,
         seconds=top.delta_s,
         where=top.where,
         evidence=evidence,
-        fix=fix,
+        fix="`tfscope compare PATH --epochs A B` lists what differs between two epochs.",
         saving=saving,
+        severity=None if str(top.where) else "info",
     )
 
 

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from tfscope.analyzers.fluctuation.classify import LEAST_EFFECT
 from tfscope.analyzers.fluctuation.series import Series, means
+from tfscope.analyzers.timeline import Intervals, covered
 from tfscope.analyzers.workload import Workload
 from tfscope.analyzers.workload.passes import steps_to_read
 from tfscope.recording.tables import Column, StepKind
+
+# Trace windows seek out slow steps. A traced step counts if it is slower than tracing could have made it.
+TRACED_SPIKE_TIMES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,24 +25,57 @@ class Cycles:
     series: Series
     start_ns: Column
     end_ns: Column
+    until_ns: Column
+    """The end of the row's own steps."""
     count: Column
+    step_s: Column
+    """The time of one of the row's steps, without what follows them."""
+    after_s: Column
     epoch_steps: float | None
 
+    @cached_property
+    def total_s(self) -> float:
+        return float(self.step_s @ self.count + self.after_s.sum())
 
-def cycles_of(work: Workload) -> Cycles:
+    def mean_step_s(self, rows: Column) -> float:
+        return float(np.average(self.step_s[rows], weights=self.count[rows]))
+
+    def typical_s(self, rows: Column) -> float:
+        """Return the geometric mean of these rows' steps."""
+        return float(np.exp(self.series.level[rows].mean()))
+
+    def extra_share(self, slow: Column, fast: Column) -> float:
+        """Return the share of the time that would go if the slow rows were like the fast ones."""
+        seconds = self.step_s * self.count + self.after_s
+        usual_s = seconds[fast].sum() / self.count[fast].sum()
+        return max(float(seconds[slow].sum() - usual_s * self.count[slow].sum()), 0.0) / self.total_s
+
+
+def cycles_of(work: Workload, pauses: Intervals, pauses_from_ns: int) -> Cycles:
+    """`pauses` are the probe's, and are known from `pauses_from_ns` on."""
     steps = work.steps.of_kind(StepKind.TRAIN)
     if not len(steps):
-        return Cycles(Series.empty(), steps.start_ns, steps.until_ns, steps.count, None)
+        nothing = steps.start_ns
+        return Cycles(Series.empty(), nothing, nothing, nothing, nothing, nothing, nothing, None)
     last_ns = max(work.epochs[-1].end_ns if work.epochs else 0, int(steps.until_ns[-1]))
     end_ns = np.append(steps.start_ns[1:], last_ns) if work.probed else steps.until_ns
-    length_ns = steps.until_ns - steps.start_ns + steps.after_ns
+    count = np.maximum(steps.count, 1)
+    own_ns = steps.until_ns - steps.start_ns
+    disturbed = np.flatnonzero(steps.disturbed & ~steps.warm_up & (steps.start_ns >= pauses_from_ns))
+    own_ns[disturbed] -= covered(*pauses, steps.start_ns[disturbed], steps.until_ns[disturbed])
+    length_ns = own_ns + steps.after_ns
 
     done = np.cumsum(steps.count, dtype=np.int64) - steps.count
     epoch, position, epoch_steps = _epochs(work, steps.epoch, steps.index, steps.count, done)
-    level = np.log(np.maximum(length_ns, 1) / 1e9 / np.maximum(steps.count, 1))
+    level = np.log(np.maximum(length_ns, 1) / 1e9 / count)
     counted = ~(steps.warm_up | steps.disturbed) & (length_ns > 0)
+    if counted.any() and len(disturbed):
+        usual_level = max(np.median(level[counted]), np.median(level[disturbed]))
+        counted[disturbed] = level[disturbed] > usual_level + np.log(TRACED_SPIKE_TIMES)
     series = Series.of(step=done, level=level, epoch=epoch, position=position)[counted]
-    return Cycles(series, steps.start_ns[counted], end_ns[counted], steps.count[counted], epoch_steps)
+    columns = steps.start_ns, end_ns, steps.until_ns, count, np.maximum(own_ns, 1) / 1e9 / count, steps.after_ns / 1e9
+    start_ns, end_ns, until_ns, count, step_s, after_s = (each[counted] for each in columns)
+    return Cycles(series, start_ns, end_ns, until_ns, count, step_s, after_s, epoch_steps)
 
 
 def epoch_cycles(work: Workload, cycles: Cycles) -> Cycles | None:
@@ -57,7 +95,8 @@ def epoch_cycles(work: Workload, cycles: Cycles) -> Cycles | None:
         return None
     level = np.log(step_s + between_s / np.maximum(steps, 1))
     series = Series.of(step=np.cumsum(steps) - steps, level=level, epoch=number, position=0.5)[known]
-    return Cycles(series, starts[known], ends[known], steps[known], cycles.epoch_steps)
+    ends = ends[known]
+    return Cycles(series, starts[known], ends, ends, steps[known], step_s[known], between_s[known], cycles.epoch_steps)
 
 
 def _epochs(

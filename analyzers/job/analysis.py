@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tfscope.analyzers.fluctuation import Contrast, fluctuation_in, fluctuation_of
+from tfscope.analyzers.fluctuation import fluctuation_in, fluctuation_of
 from tfscope.analyzers.job import saved_files
 from tfscope.analyzers.job.health import with_headline, with_health
 from tfscope.analyzers.job.merging import job_report
@@ -48,7 +48,7 @@ def reported(workloads: RankWorkloads, span: tuple[int, int] | None = None) -> R
     report = replace(
         report,
         progress=progress_of(rank, total_steps=work.options.total_steps) if running else None,
-        fluctuation=fluctuation_of(Contrast(work, workloads.blame_in_training), report.findings)
+        fluctuation=fluctuation_of(work, workloads, report.findings)
         if span
         else fluctuation_in(workloads, report.findings),
     )

@@ -154,8 +154,16 @@ class InputWait(PythonWork):
         return self.gil.producer_s > self.work_s / 2
 
     @property
+    def feeds_evaluation(self) -> bool:
+        """Go by the loop that reads its pipeline, and by the phase where that is a loop of the job's own."""
+        both = zip(self.work.pipelines, self.job.survey.pipelines, strict=False)
+        loop = next((noted.loop for noted, stages in both if stages == self.pipeline), None)
+        return loop in ("evaluate", "predict") if loop else self.phase == "eval"
+
+    @property
     def examples_in_epoch(self) -> int:
-        steps = self.work.steps.of_kind(StepKind.EVAL if self.phase == "eval" else StepKind.TRAIN)
+        """Return how many examples the loop that reads its pipeline takes in an epoch."""
+        steps = self.work.steps.of_kind(StepKind.EVAL if self.feeds_evaluation else StepKind.TRAIN)
         return int((steps.count * steps.batch_size.astype("int64")).sum()) // max(len(self.work.epochs), 1)
 
     def after_first_epoch(self) -> Seconds:

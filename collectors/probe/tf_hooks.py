@@ -32,7 +32,7 @@ class TensorFlowHooks:
         self._fetches: dict[tuple[Any, ...], tuple[str, Traits]] = {}
         self._sessions: Remembered[set[int]] = Remembered()
         self._graphs: set[str] = set()
-        self._signatures: dict[tuple[Any, ...], tuple[int | None, arguments.Signature]] = {}
+        self._signatures: dict[tuple[Any, ...], dict[int | None, arguments.Signature]] = {}
         self._models: Remembered[int | None] = Remembered()
         self._sizes: Remembered[tuple[int, int]] = Remembered()
         self._shapes: set[tuple[Any, ...]] = set()
@@ -154,15 +154,19 @@ class TensorFlowHooks:
         model = None if call.concrete is None else self._models.get(call.concrete.graph)
         # Keras gives its functions for training, evaluation and prediction one name.
         key, signature = (call.name, call.place.api, call.traits.kind), arguments.signature(call.subject, *call.inputs)
-        before, self._signatures[key] = self._signatures.get(key), (model, signature)
+        by_model = self._signatures.setdefault(key, {})
+        latest = next(reversed(list(by_model)), None)
+        is_new_model = None not in (model, latest) and model not in by_model
+        before = by_model.pop(model, None) or by_model.get(latest)
+        by_model[model] = signature
         if before is None:
             return
         self._retraces += 1
-        if model is not None and before[0] not in (None, model):
+        if is_new_model:
             cause = "rebuilt_model" if model in self._journal.models.rebuilt else "new_model"
             self._send(records.Retrace(call.start_ns, site, cause))
         else:
-            self._send(records.Retrace(call.start_ns, site, *arguments.difference(before[1], signature)))
+            self._send(records.Retrace(call.start_ns, site, *arguments.difference(before, signature)))
 
     def _learn_graph(self, call: Call, graph: Any, since_ns: int) -> Traits:
         ops, known = graphs.all_ops(graph), fields(call.subject)

@@ -58,6 +58,10 @@ class Fluctuation:
     effect: float | None = None
     """How much longer the slow steps take than the fast ones: 0.3 is 30%."""
     summary: str = ""
+    share: float | None = None
+    """The share of the training time that the slow steps, or the pauses, add."""
+    slow_steps: list[tuple[int, int]] = field(default_factory=list)
+    """For `within_epoch`: the first and last step of each slow stretch of an epoch, counted from 1."""
 
 
 @dataclass(frozen=True)

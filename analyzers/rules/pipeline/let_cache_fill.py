@@ -34,9 +34,18 @@ def _is_built_for_each_epoch(wait: InputWait, cache: Stage, before: list[Stage])
     return any(site.line in lines and work.calls.get(site.id, 0) >= len(work.epochs) for site in tracing)
 
 
+def _is_filled_elsewhere(wait: InputWait, cache: Stage) -> bool:
+    """Tell whether evaluation reads a branch of a cache that training may read to its end."""
+    if not wait.feeds_evaluation or cache.place is None:
+        return False
+    others = (each for each in wait.job.survey.pipelines if each != wait.pipeline)
+    shared = ((each, stage) for each in others for stage in each if (stage.kind, stage.place) == ("Cache", cache.place))
+    return any(not first_of(downstream(each, stage), "Take") for each, stage in shared)
+
+
 def advise(wait: InputWait) -> Advice | None:
     cache = first_of(wait.downstream, "Cache")
-    if cache is None or not wait.recurs:
+    if cache is None or not wait.recurs or _is_filled_elsewhere(wait, cache):
         return None
     before = [*wait.downstream[: wait.downstream.index(cache)], *wait.upstream]
     repeat = first_of(before, "Repeat")
@@ -55,7 +64,8 @@ def advise(wait: InputWait) -> Advice | None:
         why = "The dataset is built again for each epoch, and its cache with it."
         fix = "Build the dataset once, before the loop over epochs, so that its cache is kept."
     elif 0 < read < WHOLE_SHARE * examples and not first_of(downstream(wait.pipeline, cache), "Repeat"):
-        why = f"An epoch reads {read:,} of its {examples:,} examples, so the cache never fills."
+        reader = "Each evaluation" if wait.feeds_evaluation else "An epoch"
+        why = f"{reader} reads {read:,} of its {examples:,} examples, so the cache never fills."
         fix = "Read the dataset to its end, or take only what an epoch reads before the cache: .take(n).cache()."
     else:
         return None

@@ -19,7 +19,7 @@ def advise(setup: RepeatedSetup) -> Advice | None:
     elif site.api and site.kind == "train":
         fix = (
             "Call compile once, outside the loop: each call discards the traced step. To change the learning rate, "
-            "assign to optimizer.learning_rate."
+            "assign to optimizer.learning_rate. To train a part in turns, compile one model for each turn."
         )
     elif site.api:
         fix = f"Make and compile the model that is used{at(setup.where)} once, outside the loop, and reuse it."

@@ -1,0 +1,44 @@
+"""Find the shuffle whose buffer is filled in each epoch, and the work that fills it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tfscope.analyzers.workload import Workload
+from tfscope.report.findings import Where
+from tfscope.report.machine import Stage
+
+# An op is named if it has this share of its stage's time.
+OP_SHARE = 0.5
+
+
+def lone_shuffle(work: Workload) -> Stage | None:
+    shuffles = [stage for stage in work.pipeline if stage.kind.startswith("Shuffle")]
+    return shuffles[0] if len(shuffles) == 1 else None
+
+
+def place_of(stage: Stage) -> Where:
+    return Where(stage.file, stage.line, stage.function, stage=stage.name)
+
+
+def refill_in_words(work: Workload, shuffle: Stage) -> str:
+    place = place_of(shuffle).place
+    clause = f"the {shuffle.name} stage{f' at {place}' if place else ''} fills its buffer again"
+    source = work_behind(work, shuffle)
+    return f"{clause}, from {source}" if source else clause
+
+
+def work_behind(work: Workload, shuffle: Stage) -> Where | None:
+    """Return the costliest stage that feeds a shuffle, with its op. Return None if the shuffle itself costs more."""
+    feeding = {shuffle.name}
+    for _ in work.pipeline:
+        feeding |= {stage.name for stage in work.pipeline if stage.parent in feeding}
+    stage = max((each for each in work.pipeline if each.name in feeding), key=lambda each: each.self_s)
+    if stage.name == shuffle.name or stage.self_s <= 0:
+        return None
+    where = place_of(stage)
+    if stage.ops:
+        op, seconds = stage.ops[0]
+        if seconds >= OP_SHARE * stage.self_s and "PyFunc" not in op:
+            where = replace(where, op=op)
+    return where

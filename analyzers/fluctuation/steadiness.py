@@ -1,0 +1,78 @@
+"""Say how even the speed is where no pattern was found. Finding no pattern does not make it steady."""
+
+from __future__ import annotations
+
+from statistics import median
+from typing import Literal
+
+import numpy as np
+
+from tfscope.analyzers.fluctuation.epochs import MIN_EPOCHS
+from tfscope.analyzers.fluctuation.rows import Cycles
+from tfscope.analyzers.fluctuation.series import means
+from tfscope.analyzers.workload import Workload
+from tfscope.report import Epoch, Fluctuation
+from tfscope.report.text import counted, duration
+
+# Times are steady if the longest is at most this many times the shortest, and there are this many of them.
+STEADY_RATIO = 1.25
+LEAST_STEADY = 3
+# Without epochs, the run is judged in this many parts. Its slow steps may take this many times the median one.
+PARTS = 10
+STEADY_TAIL = 2.0
+# The first or last epoch was recorded only in part if it has less than this share of the usual steps.
+WHOLE_SHARE = 0.9
+_NO_PATTERN = "with no pattern that stands out from noise"
+
+
+def steadiness(work: Workload, cycles: Cycles, was_tested: bool) -> Fluctuation:
+    epochs = _whole_epochs(work)
+    if len(epochs) > 1:
+        return _of_epochs(epochs, was_tested)
+    if not was_tested:
+        return Fluctuation("insufficient_data")
+    return Fluctuation("none", summary=_of_steps(cycles))
+
+
+def _whole_epochs(work: Workload) -> list[Epoch]:
+    epochs = [part.epoch for part in work.epochs if part.epoch.wall_s > 0]
+    if len(epochs) < 2:
+        return epochs
+    least_steps = WHOLE_SHARE * median(each.steps for each in epochs)
+    return [each for at, each in enumerate(epochs) if 0 < at < len(epochs) - 1 or each.steps >= least_steps]
+
+
+def _of_epochs(epochs: list[Epoch], was_tested: bool) -> Fluctuation:
+    lengths_s = [each.wall_s for each in epochs]
+    kind: Literal["none", "insufficient_data"] = "none" if was_tested else "insufficient_data"
+    if _are_steady(lengths_s):
+        return Fluctuation(kind, summary="Epochs are steady.")
+    if _are_steady(lengths_s[1:]):
+        summary = f"Epochs after the first are steady, at {duration(median(lengths_s[1:]))}."
+        return Fluctuation(kind, summary=summary)
+    if _are_steady([each.wall_s - each.ledger.get("profiler", 0.0) for each in epochs]):
+        return Fluctuation(kind, summary="Epochs differ only by tfscope's own pauses.")
+    spread = f"{duration(min(lengths_s))} to {duration(max(lengths_s))}"
+    if len(epochs) < MIN_EPOCHS or not was_tested:
+        summary = f"The {counted(len(epochs), 'whole epoch')} took {spread}, and are too few to show a pattern."
+        is_even = max(lengths_s) <= STEADY_RATIO * min(lengths_s)
+        return Fluctuation("none" if was_tested and is_even else "insufficient_data", summary=summary)
+    slowest = max(epochs, key=lambda each: each.wall_s)
+    summary = f"Epochs took {spread}, {_NO_PATTERN}. The longest is epoch {slowest.index}."
+    return Fluctuation("none", summary=summary)
+
+
+def _are_steady(lengths_s: list[float]) -> bool:
+    return len(lengths_s) >= LEAST_STEADY and max(lengths_s) <= STEADY_RATIO * min(lengths_s)
+
+
+def _of_steps(cycles: Cycles) -> str:
+    seconds = np.exp(cycles.series.level)
+    parts_s = means(np.arange(len(seconds)) * PARTS // len(seconds), seconds, PARTS)
+    median_s, slow_s = np.percentile(seconds, [50, 95]).tolist()
+    if slow_s > STEADY_TAIL * median_s:
+        return f"One step in 20 takes {duration(slow_s)} or more, {_NO_PATTERN}."
+    if _are_steady(parts_s.tolist()):
+        return "Step time is steady."
+    spread = f"{duration(parts_s.min())} to {duration(parts_s.max())}"
+    return f"From one tenth of the run to another, the mean step takes {spread}, {_NO_PATTERN}."
