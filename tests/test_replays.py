@@ -20,15 +20,11 @@ KNOWN_WRONG = {
     "place": {
         "known/filter_per_class": "the Filter stage is named, but not the function that builds it",
         "known/full_jacobian": "it blames the layer's ops, and not the line that asks for the Jacobian",
-        "known/gan_toggles": "it blames the first compile of each step, and not the call that recompiles",
-        "known/tensor_iteration": "it blames small evaluation batches, and not the loop over a tensor",
     },
     "advice": {
         "known/filter_per_class": "no advice for a filter that discards most of its input",
         "known/full_jacobian": "no advice for a full Jacobian of which only the diagonal is used",
-        "known/gan_toggles": "two models that are compiled again and again are taken for many models",
         "known/padded_to_max": "padding is not seen in a dataset",
-        "known/tensor_iteration": "it advises larger batches, and not converting the tensor once",
     },
     "loop": {"known/filter_per_class": LAST_DROP, "known/validation_laps": LAST_DROP},
 }

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from tfscope.analyzers.diagnoses.dispatch import looped_calls
-from tfscope.analyzers.diagnoses.grouping import FileLine, grouped, line_of, total
+from tfscope.analyzers.diagnoses.grouping import FileLine, costliest, grouped, line_of, total
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.symptoms.base import Symptom
 from tfscope.analyzers.symptoms.compiling import (
@@ -24,7 +24,7 @@ from tfscope.analyzers.symptoms.compiling import (
     XlaRecompilation,
 )
 from tfscope.analyzers.symptoms.wording import at
-from tfscope.analyzers.timeline import Seconds
+from tfscope.analyzers.timeline import Seconds, added
 from tfscope.analyzers.workload import Workload
 from tfscope.recording.notes import Retrace, Site
 from tfscope.report.findings import Where
@@ -61,9 +61,39 @@ def _graph_grows(work: Workload) -> bool:
 def recompilation(job: Job) -> Iterator[Symptom]:
     if _graph_grows(job.work):
         return
+    found = []
     for line, seconds in _compiling_by_line(job).items():
         if job.matters(total(seconds)) and (symptom := _compiling_at(job, line, seconds)):
-            yield symptom
+            found.append(symptom)
+    recompiled = [each for each in found if isinstance(each, Retracing) and _is_recompiled(each.site, each.retrace)]
+    if recompiled:
+        yield _calls_of_compile(job, recompiled)
+    yield from (each for each in found if each not in recompiled)
+
+
+def _is_recompiled(site: Site, retrace: Retrace) -> bool:
+    return retrace.cause == "new_function" and site.kind == "train" and bool(site.api)
+
+
+def _calls_of_compile(job: Job, steps: list[Retracing]) -> Retracing:
+    """One call of `compile` may discard the steps of several models, as in a GAN, so they are one symptom."""
+    work = job.work
+    compiling = {}
+    for blame, seconds in job.seconds_in("framework", "host").items():
+        source = work.line_at(blame.where)
+        if source and any(call.endswith(".compile") for call in source.calls or ()):
+            compiling[blame] = seconds
+    if len(steps) == 1 and not compiling:
+        return steps[0]
+    seconds = added([*(each.seconds for each in steps), compiling])
+    where = replace(costliest(compiling), library=None) if compiling else steps[0].where
+    places = " and ".join(each.where.place or "" for each in steps)
+    subject = "A model is" if len(steps) == 1 else "Models are"
+    evidence = (
+        f"{subject} compiled again and again, so training at {places} was traced "
+        f"{sum(each.times for each in steps):,} times. That takes {duration(total(seconds))}."
+    )
+    return replace(steps[0], seconds=seconds, where=where, evidence=evidence)
 
 
 def _compiling_at(job: Job, line: FileLine, seconds: Seconds) -> Symptom | None:

@@ -71,12 +71,16 @@ def eager_step(job: Job) -> Iterator[Symptom]:
         return
     if site.api and work.validation_passes:  # the same setting makes validation eager
         seconds = {blame: work.seconds[blame] for blame in seconds}
+    is_measured = total({b: s for b, s in seconds.items() if b.category == "framework"}) >= total(seconds) / 2
+    cost = f"and dispatch takes {duration(cost_s)}"
+    if not is_measured:
+        cost = f"for {duration(cost_s)}. No trace shows how much of that is dispatch, and how much the ops"
     yield EagerStep(
         job=job,
         category="framework",
         seconds=seconds,
         where=work.where(site),
-        evidence=f"The training step runs eagerly, op by op from Python, and dispatch takes {duration(cost_s)}.",
+        evidence=f"The training step runs eagerly, op by op from Python, {cost}.",
         explanation="A layer with dynamic=True, or tf.data's debug mode, makes Keras run eagerly.",
         severity=None if cost_s >= EAGER_PROBLEM_SHARE * work.wall_s else "info",
         site=site,

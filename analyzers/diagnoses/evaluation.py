@@ -164,15 +164,9 @@ def validation_dominates(job: Job) -> Iterator[Passes]:
     )
 
 
-def _is_for_each_item(work: Workload, where: Where, site: Site | None) -> bool:
+def _is_for_each_item(work: Workload, where: Where) -> bool:
     """Tell whether a line loops over a batch's items by itself. Larger batches would not make that any quicker."""
-    loop = item_loop(work, where) if where.file else None
-    if loop is None or site is None:
-        return False
-    source = work.line_at(loop[0])
-    if source is None or not source.loops or source.file != site.file:
-        return line_of(where) != line_of(site)
-    return not source.loops[0].first_line <= (site.line or 0) <= source.loops[0].last_line
+    return item_loop(work, where) is not None
 
 
 def small_batches(job: Job) -> Iterator[Passes]:
@@ -183,7 +177,7 @@ def small_batches(job: Job) -> Iterator[Passes]:
     site = _evaluation_site(work)
     seconds = _seconds_of_steps(work, "eval")
     eval_s = total(seconds)
-    seconds = {blame: value for blame, value in seconds.items() if not _is_for_each_item(work, blame.where, site)}
+    seconds = {blame: value for blame, value in seconds.items() if not _is_for_each_item(work, blame.where)}
     cost_s = total({blame: value for blame, value in seconds.items() if blame.category == "framework"})
     if not job.matters(cost_s) or cost_s < DISPATCH_SHARE * eval_s or _evaluation_laps_its_data(work):
         return

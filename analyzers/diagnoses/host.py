@@ -12,6 +12,7 @@ from tfscope.analyzers.symptoms.host import (
     BlockedWait,
     Checkpointing,
     FileAccess,
+    GilWait,
     HostWork,
     ImportInLoop,
     PythonInGraph,
@@ -65,6 +66,16 @@ def _host_symptom(job: Job, where: Where, seconds: Seconds) -> Symptom:
         origin = work.origins.get(where.op)
         if origin and origin.frames:
             where = replace(origin.frames[0], op=where.op)
+    elif _waits_for_gil(work, where):
+        return GilWait(
+            job=job,
+            category="host",
+            seconds=seconds,
+            where=where,
+            evidence=f"{took} passes at {where.place} as it takes a batch, while Python makes the next.",
+            explanation="The two probably take turns at the GIL, so this goes when making a batch needs less Python.",
+            severity="info",
+        )
     elif (where.file, where.function) in work.callbacks:
         kind = SlowCallback
         evidence = f"A callback runs {_kind_of_code(where)} in {where} on every batch, for {took}."
@@ -80,6 +91,14 @@ def _host_symptom(job: Job, where: Where, seconds: Seconds) -> Symptom:
         explanation=_how_to_see_line(work),
         doubt=_doubt(work, "host"),
     )
+
+
+def _waits_for_gil(work: Workload, where: Where) -> bool:
+    """A line that only takes a batch from a dataset runs next to no Python of its own."""
+    source = work.line_at(where)
+    takes_batches = any(site.kind == "input" and line_of(site) == line_of(where) for site in work.sites.values())
+    is_bare = source is not None and source.calls is not None and set(source.calls) <= {"enumerate", "next", "zip"}
+    return takes_batches and is_bare and where.library == "python" and bool(work.producers)
 
 
 def _kind_of_code(where: Where) -> str:

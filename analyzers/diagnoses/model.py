@@ -10,7 +10,7 @@ from tfscope.analyzers.facts import Job
 from tfscope.analyzers.symptoms.model import CostliestOps, ModelWork
 from tfscope.analyzers.symptoms.wording import at
 from tfscope.analyzers.workload import Workload
-from tfscope.analyzers.workload.roofline import peaks_of, rated
+from tfscope.analyzers.workload.roofline import arithmetic_of, peaks_of, rated
 from tfscope.report.findings import Where
 
 # From this share of the run, the model's ops are what there is to talk about.
@@ -19,6 +19,8 @@ COMPUTE_BOUND_SHARE = 0.5
 LOOK_INSIDE_SHARE = 0.15
 # The costliest layer is named from this share of compute.
 LAYER_SHARE = 0.1
+# From this share of a device's peak FLOP/s, the same arithmetic cannot run much faster.
+NEAR_PEAK = 0.7
 
 
 def inside_step(job: Job) -> Iterator[ModelWork]:
@@ -52,7 +54,7 @@ def _costliest_ops(model: ModelWork) -> CostliestOps | None:
     kind, seconds = largest(named, lambda where: (where.op or "").rpartition(":")[2])
     op = costliest(seconds).op
     kinds = "XLA's fused" if kind == "fusion" else kind
-    evidence = f"{kinds} ops take {total(seconds) / total(named):.0%} of compute; the costliest is {op}."
+    evidence = f"{kinds} ops take {total(seconds) / total(named):.0%} of compute; the costliest is {Where(op=op)}."
     made = model.origin(op).where
     return CostliestOps(
         job=model.job,
@@ -61,25 +63,36 @@ def _costliest_ops(model: ModelWork) -> CostliestOps | None:
         where=Where(made.file, made.line, made.function, op=op),
         phase=model.phase,
         evidence=evidence + _limit_of(model.work, op) + _costliest_layer(model, total(named)),
-        explanation=(
-            "This is the model's own arithmetic, so there is little to gain but from a smaller model or a faster "
-            "device."
-        ),
+        explanation=_outlook(model.work),
         severity="info",
     )
 
 
+def _outlook(work: Workload) -> str:
+    """Finding no cause does not show that there is none, so say only what the rate of arithmetic rules out."""
+    use = arithmetic_of(work)
+    if use and use.share_of_peak is not None and use.share_of_peak >= NEAR_PEAK:
+        found = (
+            "No waste was found. The ops run near the device's peak, so a large gain would need less arithmetic, "
+            "a lower precision or a faster device."
+        )
+    else:
+        found = "No cause was found in these ops, which does not show that they cannot be made faster."
+    if work.probed and work.process.rank is None:
+        return f"{found} `tfscope tune` can measure XLA, and a lower precision with --allow-precision."
+    return found
+
+
 def _limit_of(work: Workload, name: str | None) -> str:
+    """A CPU runs ops side by side, so there one op's rate says little."""
     op = next((each for each in work.ops if f"{each.name}:{each.type}" == name), None)
-    if op is None:
+    if op is None or op.device.startswith("CPU"):
         return ""
     op = rated(op, peaks_of(work).get(op.device))
-    if not op.bound:
+    if not op.bound or op.share_of_peak is None:
         return ""
-    if op.share_of_peak is None:
-        return f" That op is limited by {op.bound}."
     peak = "memory bandwidth" if op.bound == "memory" else "FLOP/s"
-    return f" That op is limited by {op.bound}, and reaches {op.share_of_peak:.0%} of the device's peak {peak}."
+    return f" That op reaches {min(op.share_of_peak, 1):.0%} of the device's peak {peak}."
 
 
 def _costliest_layer(model: ModelWork, compute_s: float) -> str:

@@ -17,6 +17,8 @@ from tfscope.report.text import counted, duration
 # Times are steady if the longest is at most this many times the shortest, and there are this many of them.
 STEADY_RATIO = 1.25
 LEAST_STEADY = 3
+# Where a few epochs differ by more than this, noise is no likelier a cause than a pattern.
+UNEVEN_RATIO = 1.75
 # Without epochs, the run is judged in this many parts. Its slow steps may take this many times the median one.
 PARTS = 10
 STEADY_TAIL = 2.0
@@ -50,13 +52,14 @@ def _of_epochs(epochs: list[Epoch], was_tested: bool) -> Fluctuation:
     if _are_steady(lengths_s[1:]):
         summary = f"Epochs after the first are steady, at {duration(median(lengths_s[1:]))}."
         return Fluctuation(kind, summary=summary)
-    if _are_steady([each.wall_s - each.ledger.get("profiler", 0.0) for each in epochs]):
+    own_s = [each.wall_s - each.ledger.get("profiler", 0.0) for each in epochs]
+    if _are_steady(own_s):
         return Fluctuation(kind, summary="Epochs differ only by tfscope's own pauses.")
     spread = f"{duration(min(lengths_s))} to {duration(max(lengths_s))}"
     if len(epochs) < MIN_EPOCHS or not was_tested:
         summary = f"The {counted(len(epochs), 'whole epoch')} took {spread}, and are too few to show a pattern."
-        is_even = max(lengths_s) <= STEADY_RATIO * min(lengths_s)
-        return Fluctuation("none" if was_tested and is_even else "insufficient_data", summary=summary)
+        is_uneven = max(own_s[1:]) > UNEVEN_RATIO * min(own_s)
+        return Fluctuation("insufficient_data" if is_uneven else kind, summary=summary)
     slowest = max(epochs, key=lambda each: each.wall_s)
     summary = f"Epochs took {spread}, {_NO_PATTERN}. The longest is epoch {slowest.index}."
     return Fluctuation("none", summary=summary)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -23,6 +23,7 @@ STRETCH_EXPLAINS = 0.5
 LEAST_STRETCH = 2
 # Steps that cost less than this share of the time are not worth a word.
 LEAST_SHARE = 0.005
+NOTABLE_EFFECT = 0.5
 _WEIGHTS = {"slow": 1.0, "pause": 0.5, "fast": 0.01}
 
 
@@ -67,12 +68,18 @@ def typical_epoch(cycles: Cycles, slow: Column) -> TypicalEpoch | None:
     profile = places.medians(cycles.step_s)
     spikes = profile > SPIKE_TIMES * np.nanmedian(profile)
     stretch = _stretch_in(np.where(spikes, np.nan, profile))
-    groups = [each for each in (spikes, stretch) if each.any()]
-    found = _described(cycles, places, groups)
+    found = _described(cycles, places, [spikes, stretch])
     if found is None:
-        slow_places = places.medians(slow.astype(float)) > 0.5
-        found = _described(cycles, places, [slow_places])
-    return found
+        found = _described(cycles, places, [places.medians(slow.astype(float)) > 0.5])
+        if found is None or (len(found.main.steps) > 1 and found.main.share < LEAST_COST):
+            return None
+    main = found.main
+    return replace(found, features=[each for each in found.features if each is main or _is_notable(each, found)])
+
+
+def _is_notable(feature: Feature, epoch: TypicalEpoch) -> bool:
+    """The test has vouched only for the main feature, so another has to be plain to see."""
+    return feature.share >= LEAST_COST and epoch.effect_of(feature) >= NOTABLE_EFFECT
 
 
 class _Places:

@@ -22,7 +22,8 @@ _WORDS: dict[Category, tuple[str, str]] = {
     "unattributed": ("Cause unknown", "not explained by this data"),
 }
 
-
+# With less of the time than this, the largest category is not what the job is bound by.
+DOMINANT_SHARE = 1 / 3
 _OUTSIDE = {"startup": "before the first step", "warmup": "in the first step", "shutdown": "after the last step"}
 
 
@@ -53,9 +54,13 @@ def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
         return Verdict(None, None, "Nothing to judge: no training time was recorded")
     category = max(ledger, key=ledger.__getitem__)
     share, (title, what) = ledger[category] / wall_s, _WORDS[category]
+    if share < DOMINANT_SHARE and category != "unattributed":
+        title = "No one cost dominates"
     summary = f"{title}: {share:.0%} of the time is {what}"
     if first and first.gist and first.share >= 0.8 * share and first.phase not in _OUTSIDE:
-        if category == "unattributed" != first.category:  # the finding takes in time that the ledger could not split
+        if category == "input" and first.category == "framework":  # Keras builds a dataset for each call
+            title = _WORDS["framework"][0]
+        elif category == "unattributed" != first.category:  # the finding takes in time that the ledger could not split
             title = f"Probably {_WORDS[first.category][0].lower().replace('i/o', 'I/O')}"
         return Verdict(category, share, f"{title}: {first.share:.0%} of the time is {first.gist}{_in(first)}")
     if first and first.share and (first.gist or first.category != category or first.phase in _OUTSIDE):

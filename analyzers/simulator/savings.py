@@ -9,18 +9,24 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from tfscope.analyzers.timeline import Blame
+from tfscope.analyzers.timeline import DROP, Blame
 from tfscope.analyzers.workload import Workload
+from tfscope.recording.tables import StepKind
 from tfscope.report.findings import Saving
 
 # Threads never keep every core busy all the time.
 CORE_EFFICIENCY = 0.95
+# A step that takes this many times its own work is waiting for a pipeline which never rests.
+WAITING_STEP = 1.5
 # What calling a small tf.function from Python costs, whatever is in it.
 CALL_S = 4e-4
 # The range, which benchmarks/advice.py checks: this share of the saving, and this share of the run, to either side.
 SPREAD, NOISE = 0.25, 0.05
 # What is left of the run may gain this share too, from caches that stay warm and cores that are freed.
 KNOCK_ON = 0.3
+# Beside work that takes nearly all the run, the rest runs on cold caches and sleeping threads. A bound allows for
+# the rest to gain this share, and less in proportion where less is at stake.
+MOST_KNOCK_ON = 0.75
 # A bound is ranked as if this share of it were gained, or the second share where the change may as well do nothing.
 LIKELY, DOUBTFUL = 0.75, 0.05
 
@@ -55,10 +61,12 @@ class AtStake:
 
 def saving_of(work: Workload, effect: Effect | AtStake, run_s: float | None = None) -> Saving:
     """`run_s` is for time outside the ledger."""
+    is_outside_ledger = run_s is not None
     run_s = work.wall_s if run_s is None else run_s
     if isinstance(effect, AtStake):
-        most_s = min(effect.seconds, run_s)
-        return Saving(most_s * (DOUBTFUL if effect.doubtful else LIKELY), 0.0, most_s, "bound")
+        stake_s = min(effect.seconds, run_s)
+        most_s = stake_s if is_outside_ledger else _most_saved_s(work, stake_s)
+        return Saving(stake_s * (DOUBTFUL if effect.doubtful else LIKELY), 0.0, most_s, "bound")
     saved_s = max(run_s - length_s(work, effect), 0.0)
     spread_s = SPREAD * saved_s + NOISE * run_s
     on_device_s = work.ledger["compute"] * work.asynchronous
@@ -66,10 +74,27 @@ def saving_of(work: Workload, effect: Effect | AtStake, run_s: float | None = No
     return Saving(saved_s, max(saved_s - spread_s, 0.0), min(saved_s + more_s, run_s), "simulated")
 
 
+def _most_saved_s(work: Workload, stake_s: float) -> float:
+    """Count everything that could go with the time at stake: what is unexplained, stalls, and what it slows down."""
+    if stake_s <= 0:
+        return 0.0
+    share = stake_s / work.wall_s
+    rest_s = work.wall_s - stake_s
+    vague_s = work.ledger["unattributed"] * work.probed + (work.ledger["profiler"] + _stalls_s(work)) * share
+    rest_s -= min(vague_s, rest_s)
+    on_device_s = min(work.ledger["compute"] * work.on_accelerator, rest_s)
+    return work.wall_s - rest_s + MOST_KNOCK_ON * share * (rest_s - on_device_s)
+
+
+def _stalls_s(work: Workload) -> float:
+    return sum(seconds for blame, seconds in work.seconds.items() if blame.where.op == DROP)
+
+
 def length_s(work: Workload, effect: Effect) -> float:
     """Of the ledger, with the effect."""
     in_graph = {b: s for b, s in effect.removed.items() if b.category == "compute" and not effect.whole_steps}
     removed_s = sum(effect.removed.values()) - sum(in_graph.values()) + _saved_in_step_s(work, in_graph)
+    removed_s += _freed_cores_s(work, effect)
     moved_s = sum(effect.moved.values())
     needs_s = [work.wall_s - removed_s - moved_s + effect.calls * CALL_S, effect.gil_s]
     if not effect.whole_steps and not any(blame.category == "input" for blame in (*effect.removed, *effect.moved)):
@@ -83,7 +108,39 @@ def length_s(work: Workload, effect: Effect) -> float:
         needs_s.append(max(effect.work_s, moved_s) / workers + apart_s + work.ledger["profiler"])
         if cores and cpu_s is not None and not effect.idle:
             needs_s.append(cpu_s / (cores * CORE_EFFICIENCY))
-    return min(max(needs_s), work.wall_s)
+    return min(_with_shorter_stalls(work, effect, max(needs_s)), work.wall_s)
+
+
+def _freed_cores_s(work: Workload, effect: Effect) -> float:
+    """A pipeline that works ahead and never rests takes a core from a model on the CPU, and gives it back."""
+    cores = work.process.cores
+    removed_s = sum(seconds for blame, seconds in effect.removed.items() if blame.category == "input")
+    works_ahead = any(stage.asynchronous for stage in work.pipeline)
+    if not (removed_s and cores and works_ahead) or cores < 2 or work.on_accelerator or effect.whole_steps:
+        return 0.0
+    if not _waits_in_most_steps(work):
+        return 0.0
+    waits_s = max(work.ledger["input"] - _stalls_s(work), removed_s)
+    kept = {blame: seconds - effect.removed.get(blame, 0.0) for blame, seconds in work.seconds.items()}
+    model_s = sum(seconds for blame, seconds in kept.items() if blame.category in ("compute", "framework"))
+    return model_s / cores * removed_s / waits_s
+
+
+def _waits_in_most_steps(work: Workload) -> bool:
+    """Tell whether the median step is well over what a step takes without its wait for input."""
+    steps = work.durations[work.durations.times.steady()]
+    train = work.ledger_in("train")
+    own_s = sum(train.values()) - train["input"] - train["profiler"]
+    count = int(work.steps.of_kind(StepKind.TRAIN).count.sum())
+    return bool(len(steps)) and steps.quantile(steps.times.seconds) * count > WAITING_STEP * own_s
+
+
+def _with_shorter_stalls(work: Workload, effect: Effect, left_s: float) -> float:
+    """Dropping an iterator waits for the autotuner, or for batches under way. Both shrink as the passes get shorter."""
+    stalls_s = _stalls_s(work)
+    if not 0 < stalls_s < min(left_s, work.wall_s) or any(blame.where.op == DROP for blame in effect.removed):
+        return left_s
+    return (left_s - stalls_s) * work.wall_s / (work.wall_s - stalls_s)
 
 
 def _saved_in_step_s(work: Workload, removed: Mapping[Blame, float]) -> float:

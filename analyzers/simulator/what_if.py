@@ -18,10 +18,12 @@ def with_device(work: Workload, times_faster: float, at_least_s: float = 0.0) ->
 
 
 def launch_floor_s(work: Workload) -> float | None:
-    """For a job on the CPU: how long launching its ops on a GPU would take. None if they were not counted."""
+    """For a job on the CPU: how long launching its ops on a GPU would take. None if that is unknown."""
     ops = [op for op in work.ops if op.category == "compute"]
     if not ops or work.on_accelerator:
         return None
+    if any(origin.through == "rnn" for origin in work.origins.values()):
+        return None  # on a GPU, cuDNN may run a recurrent layer's whole loop as a few kernels
     kernels = sum(op.count for op in ops if op.type not in ("Const", "ReadVariableOp", "Identity", "NoOp", "Reshape"))
     return work.scaled(kernels * LAUNCH_S)
 

@@ -61,3 +61,10 @@ class BlockedWait(PythonWork):
     """The training thread sleeps, or waits for a lock, a socket or a child process."""
 
     id = "blocked-wait"
+
+
+class GilWait(Symptom):
+    """The line that takes a batch is slow while another thread makes the next one in Python."""
+
+    id = "gil-wait"
+    title = "Waiting for the GIL"

@@ -23,6 +23,7 @@ MAX_LEADING = 5
 LEAST_SPEED_UP = 1.05
 # With a larger gain, the time that remains is too uncertain to divide by.
 MOST_SPEED_UP = 20
+NEARLY_ALL = 1 - 1 / MOST_SPEED_UP
 _PHASES_OUTSIDE_LEDGER = ("startup", "warmup", "shutdown")
 
 
@@ -152,6 +153,10 @@ def _gain(finding: Finding, wall_s: float) -> str:
     if finding.phase in _PHASES_OUTSIDE_LEDGER and finding.share > 0:
         whole_s = finding.seconds / finding.share
     gain = f"{saving_in_words(saving)} of {duration(whole_s)}{_speed_up(saving, whole_s)}."
+    if saving.basis == "bound" and saving.high >= NEARLY_ALL * whole_s:
+        gain = f"Could save nearly all of the {duration(whole_s)}."
+    elif saving.basis == "bound" and saving.high > LEAST_SPEED_UP * finding.seconds:
+        gain += " That allows for other work that it slows down."
     if finding.remedy and finding.remedy.results == "changes":
         gain += " It can change what the job computes."
     return gain

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -30,6 +31,10 @@ MAX_DIFF_WIDTH = 2 * WIDTH
 INDENT = "   "
 # A GPU would not help if it gained less than this share of what an infinitely fast device would.
 GPU_GAIN_SHARE = 0.3
+# Outside these bounds, what a faster device would give is put in words.
+LEAST_DEVICE_GAIN = 1.05
+MOST_DEVICE_GAIN = 20
+NOTABLE_COMPUTE_SHARE = 0.3
 _PHASE_NAMES = {"startup": "start-up", "warmup": "warm-up", "between_epochs": "between epochs"}
 
 
@@ -70,7 +75,7 @@ def summary(report: Report, path: str | None) -> Iterator[Text]:
         phase_line(report),
         *_progress_lines(report),
         *_device_lines(report),
-        arithmetic_line(report),
+        *compute_lines(report),
     ):
         yield from [_text(line)] if line else []
     if incidents := incident_lines(report):
@@ -86,14 +91,22 @@ def summary(report: Report, path: str | None) -> Iterator[Text]:
         yield Text()
         yield from map(_text, fit_lines(report))
     yield from _findings(finding_views(report))
-    if closing := " ".join(filter(None, [device_sentence(report), report.fluctuation.summary])):
+    if closing := _closing_lines(report):
         yield Text()
-        yield _text(closing)
+        yield from map(_text, closing)
     yield from [_text(line)] if (line := closing_line(report)) else []
     for warning in report.warnings:
         yield _text(f"Note: {warning}", "dim")
     if path:
         yield Text(printable(f"Explore: tfscope view {shlex.quote(path)}"), "dim", no_wrap=True)
+
+
+def _closing_lines(report: Report) -> list[str]:
+    """A pattern gets a paragraph of its own."""
+    lines = list(filter(None, [report.fluctuation.summary, device_sentence(report)]))
+    if report.fluctuation.effect is None and lines:
+        return [" ".join(reversed(lines))]
+    return lines
 
 
 def speed_line(report: Report) -> str:
@@ -136,7 +149,18 @@ def device_sentence(report: Report) -> str:
         return ""
     if on_gpu is not None and best >= 1.1 and on_gpu - 1 < GPU_GAIN_SHARE * (best - 1):
         return "A GPU would not help: the ops are so small that launching them would take as long."
-    return f"A faster device gives at most {best:.1f}×." if best < 20 else "A faster device would help in full."
+    if best >= MOST_DEVICE_GAIN:
+        return "Nearly all the time is compute, so a faster device would speed it up in proportion."
+    if best < LEAST_DEVICE_GAIN:
+        return "A faster device would hardly help."
+    return f"A faster device gives at most {math.ceil(best * 10) / 10:.1f}×."
+
+
+def compute_lines(report: Report) -> list[str]:
+    """Describe the model's own work, where that is a large part of the time."""
+    if report.ledger["compute"] < NOTABLE_COMPUTE_SHARE * report.wall_s:
+        return []
+    return [arithmetic_line(report), step_parts_line(report)]
 
 
 def arithmetic_line(report: Report) -> str:
@@ -144,10 +168,20 @@ def arithmetic_line(report: Report) -> str:
         return ""
     line = f"{flops(use.flops_per_step)} a step, at {flops(use.flops_per_s)}/s"
     if use.share_of_peak is not None and use.peak_flops_per_s:
-        line += f": {use.share_of_peak:.0%} of the {'measured ' * (use.peak_source == 'measured')}peak"
-    if use.memory_bound_share is not None:
-        line += f" · {use.memory_bound_share:.0%} of compute is memory-bound"
+        peak = "measured peak" if use.peak_source == "measured" else "peak"
+        line += f": about the {peak}" if use.share_of_peak > 1 else f": {use.share_of_peak:.0%} of the {peak}"
+    if use.memory_bound_share is not None and use.memory_bound_share >= NOTABLE_COMPUTE_SHARE:
+        line += f" · {use.memory_bound_share:.0%} of compute does little arithmetic for the bytes it moves"
     return line
+
+
+def step_parts_line(report: Report) -> str:
+    parts = report.step_parts or {}
+    total_s = sum(parts.values())
+    if total_s <= 0 or parts.get("other", 0.0) > total_s / 2:
+        return ""
+    shares = (f"{part} {seconds / total_s:.0%}" for part, seconds in parts.items() if seconds >= 0.005 * total_s)
+    return f"A training step's compute: {', '.join(shares)}"
 
 
 def _progress_lines(report: Report) -> list[str]:

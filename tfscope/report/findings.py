@@ -77,7 +77,7 @@ class Saving:
     low: float
     high: float
     basis: Literal["measured", "simulated", "bound"] = "bound"
-    """A `bound` is the time at stake, which is `high`. Its estimate serves only to rank it."""
+    """A `bound` has in `high` all the time that could go. Its estimate serves only to rank it."""
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,20 @@ def advise(calls: EagerCalls) -> Advice | None:
     else:
         why = ""
         fix = f"Move what {code_name(calls.where)} does into the step's @tf.function, or wrap it in one of its own."
-    return Advice(why=why, fix=fix, effect=AtStake(calls.cost_s), gist="eager ops")
+    return Advice(why=why, fix=fix, effect=AtStake(calls.cost_s + _ops_s(calls)), gist="eager ops")
+
+
+def _ops_s(calls: EagerCalls) -> float:
+    """Return the time of the eager ops themselves, and of their dispatch where no line is known."""
+    own = {(blame.where.file, blame.where.function) for blame in calls.seconds}
+    has_eager_step = bool(calls.work.training_site and calls.work.training_site.eager)
+    seconds = 0.0
+    for blame, value in calls.job.seconds_in("compute", "framework", "host").items():
+        where = blame.where
+        is_unplaced = where.file is None and (where.op is None or where.op.startswith("eager/"))
+        if blame not in calls.seconds and ((where.file, where.function) in own or (is_unplaced and not has_eager_step)):
+            seconds += value
+    return seconds
 
 
 RULE = Rule(
