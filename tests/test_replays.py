@@ -121,6 +121,18 @@ def test_the_planted_fluctuation_is_found(name):
     assert found.period_epochs == truth.get("period_epochs", found.period_epochs)
 
 
+@pytest.mark.parametrize("name", ["known/shuffle_refill", "samples/shuffle_refill"])
+def test_a_refill_is_at_the_start_of_the_epoch_and_is_followed_to_its_op(name):
+    found = report_of(name).fluctuation
+    assert (found.slow_steps, found.cause.where.stage) == ([(1, 1)], "Shuffle")
+    assert re.match(r"At the start of each epoch, .* fills its buffer again, from DecodeJpeg", found.summary)
+
+
+def test_a_wait_for_the_gil_is_not_taken_for_the_loops_own_python():
+    on_the_for = [each.id for each in report_of("known/prefetch_under_gil").findings if each.category == "host"]
+    assert on_the_for == ["host-python", "gil-wait"]
+
+
 @pytest.mark.parametrize("name", cases("loop"))
 def test_the_ledger_and_the_warm_up_add_up_to_the_jobs_stopwatch(name):
     report, seconds = report_of(name), replays.truth(name)["seconds"]

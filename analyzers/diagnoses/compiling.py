@@ -178,8 +178,8 @@ def _commonest_retrace(work: Workload, site: Site) -> Retrace:
 
 
 def _with_real_models(work: Workload, notes: list[Retrace], site: Site) -> list[Retrace]:
-    """Earlier probes called a model new whenever another had been traced since. Those that trained are counted."""
-    models = len({fit.model for fit in work.trainings})
+    """Earlier probes called a model new whenever another had been traced since. So count those that trained."""
+    models = len({fit.model for fit in work.trainings if (fit.file, fit.line) == line_of(site)})
     if site.kind != "train" or not models or sum(note.cause == "new_model" for note in notes) < 2 * models:
         return notes
     return [replace(note, cause="new_function") if note.cause == "new_model" else note for note in notes]

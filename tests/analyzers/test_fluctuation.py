@@ -86,3 +86,50 @@ def test_work_after_every_nth_epoch_is_synchronised_and_blamed_on_its_line(every
     assert (found.kind, found.period_epochs, found.cause.where.function) == ("epoch_synchronised", every, "reindex")
     assert found.slow_epochs == list(range(every, epochs + 1, every))
     assert found.effect == pytest.approx(1.35 / (0.01 * steps), rel=0.1)
+
+
+def with_epochs(*lengths_s, steps=50):
+    seconds = np.repeat(np.array(lengths_s) / steps, steps)
+    return analyze(recording_of(seconds * np.exp(0.2 * noise(np.random.default_rng(9), len(seconds))), steps))
+
+
+def test_three_uneven_epochs_are_too_few_to_tell_and_not_steady():
+    found = with_epochs(10.6, 20.5, 9.5).fluctuation
+    assert found.kind == "insufficient_data"
+    assert found.summary == "The 3 whole epochs took 9.5 s to 20.5 s, and are too few to show a pattern."
+
+
+def test_even_epochs_are_steady():
+    assert with_epochs(10, 10.2, 9.9, 10.1).fluctuation.summary == "Epochs are steady."
+
+
+def test_an_epoch_with_a_slow_first_step_and_a_fast_end_is_described_by_both():
+    epoch = np.array([0.25, *[0.01] * 47, *[0.002] * 16])
+    found = analyze(recording_of(np.tile(epoch, 10), 64)).fluctuation
+    assert (found.slow_steps, found.effect) == ([(1, 1)], pytest.approx(24))
+    assert found.share == pytest.approx(0.24 / epoch.sum(), abs=0.03)
+    assert (
+        "At the start of each epoch, the first step takes 250 ms against the usual 10 ms: 25× as long" in found.summary
+    )
+    assert "the last 16 of 64 steps take only 2 ms" in found.summary
+
+
+@pytest.mark.parametrize("slow", [[(31, 60)], [(11, 11), (41, 41), (71, 71)], [(96, 100)]])
+def test_the_slow_steps_of_an_epoch_are_named(slow):
+    epoch = np.zeros(100)
+    for first, last in slow:
+        epoch[first - 1 : last] = np.log(5)
+    assert fluctuation_of(np.tile(epoch, 10) + noise(np.random.default_rng(10), 1000), 100).slow_steps == slow
+
+
+def test_work_after_each_epoch_is_a_pause_and_not_a_slow_step():
+    job = Job()
+    for epoch in range(1, 9):
+        for index in range(50):
+            job.step(0.01, epoch, index)
+        job.python(1.5, "reindex", line=5, caller=18)
+    found = job.report().fluctuation
+    assert found.summary.startswith(
+        "After each epoch, training pauses for 1.5 s on average, which costs 75% of the time"
+    )
+    assert (found.slow_steps, found.cause.where.function) == ([], "reindex")

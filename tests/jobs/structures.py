@@ -51,6 +51,13 @@ def folds():
     _in_turn([2, 2, 2])
 
 
+def compiled_in_turns():
+    nets = [keras.Sequential([keras.Input((4,)), keras.layers.Dense(width), keras.layers.Dense(1)]) for width in (1, 2)]
+    for net in nets * 2:
+        net.compile("sgd", "mse")
+        net.train_on_batch(X, Y)
+
+
 def logged_gradient():
     weights = tf.Variable(tf.ones((4, 1)))
 

@@ -7,6 +7,7 @@ import pytest
 
 from tests.written import FILE, FIT, KERAS_2, KERAS_3, S, blame, findings, offered, source, workload
 from tfscope.analyzers.timeline import DROP
+from tfscope.analyzers.workload import StepRows
 from tfscope.recording.model_notes import Gil
 from tfscope.recording.notes import DatasetStage, Pipeline, Site
 from tfscope.report.machine import Stage
@@ -82,6 +83,34 @@ def test_a_cache_that_cannot_fill_is_the_first_finding(after, words):
     first, *others = findings(piped(SOURCE, DECODE, *({"kind": kind} for kind in after), BATCH))
     assert words in first.fix and first.saving_s.estimate == pytest.approx(7.2)
     assert "input-no-cache" not in [each.id for each in others]
+
+
+def validating(cache_line):
+    """Training reads all of a cache. Validation waits for a map like training's, and reads two batches."""
+    stages = SOURCE, DECODE, {"kind": "Cache", "cardinality": 3200}, BATCH
+    wait = blame("input", stage="Map", op="DecodeJpeg")
+    work = piped(*stages, seconds={COMPUTE: 2}, phases={"eval": {wait: 8}})
+    own = tuple(replace(each, line=cache_line) for each in work.pipelines[0].stages)
+    evaluated = StepRows.of(start_ns=[2 * S], until_ns=10 * S, kind=1, count=20, batch_size=32)
+    pipelines = [*work.pipelines, Pipeline(1, own, "evaluate")]
+    return replace(work, pipelines=pipelines, steps=StepRows.concat([work.steps, evaluated]))
+
+
+def test_a_cache_that_validation_never_fills_is_said_to_be_validations():
+    finding = offered(validating(cache_line=21))["let-cache-fill"]
+    assert finding.where.line == 21
+    assert finding.evidence.endswith("Each evaluation reads 64 of its 3,200 examples, so the cache never fills.")
+
+
+def test_a_cache_that_training_fills_is_not_faulted_for_what_validation_reads():
+    assert "let-cache-fill" not in offered(validating(cache_line=20))
+
+
+@pytest.mark.parametrize(("data", "words"), [("arrays", "cutting the arrays"), ("dataset", "A library built")])
+def test_only_arrays_are_said_to_be_cut_into_batches(data, words):
+    unplaced = ({**stage, "file": None, "line": None} for stage in (SOURCE, BATCH))
+    work = piped(*unplaced, at="Batch", fit=replace(KERAS_3, data=data))
+    assert words in findings(work)[0].fix
 
 
 def test_a_cache_that_works_is_left_alone():
@@ -166,7 +195,7 @@ def test_fit_on_arrays_is_never_told_to_change_a_dataset():
 def test_an_iterator_for_each_step_is_made_once():
     sites = {0: FIT, 1: Site(1, "input", "iter", FILE, 30, "main")}
     first = findings(piped(SOURCE, DECODE | {"random": True}, BATCH, sites=sites, calls={0: 1000, 1: 1000}))[0]
-    assert (first.remedy.id, first.where.line, first.saving_s.high) == ("iterate-once", 30, 8)
+    assert (first.remedy.id, first.where.line, first.seconds) == ("iterate-once", 30, 8)
 
 
 @pytest.mark.parametrize(("first_step_s", "id"), [(0.8, "input-shuffle-refill"), (0.0, "input-wait")])

@@ -7,6 +7,7 @@ import pytest
 
 from tests.written import FILE, FIT, KERAS_2, KERAS_3, S, blame, findings, offered, source, workload
 from tfscope.analyzers.job.verdict import verdict_of
+from tfscope.analyzers.simulator.savings import LIKELY
 from tfscope.analyzers.workload import Origin, StepRows, Unrolled
 from tfscope.analyzers.workload.fits import fits_of, step_parts
 from tfscope.analyzers.workload.passes import steps_to_read
@@ -22,11 +23,11 @@ def with_origin(other_s=8, fit=KERAS_3, **origin):
     return workload({CONV: 10 - other_s, OTHER: other_s}, fit=fit, origins={OTHER.where.op: Origin(**origin)})
 
 
-def test_a_compute_bound_job_is_told_that_there_is_little_to_gain():
+def test_finding_no_cause_in_a_compute_bound_job_is_not_finding_no_fault():
     layer = BuiltLayer("conv", "Conv2D", FILE, 7, "build")
     [only] = findings(workload({CONV: 10}, origins={CONV.where.op: Origin("forward", layer=layer)}))
     assert (only.severity, only.remedy, only.saving_s, only.where.line) == ("info", None, None, 7)
-    assert "little to gain" in only.fix
+    assert only.fix.startswith("No cause was found")
 
 
 @pytest.mark.parametrize(("op", "gpus", "severity"), [(CONV, 0, "problem"), (OTHER, 0, "info"), (CONV, 1, None)])
@@ -204,7 +205,7 @@ def test_a_broadcast_over_pairs_is_a_product_only_if_it_is_summed(kind, remedies
 def test_the_share_of_compute_that_is_on_padding_is_at_stake(mean, kind, at_stake):
     fit = replace(KERAS_3, padded_to=200, longest=190, mean_length=mean)
     found = offered(with_origin(fit=fit, part="forward", layer=BuiltLayer("first", kind)))
-    assert [each.saving_s.high for each in found.values()] == at_stake
+    assert [each.saving_s.estimate / LIKELY for each in found.values()] == at_stake
 
 
 @pytest.mark.parametrize(("count", "saved_s"), [(10, [9]), (5, [])])

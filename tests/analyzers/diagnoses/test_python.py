@@ -56,7 +56,8 @@ def spending(line, category="host", library="numpy", **fields):
 @pytest.mark.parametrize("line", [each for each in LINES.values() if "  # " in each.text], ids=lambda each: each.text)
 def test_a_line_gets_the_remedy_for_what_it_does(line):
     [finding] = findings(spending(line))
-    assert (finding.remedy.id, finding.saving_s.basis, finding.saving_s.high) == (line.text.split("# ")[1], "bound", 8)
+    assert (finding.remedy.id, finding.saving_s.basis, finding.seconds) == (line.text.split("# ")[1], "bound", 8)
+    assert 8 <= finding.saving_s.high < 10
 
 
 def test_an_eager_call_of_a_model_is_blamed_on_its_own_line():

@@ -6,6 +6,9 @@ import pytest
 from tests.written import blame, workload
 from tfscope.analyzers.graph import Node, StepGraph
 from tfscope.analyzers.simulator import AtStake, Effect, saving_of
+from tfscope.analyzers.timeline import DROP
+from tfscope.recording.notes import Runtime
+from tfscope.report.machine import Stage
 
 COMPUTE, HOST, WAIT = blame("compute"), blame("host", 3), blame("input", stage="Map")
 
@@ -60,6 +63,24 @@ def test_no_saving_or_range_exceeds_the_run():
         assert 0 <= saving.low <= saving.estimate <= saving.high <= 10
 
 
-def test_a_bound_is_the_time_at_stake():
-    saving = saving_of(workload({COMPUTE: 6, HOST: 4}), AtStake(4))
+def test_a_bound_on_a_gpu_is_the_time_at_stake():
+    saving = saving_of(workload({COMPUTE: 6, HOST: 4}, runtime=Runtime(gpus=1, used=True)), AtStake(4))
     assert (saving.basis, saving.low, saving.high) == ("bound", 0, 4)
+
+
+def test_a_bound_on_a_cpu_allows_for_the_rest_to_get_faster():
+    assert 4 < saving_of(workload({COMPUTE: 6, HOST: 4}), AtStake(4)).high < 6
+
+
+def test_a_bound_counts_the_time_that_nothing_explains():
+    assert saving_of(workload({blame("unattributed"): 6, HOST: 4}), AtStake(4)).high == 10
+
+
+def test_the_stall_at_the_end_of_a_pass_shrinks_with_the_pass():
+    work = workload({COMPUTE: 2, WAIT: 6}, phases={"between_epochs": {blame("input", 9, op=DROP): 2}})
+    assert saved(work, removed={WAIT: 6}) == pytest.approx(7.5)
+
+
+def test_a_pipeline_that_never_rests_gives_its_core_back_to_the_model():
+    ahead = [Stage("Prefetch", None, 0.0, False, "Prefetch", asynchronous=True)]
+    assert saved(workload({COMPUTE: 4, WAIT: 6}, stages=ahead), removed={WAIT: 6}) == pytest.approx(7)

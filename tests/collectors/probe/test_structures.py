@@ -14,7 +14,7 @@ from tfscope.report.machine import Op
 
 pytestmark = pytest.mark.slow
 NAMES = ("inside", "sequence_on_keras2", "sweep", "folds", "logged_gradient", "growing")
-NAMES += ("sessions", "one_hot_and_inner_xla", "functions_in_turn", "pairs_of_padded")
+NAMES += ("sessions", "one_hot_and_inner_xla", "functions_in_turn", "pairs_of_padded", "compiled_in_turns")
 LINES = (JOBS / "structures.py").read_text().splitlines()
 
 
@@ -81,6 +81,11 @@ def test_models_in_turn_are_kept_apart(recorded, name, cause):
     assert [note.cause for note in recorded(name).ranks[0].notes(Retrace)] == [cause] * 2
 
 
+def test_a_model_that_is_compiled_again_is_not_a_new_one(recorded):
+    causes = [note.cause for note in recorded("compiled_in_turns").ranks[0].notes(Retrace)]
+    assert causes == ["new_model", "new_function", "new_function"]
+
+
 def test_a_graph_that_grows_is_followed_to_the_line(recorded):
     sizes = recorded("growing").ranks[0].notes(GraphSize)
     assert [size.runs for size in sizes] == [0, 1, 2, 4, 8, 16] and sizes[-1].line == marked("grows")
@@ -104,6 +109,6 @@ def test_a_new_function_is_told_from_a_dead_one_at_the_same_address(recorded):
 
 
 def test_padding_is_measured_and_a_broadcast_over_pairs_leads_to_its_line(recorded):
-    fit, found = recorded("pairs_of_padded").ranks[0].latest(Fit), origins(recorded("pairs_of_padded"))
+    fit, found = recorded("pairs_of_padded", "compiled_in_turns").ranks[0].latest(Fit), origins(recorded("pairs_of_padded"))
     assert (fit.padded_to, fit.longest, fit.mean_length) == (40, 10, 5)
     assert {origin.frames[0].line for origin in found.values() if origin.outer} == {marked("pairs")}
