@@ -48,7 +48,9 @@ def _host_symptom(job: Job, where: Where, seconds: Seconds) -> Symptom:
     work = job.work
     took = duration(total(seconds))
     kind: type[Symptom] = HostWork
-    if where.file is None and where.op is None:
+    if where.file is None and where.op is None and not (work.step_count or work.from_traces):
+        evidence = f"{took} is {where.library or 'host code'}, called from no known line."
+    elif where.file is None and where.op is None:
         evidence = f"{took} passes between {work.framework} calls, with the device idle."
     elif where.library == "import":
         return ImportInLoop(

@@ -21,6 +21,7 @@ LOOK_INSIDE_SHARE = 0.15
 LAYER_SHARE = 0.1
 # From this share of a device's peak FLOP/s, the same arithmetic cannot run much faster.
 NEAR_PEAK = 0.7
+_XLA_KINDS = {"fusion": "XLA's fused", "custom-call": "Library (custom-call)"}
 
 
 def inside_step(job: Job) -> Iterator[ModelWork]:
@@ -53,7 +54,7 @@ def _costliest_ops(model: ModelWork) -> CostliestOps | None:
         return None
     kind, seconds = largest(named, lambda where: (where.op or "").rpartition(":")[2])
     op = costliest(seconds).op
-    kinds = "XLA's fused" if kind == "fusion" else kind
+    kinds = _XLA_KINDS.get(kind, kind)
     evidence = f"{kinds} ops take {total(seconds) / total(named):.0%} of compute; the costliest is {Where(op=op)}."
     made = model.origin(op).where
     return CostliestOps(

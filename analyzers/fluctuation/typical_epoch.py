@@ -24,6 +24,8 @@ LEAST_STRETCH = 2
 # Steps that cost less than this share of the time are not worth a word.
 LEAST_SHARE = 0.005
 NOTABLE_EFFECT = 0.5
+# The last steps of any epoch take batches that were fetched ahead. Fewer fast steps than this are no pattern.
+LEAST_FAST_WIDTH = 0.15
 _WEIGHTS = {"slow": 1.0, "pause": 0.5, "fast": 0.01}
 
 
@@ -70,10 +72,13 @@ def typical_epoch(cycles: Cycles, slow: Column) -> TypicalEpoch | None:
     stretch = _stretch_in(np.where(spikes, np.nan, profile))
     found = _described(cycles, places, [spikes, stretch])
     if found is None:
-        found = _described(cycles, places, [places.medians(slow.astype(float)) > 0.5])
+        slow_share = places.medians(slow.astype(float))
+        found = _described(cycles, places, [slow_share < 0.5 if slow.mean() > 0.5 else slow_share > 0.5])
         if found is None or (len(found.main.steps) > 1 and found.main.share < LEAST_COST):
             return None
     main = found.main
+    if main.kind == "fast" and main.rows.mean() < LEAST_FAST_WIDTH:
+        return None
     return replace(found, features=[each for each in found.features if each is main or _is_notable(each, found)])
 
 

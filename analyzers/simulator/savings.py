@@ -24,7 +24,7 @@ CALL_S = 4e-4
 SPREAD, NOISE = 0.25, 0.05
 # What is left of the run may gain this share too, from caches that stay warm and cores that are freed.
 KNOCK_ON = 0.3
-# Beside work that takes nearly all the run, the rest runs on cold caches and sleeping threads. A bound allows for
+# Beside work that takes nearly all the run, a CPU's steps run on cold caches and sleeping threads. A bound allows for
 # the rest to gain this share, and less in proportion where less is at stake.
 MOST_KNOCK_ON = 0.75
 # A bound is ranked as if this share of it were gained, or the second share where the change may as well do nothing.
@@ -82,8 +82,9 @@ def _most_saved_s(work: Workload, stake_s: float) -> float:
     rest_s = work.wall_s - stake_s
     vague_s = work.ledger["unattributed"] * work.probed + (work.ledger["profiler"] + _stalls_s(work)) * share
     rest_s -= min(vague_s, rest_s)
-    on_device_s = min(work.ledger["compute"] * work.on_accelerator, rest_s)
-    return work.wall_s - rest_s + MOST_KNOCK_ON * share * (rest_s - on_device_s)
+    if work.probed and not work.on_accelerator:
+        rest_s *= 1 - MOST_KNOCK_ON * share
+    return work.wall_s - rest_s
 
 
 def _stalls_s(work: Workload) -> float:

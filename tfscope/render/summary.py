@@ -118,7 +118,9 @@ def speed_line(report: Report) -> str:
         parts.append(counted(len(report.epochs), "epoch"))
         if len(report.fits) < 2 and (lengths_s := [epoch.wall_s for epoch in report.epochs if epoch.wall_s > 0]):
             parts.append(f"{duration(median(lengths_s))} an epoch (median)")
-    if steps.median_ms is not None:
+    if steps.median_ms is not None and steps.count == 1:
+        parts.append(f"{step_time(steps.median_ms)} a step")
+    elif steps.median_ms is not None:
         p95 = "" if steps.p95_ms is None else f"; p95 {step_time(steps.p95_ms)}"
         parts.append(f"{step_time(steps.median_ms)} a step (median{p95})")
     if speed.examples_per_s is not None:
@@ -145,7 +147,8 @@ def phase_line(report: Report) -> str:
 
 def device_sentence(report: Report) -> str:
     best, on_gpu = report.what_if.get("infinite_device"), report.what_if.get("gpu")
-    if best is None:
+    has_steps = any(phase.steps for phase in report.phases.values())
+    if best is None or (best < LEAST_DEVICE_GAIN and not has_steps):
         return ""
     if on_gpu is not None and best >= 1.1 and on_gpu - 1 < GPU_GAIN_SHARE * (best - 1):
         return "A GPU would not help: the ops are so small that launching them would take as long."
@@ -178,7 +181,7 @@ def arithmetic_line(report: Report) -> str:
 def step_parts_line(report: Report) -> str:
     parts = report.step_parts or {}
     total_s = sum(parts.values())
-    if total_s <= 0 or parts.get("other", 0.0) > total_s / 2:
+    if not (parts.get("forward") and parts.get("backward")) or parts["other"] > total_s / 2:
         return ""
     shares = (f"{part} {seconds / total_s:.0%}" for part, seconds in parts.items() if seconds >= 0.005 * total_s)
     return f"A training step's compute: {', '.join(shares)}"
