@@ -1,8 +1,7 @@
-"""Whether the first finding is the right one, and whether a simulated saving comes true.
+"""Whether the first finding is the right one, and whether its saving comes true.
 
 Each job runs twice: as it is, and as its fixed twin. The measured saving is the difference between their ledgers, less
-tfscope's own pauses and TensorFlow's stalls on dropping an iterator, which strike at random. It is set against a
-simulated saving only where the twin makes that very change.
+tfscope's own pauses. It is set against the first finding's range, or its bound, where the twin makes that very change.
 """
 
 from __future__ import annotations
@@ -18,7 +17,7 @@ from typing import Any
 from tests.conftest import SHARED
 from tests.recorded import record_each
 from tfscope.analyzers.job.analysis import analyze
-from tfscope.analyzers.timeline import DROP
+from tfscope.analyzers.workload import LEDGER_PHASES
 from tfscope.report import Report
 from tfscope.samples.jobs import JOBS
 
@@ -50,39 +49,42 @@ def verdict_on(report: Report, truth: dict[str, Any]) -> str:
 
 
 def own_s(report: Report) -> float:
-    stalled_s = sum(cause.seconds for cause in report.causes if cause.where.op == DROP)
-    return report.wall_s - report.ledger["profiler"] - stalled_s
+    return report.wall_s - report.ledger["profiler"]
 
 
 def judge(name: str, scratch: Path, every: int) -> None:
     jobs = dict(list(jobs_of(name, scratch).items())[::every])
     first = record_each(scratch, [job for job, _ in jobs.values()])
     reports = {job: analyze(recording) for job, (key, _) in jobs.items() if (recording := first[key])}
-    simulated = {
+    advised = {
         job: finding
         for job, report in reports.items()
         for finding in report.findings[:1]
-        if finding.saving_s and finding.saving_s.basis == "simulated" and job not in OTHER_CHANGE
+        if finding.saving_s and finding.phase in LEDGER_PHASES and job not in OTHER_CHANGE
     }
     (scratch / "twins").mkdir()
-    twins = record_each(scratch / "twins", [jobs[job][1] for job in simulated])
+    twins = record_each(scratch / "twins", [jobs[job][1] for job in advised])
     print(f"\n{name:28}{'':8}{'remedy':24}{'run s':>7}{'simulated':>10}{'range':>14}{'measured':>10}")
-    verdicts, errors, inside = [], [], 0
+    verdicts, errors, inside, held = [], [], 0, []
     for job, report in reports.items():
         stated = {"finding": JOBS[job][1]} if JOBS.get(job, (0, None))[1] else {"healthy": True}
         verdicts.append(verdict_on(report, json.loads((scratch / job).read_text()) if SETS[name] else stated))
         remedy = next((each.remedy.id for each in report.findings[:1] if each.remedy), "")
         figures = ""
-        if job in simulated and (saving := simulated[job].saving_s) and (twin := twins[jobs[job][1]]):
+        if job in advised and (saving := advised[job].saving_s) and (twin := twins[jobs[job][1]]):
             measured = own_s(report) - own_s(analyze(twin))
-            errors.append(abs(saving.estimate - measured) / own_s(report))
-            inside += saving.low <= measured <= saving.high
+            if saving.basis == "bound":
+                held.append(measured <= saving.high)
+            else:
+                errors.append(abs(saving.estimate - measured) / own_s(report))
+                inside += saving.low <= measured <= saving.high
             figures = f"{saving.estimate:10.2f}{f'{saving.low:.2f}–{saving.high:.2f}':>14}{measured:10.2f}"
         print(f"{job:28}{verdicts[-1]:8}{remedy:24}{own_s(report):7.2f}{figures}")
     print(f"{verdicts.count('right')} of {len(verdicts)} right, {verdicts.count('WRONG')} wrong", end="; ")
     print(f"did not run: {', '.join(jobs.keys() - reports.keys()) or 'none'}")
     if errors:
         print(f"median error {statistics.median(errors):.1%} of the run; {inside} of {len(errors)} inside the range")
+    print(f"{sum(held)} of {len(held)} bounds held")
 
 
 def main() -> None:

@@ -63,7 +63,8 @@ def unused_gpus(job: Job) -> Iterator[Symptom]:
     unused = [name for name, used in in_use.items() if not used]
     if not unused or len(unused) == len(in_use):
         return
-    evidence = f"The job can see {_count(len(in_use))}, and nothing ran on {', '.join(unused)}."
+    seen = "The job can see" if work.probed or work.from_traces else "The log shows"
+    evidence = f"{seen} {_count(len(in_use))}, and next to nothing ran on {', '.join(unused)}."
     cost_s = work.ledger["compute"] * len(unused) / len(in_use)
     yield from_counters(UnusedGpus, job, "compute", cost_s, evidence, severity="info")
 

@@ -164,7 +164,8 @@ def _how_to_see_line(work: Workload) -> str:
 
 
 def _device_waits(work: Workload) -> str:
-    return "" if work.overlap_unknown else ", while the device waits"
+    has_device = work.step_count or work.ledger["compute"]
+    return ", while the device waits" if has_device and not work.overlap_unknown else ""
 
 
 def _doubt(work: Workload, category: Category) -> str | None:

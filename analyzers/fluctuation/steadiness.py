@@ -55,9 +55,9 @@ def _of_epochs(epochs: list[Epoch], was_tested: bool) -> Fluctuation:
     own_s = [each.wall_s - each.ledger.get("profiler", 0.0) for each in epochs]
     if _are_steady(own_s):
         return Fluctuation(kind, summary="Epochs differ only by tfscope's own pauses.")
-    spread = f"{duration(min(lengths_s))} to {duration(max(lengths_s))}"
+    spread = " to ".join(dict.fromkeys([duration(min(lengths_s)), duration(max(lengths_s))]))
     if len(epochs) < MIN_EPOCHS or not was_tested:
-        summary = f"The {counted(len(epochs), 'whole epoch')} took {spread}, and are too few to show a pattern."
+        summary = f"The {counted(len(epochs), 'whole epoch')} took {spread} each, and are too few to show a pattern."
         is_uneven = max(own_s[1:]) > UNEVEN_RATIO * min(own_s)
         return Fluctuation("insufficient_data" if is_uneven else kind, summary=summary)
     slowest = max(epochs, key=lambda each: each.wall_s)

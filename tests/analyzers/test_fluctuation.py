@@ -96,7 +96,7 @@ def with_epochs(*lengths_s, steps=50):
 def test_three_uneven_epochs_are_too_few_to_tell_and_not_steady():
     found = with_epochs(10.6, 20.5, 9.5).fluctuation
     assert found.kind == "insufficient_data"
-    assert found.summary == "The 3 whole epochs took 9.5 s to 20.5 s, and are too few to show a pattern."
+    assert found.summary == "The 3 whole epochs took 9.5 s to 20.5 s each, and are too few to show a pattern."
 
 
 def test_even_epochs_are_steady():

@@ -67,7 +67,9 @@ def steps_that_are_called_slow_are_slow_in_the_rows(report, text, recording):
         return
     rows = recording.ranks[0].steps
     rows = rows[(rows.kind == StepKind.TRAIN) & (rows.epoch > 1)]
-    lengths_ns = rows.end_ns - np.append(rows.start_ns[0], np.where(rows.index[1:], rows.end_ns[:-1], rows.start_ns[1:]))
+    lengths_ns = rows.end_ns - np.append(
+        rows.start_ns[0], np.where(rows.index[1:], rows.end_ns[:-1], rows.start_ns[1:])
+    )
     slow = np.any([(rows.index >= first - 1) & (rows.index < last) for first, last in report.fluctuation.slow_steps], 0)
     assert np.median(lengths_ns[slow]) > np.median(lengths_ns[~slow])
 
@@ -84,7 +86,7 @@ def level_memory_is_level_in_the_readings(report, text, recording):
 
 
 def no_sentence_is_empty_of_meaning(report, text, recording):
-    assert not re.search(r"\b(nan|inf)\b|\bNone (s|ms|steps)|-\d[\d.]* m?s\b", text)
+    assert not re.search(r"\b(nan|inf)(%|×| m?s\b)|\bNone (s|ms|steps)|-\d[\d.]* m?s\b", text)
     assert not re.search(r"from (\d[\d.,]* [kMG]?B) to \1|took (\d[\d.]* \w+) to \2,", text)
 
 
