@@ -15,7 +15,6 @@ from tfscope.analyzers.job.analysis import analyze
 from tfscope.samples.jobs import JOBS
 
 # What tfscope still gets wrong. Each is a strict xfail, so its line has to go once it is fixed.
-LAST_DROP = "dropping the last iterator takes seconds inside `fit`, and is counted as shutdown"
 KNOWN_WRONG = {
     "place": {
         "known/filter_per_class": "the Filter stage is named, but not the function that builds it",
@@ -26,12 +25,11 @@ KNOWN_WRONG = {
         "known/full_jacobian": "no advice for a full Jacobian of which only the diagonal is used",
         "known/padded_to_max": "padding is not seen in a dataset",
     },
-    "loop": {"known/filter_per_class": LAST_DROP, "known/validation_laps": LAST_DROP},
 }
 # The stopwatch also runs while a job builds its model and data, and while `fit` returns. The ledger leaves those out.
 SET_UP_S = 1.3
-# One job's stopwatch includes starting JAX, and the other's 2.3 s of dropping its last iterator.
-LONGER_SET_UP_S = {"known/keras_on_jax": 4.0, "samples/no_prefetch": 2.5}
+# This job's stopwatch includes starting JAX.
+LONGER_SET_UP_S = {"known/keras_on_jax": 4.0}
 # Its reads sleep for 70 ms, and on the recording machine its steps computed for longer. So its verdict is rightly
 # `compute`, and its input is checked against the sleeps instead.
 CLOSE_CALL = "known/missing_prefetch"

@@ -13,13 +13,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from tfscope.analyzers.ledger.drops import timed_drops
 from tfscope.analyzers.ledger.extrapolation import DEVICE, Evidence, Observed, call_mix, gap_mix, site_where
 from tfscope.analyzers.ledger.phases import STARTUP, Phases, StepTimes, pauses_of
 from tfscope.analyzers.ledger.queue import Queue, queues_work
 from tfscope.analyzers.ledger.stacks import Stacks, refine_input
 from tfscope.analyzers.timeline import UNKNOWN, Blame, Mix, Seconds, Timeline, added, covered, shares, union
 from tfscope.recording import Rank
-from tfscope.recording.notes import Drop, Pipeline, Site, Window
+from tfscope.recording.notes import Pipeline, Site, Window
 from tfscope.recording.tables import Column, Table, column
 from tfscope.report.findings import Where
 
@@ -155,25 +156,14 @@ def _group(*codes: Column) -> Column:
 
 
 def _drops(rank: Rank, stacks: Stacks, sites: dict[int, Site]) -> Pieces:
-    """Dropping an iterator lasts as long as the stack stays on its line. Each such line is added to `sites`."""
-    samples, frames, rows = stacks.training, rank.frames, []
+    """Each line that dropped an iterator is added to `sites`."""
+    rows = []
     ids: dict[Where, int] = {}
-    next_call_ns = np.append(rank.calls.start_ns, np.iinfo(np.int64).max)
-    for drop in rank.notes(Drop):
-        until_ns = next_call_ns[np.searchsorted(next_call_ns, drop.time_ns)]
-        first, last = int(np.searchsorted(samples.end_ns, drop.time_ns, "right")), None
-        for row in range(first, len(samples)):
-            frame = samples.frame[row]
-            if samples.start_ns[row] < until_ns and (frames.file[frame], frames.line[frame]) == (drop.file, drop.line):
-                last = row
-            elif row > first:  # the first may have been taken before the drop
-                break
-        if last is not None:
-            user = stacks.readings[samples.frame[last]].user
-            if user not in ids:
-                ids[user] = max([*sites, int(rank.calls.site.max(initial=0))]) + 1
-                sites[ids[user]] = Site(ids[user], "input", "close", user.file, user.line, user.function)
-            rows.append((drop.time_ns, min(samples.end_ns[last], until_ns), ids[user]))
+    for start_ns, end_ns, user in timed_drops(rank, stacks):
+        if user not in ids:
+            ids[user] = max([*sites, int(rank.calls.site.max(initial=0))]) + 1
+            sites[ids[user]] = Site(ids[user], "input", "close", user.file, user.line, user.function)
+        rows.append((start_ns, end_ns, ids[user]))
     return Pieces.from_rows(rows)
 
 

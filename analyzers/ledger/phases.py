@@ -11,7 +11,8 @@ import numpy as np
 from tfscope.analyzers.ledger.running_ahead import as_the_device_ran
 from tfscope.analyzers.timeline import Intervals, covered, union
 from tfscope.recording import Rank
-from tfscope.recording.notes import Mark, Pause, Window
+from tfscope.recording.health_notes import Abandoned
+from tfscope.recording.notes import Ended, Mark, Pause, Plan, Window
 from tfscope.recording.tables import Column, StepKind, Steps
 from tfscope.report import PHASES
 
@@ -80,6 +81,14 @@ class EpochSpan:
     start_ns: int
     end_ns: int
     steps: int
+
+
+@dataclass(frozen=True)
+class UnfinishedStep:
+    """The step in which a job died, or its recording stopped. It has no row, since it never ended."""
+
+    start_ns: int
+    phase: int
 
 
 def pauses_of(rank: Rank) -> Intervals:
@@ -157,8 +166,57 @@ def _with_epochs(steps: Steps, steps_per_epoch: int | None, announced: bool) -> 
     return replace(steps, epoch=epoch)
 
 
+def unfinished_step(rank: Rank, times: StepTimes) -> UnfinishedStep | None:
+    """Return the step that was under way at the end, unless the job finished or its last pass was complete."""
+    steps = times.rows
+    if not len(steps) or not _was_cut_short(rank):
+        return None
+    until_ns = int(times.until_ns[-1])
+    mark = _last_boundary(rank)
+    if mark is None or mark.time_ns < steps.end_ns[-1]:
+        if _ends_its_pass(steps, rank.notes(Plan)):
+            return None
+        return UnfinishedStep(until_ns, TRAIN if steps.kind[-1] == StepKind.TRAIN else EVAL)
+    plan = rank.latest(Plan)
+    start_ns = max(mark.time_ns, until_ns)
+    if mark.kind == "epoch_begin":
+        return UnfinishedStep(start_ns, TRAIN)
+    if mark.kind == "loop_begin" and plan and plan.kind == StepKind.EVAL:
+        return UnfinishedStep(start_ns, EVAL)
+    return None
+
+
+def _last_boundary(rank: Rank) -> Mark | None:
+    return next((mark for mark in reversed(rank.notes(Mark)) if mark.kind.startswith(("epoch", "loop"))), None)
+
+
+def _was_cut_short(rank: Rank) -> bool:
+    ended = rank.latest(Ended)
+    if ended is None:
+        return rank.latest(Abandoned) is not None
+    if ended.exit_status is None:
+        return not any(mark.kind == "exit" for mark in rank.notes(Mark))
+    return ended.exit_status != 0
+
+
+def _ends_its_pass(steps: Steps, plans: Sequence[Plan]) -> bool:
+    """Return whether the last step's pass is as long as was planned, or else as the pass before it."""
+    own = steps[steps.kind == steps.kind[-1]]
+    reached = own.index.astype(np.int64) + own.count
+    planned = [plan.steps for plan in plans if plan.kind == steps.kind[-1]]
+    if planned and planned[-1]:
+        return bool(reached[-1] >= planned[-1])
+    earlier_passes = reached[:-1][own.index[1:] <= own.index[:-1]]
+    return bool(len(earlier_passes) and reached[-1] >= earlier_passes[-1])
+
+
 def divide(
-    times: StepTimes, spans: Intervals, launched: bool, loops_end_ns: int | None, read_ns: Sequence[int] = ()
+    times: StepTimes,
+    spans: Intervals,
+    launched: bool,
+    loops_end_ns: int | None,
+    read_ns: Sequence[int] = (),
+    unfinished: UnfinishedStep | None = None,
 ) -> Phases:
     """`spans` is the recorded time. `loops_end_ns` is when shutdown began, if it was seen.
 
@@ -177,13 +235,16 @@ def divide(
 
     begun_ns = int(starts[0]) if launched and len(starts) else int(spans[0][0])
     over_ns = int(spans[1][-1]) if loops_end_ns is None else loops_end_ns
-    edges = np.unique(np.concatenate([*spans, stepping.start_ns, stepping.end_ns, [begun_ns, over_ns]]))
+    cuts_ns = [begun_ns, over_ns, unfinished.start_ns if unfinished else over_ns]
+    edges = np.unique(np.concatenate([*spans, stepping.start_ns, stepping.end_ns, cuts_ns]))
     edges_from, edges_to = edges[:-1], edges[1:]
     in_step = covered(stepping.start_ns, stepping.end_ns, edges_from, edges_to) > 0
     # With no steps at all, nothing says that the time is anything but the job's work.
     unread = _intervals([(a, b) for a, b in pairwise(read_ns) if b - a > UNREAD_NS])
     unseen = (covered(*unread, edges_from, edges_to) * 2 > edges_to - edges_from) | (not len(starts))
     codes = np.where(in_step, stepping.at(edges_from), np.where(unseen, TRAIN, BETWEEN))
+    if unfinished:
+        codes = np.where(edges_from >= unfinished.start_ns, unfinished.phase, codes)
     codes = np.where(edges_to <= begun_ns, STARTUP, np.where(edges_from >= over_ns, SHUTDOWN, codes))
     recorded = covered(*spans, edges_from, edges_to) > 0
     return Phases(edges_from[recorded], edges_to[recorded], codes[recorded])

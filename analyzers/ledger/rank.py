@@ -14,6 +14,7 @@ import numpy as np
 from tfscope.analyzers.graph import Structure, structure_of
 from tfscope.analyzers.ledger import phases as ph
 from tfscope.analyzers.ledger.attribution import Attributed, TracedWindow, attribute
+from tfscope.analyzers.ledger.drops import last_drop_end_ns
 from tfscope.analyzers.ledger.extrapolation import Observed
 from tfscope.analyzers.ledger.gpu_use import GpuUse, gpu_use
 from tfscope.analyzers.ledger.phases import EpochSpan, Phases, StepTimes
@@ -184,7 +185,8 @@ class RankAnalysis:
         end_ns = max([int(self.times.until_ns[-1]), *(mark.time_ns for mark in marks if mark.kind == "epoch_end")])
         loops = [mark for mark in marks if mark.kind.startswith("loop")]
         if loops and loops[-1].kind == "loop_end" and loops[-1].time_ns >= steps.end_ns[-1]:
-            return min(end_ns, loops[-1].time_ns)
+            loop_end_ns = loops[-1].time_ns
+            return max(min(end_ns, loop_end_ns), last_drop_end_ns(self.rank, self.stacks, loop_end_ns))
         later = self.stacks.training[self.stacks.training.end_ns > end_ns]
         inside = np.flatnonzero(self.stacks.flag("in_loop", later))
         left_ns = int(later.end_ns[inside[-1]]) if len(inside) else end_ns
@@ -195,7 +197,8 @@ class RankAnalysis:
     def phases(self) -> Phases:
         read_ns = [each.time_ns for each in self.rank.notes(Position) if each.step is not None]
         edges_ns = [*self.spans[0][:1], *read_ns, *self.spans[1][-1:]] if read_ns and not self.probed else []
-        return ph.divide(self.times, self.spans, self._saw_start, self.loops_end_ns, edges_ns)
+        unfinished = ph.unfinished_step(self.rank, self.times) if self.probed else None
+        return ph.divide(self.times, self.spans, self._saw_start, self.loops_end_ns, edges_ns, unfinished)
 
     @cached_property
     def epochs(self) -> list[EpochSpan]:

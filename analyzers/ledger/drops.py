@@ -1,0 +1,52 @@
+"""How long dropping an iterator held the training thread up."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tfscope.analyzers.ledger.stacks import Stacks
+from tfscope.analyzers.timeline import FOREVER
+from tfscope.recording import Rank
+from tfscope.recording.notes import Drop, Mark
+from tfscope.report.findings import Where
+
+# Keras's loop returns, and so drops its iterator, within this long of telling its callbacks that it has ended.
+RETURN_NS = 100_000_000
+
+
+class TimedDrop(NamedTuple):
+    start_ns: int
+    end_ns: int
+    user: Where
+    """The user's line that was running."""
+
+
+def timed_drops(rank: Rank, stacks: Stacks) -> Iterator[TimedDrop]:
+    """A drop lasts as long as the stack stays on its line."""
+    samples = stacks.training
+    frames = rank.frames
+    next_call_ns = np.append(rank.calls.start_ns, FOREVER)
+    for drop in rank.notes(Drop):
+        until_ns = next_call_ns[np.searchsorted(next_call_ns, drop.time_ns)]
+        first = int(np.searchsorted(samples.end_ns, drop.time_ns, "right"))
+        last = None
+        for row in range(first, len(samples)):
+            frame = samples.frame[row]
+            if samples.start_ns[row] < until_ns and (frames.file[frame], frames.line[frame]) == (drop.file, drop.line):
+                last = row
+            elif row > first:  # the first may have been taken before the drop
+                break
+        if last is not None:
+            end_ns = int(min(samples.end_ns[last], until_ns))
+            yield TimedDrop(drop.time_ns, end_ns, stacks.readings[samples.frame[last]].user)
+
+
+def last_drop_end_ns(rank: Rank, stacks: Stacks, loop_end_ns: int) -> int:
+    """Return when the Keras loop that ended at `loop_end_ns` had dropped its iterator; 0 if that took no time."""
+    ends_ns = [drop.end_ns for drop in timed_drops(rank, stacks) if 0 <= drop.start_ns - loop_end_ns < RETURN_NS]
+    # A thread's last stack stands until the process is gone, long after Python has finished.
+    exits_ns = [mark.time_ns for mark in rank.notes(Mark) if mark.kind == "exit"]
+    return min([max(ends_ns, default=0), *exits_ns])
