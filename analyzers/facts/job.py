@@ -91,6 +91,7 @@ class Job:
     def memory(self) -> Memory:
         work = self.work
         start_ns, end_ns = (work.counted[0][0], work.counted[-1][1]) if work.counted else (1, 0)
+        training = work.steps.of_kind(StepKind.TRAIN)
         evidence = Evidence(
             work.series,
             start_ns,
@@ -107,5 +108,9 @@ class Job:
             work.lines,
             work.step_count / work.wall_s if work.wall_s else 0.0,
             work.process.mode != "passive",
+            batch_sizes=list(zip(training.start_ns.tolist(), training.batch_size.tolist(), strict=True)),
+            epoch_steps=[part.epoch.steps for part in work.epochs],
+            took_steps=len(work.steps) > 0,
+            job_ended=bool(work.ended and work.ended.job_ended),
         )
         return memory_of(evidence)

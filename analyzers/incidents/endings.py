@@ -25,6 +25,8 @@ MINUTE_NS = 60 * 10**9
 MAX_MESSAGE_LENGTH = 200
 # A stack that is older than this does not say where the job ended.
 FRESH_STACK_S = 3.0
+# Memory that rose to less than this many times its start is given as one figure.
+NOTABLE_RISE = 1.05
 # TensorFlow puts lines that begin like this before an error's real message.
 _PREAMBLE = ("File ", "[[", "Detected at", "Graph execution error", "<stack traces")
 _QUOTED = re.compile(r'^\s*File "(.+)", line (\d{1,9}), in (\S+)', re.MULTILINE)
@@ -183,8 +185,12 @@ def _last_minute(rank: Rank, end_ns: int) -> str:
     recent = used[(times_ns >= max(minute_ago_ns, min(trained_ns, default=0))) & (used > 0)]
     if len(recent) > 1:
         # The peak stands for the end, because a dying process has already released some of its memory.
+        first, peak = size(recent[0]), size(recent.max())
         limit = f" of {size(rank.process.memory_bytes)}" if rank.process.memory_bytes else ""
-        parts.append(f"memory went from {size(recent[0])} to {size(recent.max())}{limit}")
+        if first != peak and recent.max() >= NOTABLE_RISE * recent[0]:
+            parts.append(f"memory went from {first} to {peak}{limit}")
+        else:
+            parts.append(f"it used up to {peak}{limit}")
     last_steps = replace(rank, steps=rank.steps[rank.steps.end_ns > minute_ago_ns])
     if step_s := pace_of(last_steps, StepKind.TRAIN).step_s:
         parts.append(f"a step took {duration(step_s)}")

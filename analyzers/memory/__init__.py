@@ -9,6 +9,7 @@ import numpy as np
 from tfscope.analyzers.memory.causes import BUFFERS, GRAPHS, Suspect, held_by, models_pile_up, suspect_of
 from tfscope.analyzers.memory.evidence import Evidence, Series, resident
 from tfscope.analyzers.memory.growth import Growth, growth_of, rate_of
+from tfscope.analyzers.memory.transients import is_starting_up, likely_end
 from tfscope.recording.tables import Column
 from tfscope.report.health import Memory, MemoryPart
 from tfscope.report.text import duration, size
@@ -38,6 +39,8 @@ def memory_of(evidence: Evidence) -> Memory:
     rooms = [*evidence.series("memory.available_bytes")[1][-1:], *((process.memory_bytes or 2**63) - used[-1:])]
     suspect = suspect_of(evidence, growth) if growth.shape == "leak" else None
     memory = replace(memory, parts=_parts(evidence, growth, suspect))
+    if is_starting_up(evidence) and (suspect is None or suspect.is_guess):
+        return replace(memory, growing=None, shape="unknown", summary=_peak(memory))
     if on_gpu_growth.shape == "leak" and (card := min((gpu.memory_bytes or 0 for gpu in evidence.gpus), default=0)):
         memory, growth = replace(memory, limit="gpu", limit_bytes=card), on_gpu_growth
         series = on_gpu
@@ -45,6 +48,9 @@ def memory_of(evidence: Evidence) -> Memory:
     if suspect is None:
         return replace(memory, summary=_steady(memory, growth))
     room, epoch_s = max(float(min(rooms)), 0), evidence.epoch_s(growth.since_ns)
+    if suspect.is_guess and (reason := likely_end(evidence, growth, room)):
+        summary = f"{_peak(memory)} It grew by {size(growth.bytes)}, which need not be a leak: {reason}."
+        return replace(memory, shape="filling", summary=summary)
     fits = suspect.more_bytes is not None and suspect.more_bytes < room
     memory = replace(
         memory,
@@ -56,7 +62,7 @@ def memory_of(evidence: Evidence) -> Memory:
         cause=suspect.cause,
         runs_out=suspect.one_pass and suspect.more_bytes is not None and not fits,
     )
-    return replace(memory, summary=_growing(memory, suspect))
+    return replace(memory, summary=_growing(memory, suspect, evidence.job_ended))
 
 
 def _each_epoch(series: Series, evidence: Evidence, growth: Growth) -> float:
@@ -81,23 +87,37 @@ def _limit(memory: Memory) -> str:
     return f"{_LIMITS.get(memory.limit or '', '')} {size(memory.limit_bytes or 0)}".strip()
 
 
+def _peak(memory: Memory) -> str:
+    limit = f" of {_limit(memory)}" if memory.limit_bytes else ""
+    return f"Memory peaked at {size(memory.peak_bytes or 0)}{limit}."
+
+
 def _steady(memory: Memory, growth: Growth) -> str:
     course = {
         "sawtooth": f" It rises and falls by up to {size(growth.bytes)}, and does not build up.",
         "filled": f" It grew by {size(growth.bytes)}, and then levelled off.",
         "level": " It is level.",
     }
-    limit = f" of {_limit(memory)}" if memory.limit_bytes else ""
-    return f"Memory peaked at {size(memory.peak_bytes or 0)}{limit}.{course.get(growth.shape, '')}"
+    if growth.shape == "filled" and not growth.has_levelled:
+        return f"{_peak(memory)} It grew by {size(growth.bytes)}, but not steadily."
+    return _peak(memory) + course.get(growth.shape, "")
 
 
-def _growing(memory: Memory, suspect: Suspect) -> str:
+def _growing(memory: Memory, suspect: Suspect, job_ended: bool) -> str:
+    """A job that has ended is not going to run out, so it is told only what a longer run would meet."""
     each = memory.growth_bytes_per_epoch
     rate = f"{size(each)} an epoch" if each else f"{size(60 * (memory.growth_bytes_per_s or 0))} a minute"
-    text = f"Memory grows by {rate}" + f", in {suspect.cause.where}" * bool(str(suspect.cause.where))
-    if memory.full_in_s is not None and memory.limit_bytes:
-        return f"{text}: at that rate {_limit(memory)} runs out in {duration(memory.full_in_s)}."
-    return f"{text}, and will stop within {size(suspect.more_bytes or 0)}." if not memory.growing else f"{text}."
+    text = f"Memory {'grew' if job_ended else 'grows'} by {rate}"
+    if str(suspect.cause.where):
+        text += f", in {suspect.cause.where}"
+    if not memory.growing:
+        return f"{text}, and {'would' if job_ended else 'will'} stop within {size(suspect.more_bytes or 0)}."
+    if memory.full_in_s is None or not memory.limit_bytes:
+        return f"{text}."
+    left = duration(memory.full_in_s)
+    if job_ended:
+        return f"{text}: had the job gone on at that rate, it would have filled {_limit(memory)} in another {left}."
+    return f"{text}: at that rate {_limit(memory)} runs out in {left}."
 
 
 def _parts(evidence: Evidence, growth: Growth, suspect: Suspect | None) -> list[MemoryPart]:

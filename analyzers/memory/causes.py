@@ -36,6 +36,8 @@ class Suspect:
     one_pass: bool = False
     since_counted: float = 0.0
     """What a collection has gained since the last census, at its rate."""
+    is_guess: bool = False
+    """Whether nothing was seen to hold the memory, so that its growth may have an innocent cause."""
 
 
 def suspect_of(evidence: Evidence, growth: Growth) -> Suspect:
@@ -43,7 +45,7 @@ def suspect_of(evidence: Evidence, growth: Growth) -> Suspect:
     for find in (_collections, _workers, _models, _caches, _graphs, _allocator, _reserved, _opaque_collections):
         if found := next(find(evidence, growth), None):
             return found
-    return Suspect(_unknown(evidence))
+    return Suspect(_unknown(evidence), is_guess=True)
 
 
 def _grown(evidence: Evidence, growth: Growth) -> list[tuple[float, Kept, Kept]]:
@@ -99,7 +101,7 @@ def _opaque_collections(evidence: Evidence, growth: Growth) -> Iterator[Suspect]
         if last.kind == "tape":
             text = f"The likeliest cause is `{last.name}`, a persistent tape that is reused."
             yield Suspect(MemoryCause(evidence.where(last.file, last.line), text, kind="tape"))
-        yield _keeps(evidence, last, text)
+        yield replace(_keeps(evidence, last, text), is_guess=True)
 
 
 def _workers(evidence: Evidence, growth: Growth) -> Iterator[Suspect]:
@@ -198,7 +200,7 @@ def _allocator(evidence: Evidence, growth: Growth) -> Iterator[Suspect]:
     freed, in_use = (rate_of(evidence.counted(name), growth.since_ns) for name in ("freed_bytes", "allocated_bytes"))
     if freed >= growth.per_s / 2 and in_use < ENOUGH * growth.per_s:
         text = "The job has freed this memory, but malloc cannot reuse it or give it back."
-        yield Suspect(MemoryCause(Where(library="malloc"), text, kind="allocator"))
+        yield Suspect(MemoryCause(Where(library="malloc"), text, kind="allocator"), is_guess=True)
 
 
 def _reserved(evidence: Evidence, growth: Growth) -> Iterator[Suspect]:

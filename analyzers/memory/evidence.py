@@ -38,6 +38,12 @@ class Evidence:
     steps_per_s: float = 0.0
     exact_epochs: bool = True
     """False if their starts were seen only at the next reading."""
+    batch_sizes: Sequence[tuple[int, int]] = ()
+    """Times of training steps, and their batch sizes where those are known."""
+    epoch_steps: Sequence[int] = ()
+    """The steps of each epoch in `epoch_starts`, where they were counted."""
+    took_steps: bool = True
+    job_ended: bool = False
 
     def series(self, name: str) -> Series:
         times_ns, values = self.counter(name)

@@ -15,6 +15,8 @@ FEWEST_READINGS, FEWEST_RISES = 5, 3
 # Growth that began late is looked for in these last shares of the time, if they are this long.
 LATE_SHARES, LATE_S = (0.5, 0.25, 0.1), 20.0
 MOST_POINTS = 100
+# Growth has levelled off if most of it came before this last share of the time.
+LEVEL_SHARE, MOST_OF_IT = 0.15, 0.9
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Growth:
     """How far the floor rose, or how high the teeth are."""
     since_ns: int = 0
     per_s: float = 0.0
+    has_levelled: bool = False
+    """Whether a floor that rose was then seen to stay where it was."""
 
 
 def growth_of(series: Series) -> Growth:
@@ -43,7 +47,12 @@ def growth_of(series: Series) -> Growth:
     fallen = np.maximum.accumulate(used) - used
     if (np.diff((fallen > least).astype(int)) > 0).sum() >= 2:
         return Growth("sawtooth", float(fallen.max()))
-    return Growth("filled" if floor[-1] - floor[0] >= least else "level", float(floor[-1] - floor[0]), int(times_ns[0]))
+    grown = float(floor[-1] - floor[0])
+    if grown < least:
+        return Growth("level", grown, int(times_ns[0]))
+    before_the_end = np.searchsorted(times_ns, times_ns[-1] - int(LEVEL_SHARE * span_ns), "right")
+    has_levelled = used[:before_the_end].max() - floor[0] >= MOST_OF_IT * grown
+    return Growth("filled", grown, int(times_ns[0]), has_levelled=bool(has_levelled))
 
 
 def _to_last_trough(series: Series, least: float) -> Series:

@@ -158,3 +158,62 @@ def test_a_pause_in_growth_is_no_levelling_off_while_models_pile_up(models, kept
     counted = censuses(models=lambda t: min(t // every_s + 1, models) if kept else 1)
     used = (1000 + 5.0 * np.minimum(T, every_s * (models - 1))) * MB
     assert memory_of(evidence(fits=fits, censuses=counted, counters={"memory.used_bytes": used})).growing == growing
+
+
+def test_a_job_that_has_ended_is_not_told_that_it_will_run_out():
+    memory = memory_of(evidence(job_ended=True))
+    assert (memory.growing, memory.runs_out) == (True, False)
+    assert memory.summary == (
+        "Memory grew by 100 MB an epoch: had the job gone on at that rate, it would have filled Slurm's 4.0 GB in "
+        "another 7 min."
+    )
+
+
+def on_a_large_machine(**known):
+    return replace(evidence(**known), process=Process(mode="run", memory_bytes=25_000 * MB, memory_limit="machine"))
+
+
+SHUFFLED = Pipeline(0, (DatasetStage("Shuffle", size=400, element_bytes=MB),))
+LIKELY_TO_END = {
+    "the batch size was growing too": {"batch_sizes": [(t * S, 64 + t) for t in range(200)]},
+    "each epoch took fewer steps": {"epoch_steps": [100 - 8 * epoch for epoch in range(10)]},
+    "refilling a shuffle buffer of 400 MB": {"pipelines": [SHUFFLED]},
+}
+
+
+@pytest.mark.parametrize("reason", LIKELY_TO_END)
+def test_growth_that_is_likely_to_end_has_no_forecast(reason):
+    memory = memory_of(on_a_large_machine(**LIKELY_TO_END[reason]))
+    assert (memory.growing, memory.full_in_s, memory.cause) == (False, None, None)
+    assert reason in memory.summary
+
+
+@pytest.mark.parametrize("reason", LIKELY_TO_END)
+def test_a_collection_that_grows_is_a_leak_whatever_else_grows(reason):
+    counted = censuses(kept=lambda t: (Kept("seen", t, 5 * t * MB, file="a.py", line=9),))
+    assert memory_of(on_a_large_machine(censuses=counted, **LIKELY_TO_END[reason])).growing
+
+
+@pytest.mark.parametrize(
+    "known",
+    [
+        pytest.param({"batch_sizes": [(t * S, min(64 + 4 * t, 256)) for t in range(200)]}, id="batch-stopped-growing"),
+        pytest.param({"pipelines": [Pipeline(0, (replace(SHUFFLED.stages[0], size=100),))]}, id="small-buffer"),
+    ],
+)
+def test_growth_that_has_outlasted_its_likely_end_is_a_leak(known):
+    assert memory_of(on_a_large_machine(**known)).growing
+
+
+def test_a_growing_batch_is_reported_once_the_limit_is_near():
+    assert memory_of(evidence(**LIKELY_TO_END["the batch size was growing too"])).growing
+
+
+def test_the_imports_of_a_job_that_took_no_step_are_no_leak():
+    memory = memory_of(on_a_large_machine(epochs=0, took_steps=False, job_ended=True))
+    assert (memory.growing, memory.summary) == (None, "Memory peaked at 2.0 GB of the machine's 25 GB.")
+
+
+def test_a_jump_at_the_very_end_has_not_levelled_off():
+    used = (1000 + 500.0 * (T > 190)) * MB
+    assert "not steadily" in memory_of(evidence(counters={"memory.used_bytes": used})).summary
