@@ -1,7 +1,8 @@
 """How much memory a trace window may take.
 
 The profiler keeps every event in the job's memory, and does not say how many it has. So the process's growth stands for
-the trace, and is set against what the job has been seen to use by itself.
+the trace, less what is known to be something else: the profiler's fixed cost as it starts, and the job's own growth,
+which shows when a trace is dropped and the memory stays.
 """
 
 from __future__ import annotations
@@ -22,6 +23,10 @@ EXPORT_FACTOR = 4.5
 # A window takes no more than this share of what is left under the job's limit, and needs at least this much.
 ROOM_SHARE, LEAST = 0.25, 16 * MB
 RECENT_READINGS = 75
+# A window that is tried again allows for this many times the job's own growth, since the last try was cut short.
+OWN_GROWTH_MARGIN = 2
+# malloc's figures mean nothing if they cover less of the process than this, as when another allocator is preloaded.
+MALLOC_SHARE = 0.05
 
 if hasattr(libc, "mallinfo2"):  # glibc 2.33 and later
     libc.mallinfo2.restype = type("Usage", (ctypes.Structure,), {"_fields_": [("counts", ctypes.c_size_t * 10)]})
@@ -34,6 +39,46 @@ class Level(NamedTuple):
 
     def above(self, other: Level) -> int:
         return max(self.resident - other.resident, self.allocated - other.allocated)
+
+
+class Budget:
+    """The memory of one window. `base` is what the job uses at a step boundary, and `peak` the most within a step."""
+
+    def __init__(self, room: int, base: Level, peak: int, own_growth: int = 0) -> None:
+        self.allowance = int(min(ALLOWANCE, ROOM_SHARE * room))
+        self._base = base
+        self._peak = peak
+        # Even if all that is taken for the job's growth were events, writing them out would fit in the window's share.
+        self._own_growth = min(own_growth, int((ROOM_SHARE * room - self.allowance) / EXPORT_FACTOR))
+
+    def profiler_started(self, before: Level, after: Level) -> None:
+        """What starting took, such as CUPTI's libraries and buffers, is not events, and is not written out."""
+        resident_cost = max(after.resident - before.resident, 0)
+        allocated_cost = max(after.allocated - before.allocated, 0)
+        self._base = Level(self._base.resident + resident_cost, self._base.allocated + allocated_cost)
+        self._peak += resident_cost
+
+    def growth(self, now: Level) -> int:
+        return now.above(self._base)
+
+    def can_export(self, now: Level) -> bool:
+        return (self.growth(now) - self._own_growth) * EXPORT_FACTOR <= self.allowance
+
+    def is_half_full(self, resident_now: int) -> bool:
+        """Asked between steps."""
+        return (resident_now - self._base.resident - self._own_growth) * EXPORT_FACTOR > self.allowance / 2
+
+    def is_full(self, resident_now: int) -> bool:
+        """Asked at any moment. It becomes true while the trace can still be written out."""
+        return (resident_now - self._peak - self._own_growth) * EXPORT_FACTOR > 0.8 * self.allowance
+
+    def own_growth_seen(self, with_trace: Level, without_trace: Level) -> int:
+        """Return the growth to allow for in another try: 0 if the trace was itself large, or of unknown size."""
+        trace_bytes = max(with_trace.allocated - without_trace.allocated, 0)
+        is_measured = with_trace.allocated > MALLOC_SHARE * with_trace.resident
+        if not is_measured or trace_bytes * EXPORT_FACTOR > self.allowance / 2:
+            return 0
+        return OWN_GROWTH_MARGIN * max(self.growth(with_trace) - trace_bytes, 0)
 
 
 def resident() -> int:
@@ -72,8 +117,8 @@ class Headroom:
         """The most that the job has lately had resident, outside windows."""
         return max(list(self._recent), default=0)
 
-    def allowance(self) -> int:
-        """What a window that opened now could add to that peak."""
+    def room(self) -> int:
+        """What is left above that peak, under the tightest of the job's limits."""
         self.read()
         status = read_fields("/proc/self/status")
         left = [Cgroup(read_text("/proc/self/cgroup")).available_bytes()]
@@ -81,5 +126,4 @@ class Headroom:
         for limit, used in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
             most = resource.getrlimit(limit)[0]
             left.append(None if most == resource.RLIM_INFINITY else most - status.get(used, 0) * 1024)
-        room = min(size for size in left if size is not None) - max(self.peak - resident(), 0)
-        return int(min(ALLOWANCE, ROOM_SHARE * room))
+        return min(size for size in left if size is not None) - max(self.peak - resident(), 0)

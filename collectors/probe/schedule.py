@@ -142,6 +142,11 @@ class Schedule:
             return True
         return now_s - self._opened_s > (WINDOW_S if self._steps >= least else 10 * WINDOW_S)
 
+    def retry(self, reason: str) -> None:
+        """A window that gave nothing is still wanted, as soon as the time budget allows."""
+        self._done.discard(reason)
+        self.requested = reason == "requested"
+
     def back_off(self, now_s: float, retry: str | None) -> None:
         """No window for a while. `retry` is the reason for one that gave nothing, and is still wanted."""
         self._done.discard(retry or "")

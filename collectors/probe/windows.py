@@ -22,10 +22,8 @@ WATCH_S, AWAITED_STEP = 0.01, 2
 
 
 class _Window:
-    def __init__(self, reason: str, allowance: int, peak: int, base: memory.Level) -> None:
-        self.reason, self.allowance, self.peak = reason, allowance, peak
-        self.base = base
-        """What the job is expected to use without the trace, at a step boundary."""
+    def __init__(self, reason: str, budget: memory.Budget) -> None:
+        self.reason, self.budget = reason, budget
         self.open_ns = self.start_ns = now_ns()
         self.session: Any = None
         self.steps = 0
@@ -52,7 +50,8 @@ class Windows:
         self._boundary_ns = self._markers = 0
         self._headroom = memory.Headroom()
         self._usual = memory.Level(0, 0)
-        self._grows_by_itself = False
+        self._own_growth: dict[str, int] = {}
+        """By a window's reason: what the job itself may add while one is open, from a try that it outgrew."""
 
     def passes(self, index: int) -> bool:
         """A training step is about to begin. True if the last was as usual, and `boundary` can hear of it later."""
@@ -81,7 +80,8 @@ class Windows:
                 self._open(reason, kind)
         else:
             window.steps += 1
-            if (self.schedule.should_close(kind, index, now_s) and not self._behind(window)) or self._half_full(window):
+            has_enough = self.schedule.should_close(kind, index, now_s) and not self._behind(window)
+            if has_enough or window.budget.is_half_full(memory.resident()):
                 self.close()
         self._step_traced = self._window is not None
         self._unseen, self._spike_ns = [], int(self.schedule.spike_from_s * 1e9)
@@ -115,9 +115,6 @@ class Windows:
         young = now_ns() - window.start_ns < WINDOW_S * 1e9
         return young and window.awaited is not None and attempt(window.awaited.is_ready) is False
 
-    def _half_full(self, window: _Window) -> bool:
-        return (memory.resident() - window.base.resident) * memory.EXPORT_FACTOR > window.allowance / 2
-
     def _open(self, reason: str, kind: int) -> None:
         self._profiler, devices = profilers.for_backend(), self.device_tracing is not False
         if self._profiler is None:
@@ -126,16 +123,16 @@ class Windows:
         obstacle = self._profiler.obstacle(devices)
         if obstacle:
             return self._disable(obstacle)
-        open_ns, allowance = now_ns(), self._headroom.allowance()
-        if allowance < memory.LEAST:
+        open_ns, level = now_ns(), memory.level()
+        if reason in ("epoch_start", "spike"):  # buffers that are empty now will fill again
+            base = memory.Level(*map(max, level, self._usual))
+        else:
+            base = self._usual = level
+        room = self._headroom.room()
+        window = _Window(reason, memory.Budget(room, base, self._headroom.peak, self._own_growth.get(reason, 0)))
+        if window.budget.allowance < memory.LEAST:
             self._outbox.send(records.Trouble("low_memory"))
             return self.schedule.back_off(open_ns / 1e9, retry=None)
-        level = memory.level()
-        window = _Window(reason, allowance, self._headroom.peak, level)
-        if reason in ("epoch_start", "spike"):  # buffers that are empty now will fill again
-            window.base = memory.Level(*map(max, level, self._usual))
-        else:
-            self._usual = level
         with self._lock:
             if not self.enabled:  # another thread has just given way
                 return None
@@ -144,7 +141,9 @@ class Windows:
             try:
                 threads.start(self._guard.run, self._watch, window)  # first, so that no session is ever unwatched
                 with self._quietly():
-                    window.session = self._profiler(os.path.join(self._outbox.directory, f"window-{open_ns}"), devices)
+                    session = self._profiler(os.path.join(self._outbox.directory, f"window-{open_ns}"), devices)
+                window.budget.profiler_started(level, memory.level())
+                window.session = session
             except Exception as error:
                 self._window = window.session = None
                 if not is_ours(error):
@@ -159,9 +158,8 @@ class Windows:
         """On a thread of its own: one step can hold any number of events, and its end may never come."""
         while self._window is window:
             sleep(WATCH_S)
-            # The first limit is in time to keep the trace. The second leaves room for the job's own swings instead.
-            most = 0.7 * window.allowance if self._grows_by_itself else 0.8 * window.allowance / memory.EXPORT_FACTOR
-            full = memory.resident() - window.peak > most
+            # Until it has started, the profiler's fixed cost would be taken for events.
+            full = window.session is not None and window.budget.is_full(memory.resident())
             idle_s, open_s = (now_ns() - self._boundary_ns) / 1e9, (now_ns() - window.start_ns) / 1e9
             if full or open_s > MAX_OPEN_S or (idle_s > MAX_IDLE_S and not self.is_in_call()):
                 with self._lock:
@@ -176,8 +174,8 @@ class Windows:
                 return
             if paused:
                 self.end_marker()
-            end_ns, held, path = now_ns(), memory.level().above(window.base), None
-            fits = held * memory.EXPORT_FACTOR <= window.allowance
+            end_ns, with_trace, path = now_ns(), memory.level(), None
+            fits = window.budget.can_export(with_trace)
             try:
                 with self._quietly():
                     if fits and window.session is not None:
@@ -191,11 +189,11 @@ class Windows:
             finally:
                 window.session = self._window = None  # which stops it, and frees its events
                 self._account_for(window, end_ns, path, paused)
-            if held > memory.LEAST / 2:
+            if window.budget.growth(with_trace) > memory.LEAST / 2:
                 memory.give_back()
             self._headroom.read(traced=True)
             if not fits or (full and not window.steps):
-                self._outgrown(window, path)
+                self._outgrown(window, path, with_trace)
 
     def _account_for(self, window: _Window, end_ns: int, path: str | None, paused: bool) -> None:
         closed_ns = now_ns()
@@ -206,16 +204,19 @@ class Windows:
         if pause_s > SLOW_S:
             self._disable("window_slow", f"{pause_s:.0f}")
 
-    def _outgrown(self, window: _Window, path: str | None) -> None:
-        """The size of what was written tells a step of very many events from a job whose own memory grew."""
+    def _outgrown(self, window: _Window, path: str | None, with_trace: memory.Level) -> None:
+        """What was written, or else what dropping it freed, tells very many events from the job's own growth."""
         walked = os.walk(os.path.join(self._outbox.directory, path)) if path else ()
         size = sum(os.path.getsize(os.path.join(top, name)) for top, _, names in walked for name in names)
-        if size > window.allowance / 100:
-            self._disable("step_too_large")
+        if size > window.budget.allowance / 100:
+            return self._disable("step_too_large")
+        if window.reason not in ("spike", "step_time_changed"):  # those only add to earlier ones
+            self._outbox.send(records.Trouble("window_dropped", window.reason))
+        own_growth = window.budget.own_growth_seen(with_trace, memory.level())
+        if own_growth > memory.OWN_GROWTH_MARGIN * self._own_growth.get(window.reason, 0):
+            self._own_growth[window.reason] = own_growth
+            self.schedule.retry(window.reason)
         else:
-            self._grows_by_itself = True
-            if window.reason not in ("spike", "step_time_changed"):  # those only add to earlier ones
-                self._outbox.send(records.Trouble("window_dropped"))
             self.schedule.back_off(now_ns() / 1e9, retry=window.reason)
 
     def give_way(self, paused: bool) -> None:

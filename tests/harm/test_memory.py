@@ -32,3 +32,30 @@ def test_a_step_of_very_many_events_adds_less_than_256_mb_and_the_report_says_th
     recording = load([tmp_path / "r"])
     assert (after_mb - before_mb < 256, analyze(recording).steps.count) == (True, 13)
     assert any("256 MB" in each or "given up" in each for each in recording.ranks[0].warnings)
+
+
+# Each step keeps 60 MB, which is more than a window's events may take.
+GROWING = """
+import numpy as np, tensorflow as tf
+weight = tf.Variable(1.0)
+
+@tf.function
+def step(x):
+    with tf.GradientTape() as tape:
+        loss = weight * x
+    weight.assign_sub(tape.gradient(loss, weight))
+
+kept = []
+for number in range(24):
+    step(tf.constant(1.0))
+    if number >= 9:
+        kept.append(np.ones(60 * 2**20, "uint8"))
+"""
+
+
+def test_a_job_whose_own_memory_grows_still_gets_a_trace(tmp_path):
+    (tmp_path / "job.py").write_text(GROWING)
+    tfscope("run", "-q", "-o", "r", "--", sys.executable, "job.py", cwd=tmp_path)
+    [rank] = load([tmp_path / "r"]).ranks
+    assert rank.traces
+    assert not any("given up" in each for each in rank.warnings)

@@ -10,7 +10,7 @@ import msgspec
 from tfscope.recording import InputError, unique
 from tfscope.recording.kinds import name_of
 from tfscope.recording.losses import Trouble
-from tfscope.recording.notes import Notice, Process
+from tfscope.recording.notes import Notice, Process, Window
 from tfscope.recording.secrets import masked_note
 from tfscope.recording.tables import Calls, Counters, Frames, Samples, Steps
 from tfscope.recording.trace import Trace
@@ -56,7 +56,14 @@ class Rank:
 
     @property
     def warnings(self) -> list[str]:
-        return unique([*(note.text for note in self.notes(Notice)), *map(str, self.notes(Trouble))])
+        troubles = [trouble for trouble in self.notes(Trouble) if not self._was_made_good(trouble)]
+        return unique([*(note.text for note in self.notes(Notice)), *map(str, troubles)])
+
+    def _was_made_good(self, trouble: Trouble) -> bool:
+        """Return whether a window that was given up was tried again with success. Its detail is the window's reason."""
+        if trouble.code != "window_dropped":
+            return False
+        return any(window.path and window.reason == trouble.detail for window in self.notes(Window))
 
 
 @dataclass

@@ -83,7 +83,7 @@ def test_a_window_gets_less_memory_near_the_jobs_limit(monkeypatch):
     for room_mb in (4000, 400, 40):
         monkeypatch.setattr(memory.Cgroup, "available_bytes", lambda _, room_mb=room_mb: room_mb * memory.MB)
         monkeypatch.setattr(memory, "read_fields", lambda _: {"MemAvailable": 2**30})
-        allowed.append(memory.Headroom().allowance() / memory.MB)
+        allowed.append(memory.Budget(memory.Headroom().room(), memory.Level(0, 0), 0).allowance / memory.MB)
     assert allowed == [200, 100, 10]
 
 
