@@ -27,7 +27,13 @@ test: setup
 	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt --upgrade --target .venv/torch/site-packages torch
 	touch $@
 
-test-slow: setup .venv/torch/.ready
+# Releases of Keras whose loops report their steps differently from the newest.
+OLDER_KERAS := $(foreach release,3.4.1 3.8.0 3.10.0,.venv/keras-$(release)/.ready)
+.venv/keras-%/.ready: $(READY)
+	$(BIN)/python -m pip install --quiet --no-compile --upgrade --no-deps --target $(@D)/site-packages keras==$*
+	touch $@
+
+test-slow: setup .venv/torch/.ready $(OLDER_KERAS)
 	$(BIN)/pytest -n 2 --dist loadfile -m 'slow and not measured'
 	$(BIN)/pytest -m 'slow and measured'
 

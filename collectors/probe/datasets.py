@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from types import FrameType
-from typing import Any, Dict
+from typing import Any, Dict, NamedTuple
 
 from . import graphs
 from .arguments import leaves
@@ -16,6 +16,9 @@ from .variables import variables
 
 _SIZES = ("_batch_size", "_buffer_size", "_num_parallel_calls", "_batch_size_t")
 _MAX_STAGES = 200
+# Stages whose elements need not be the batches of their first input, and stages that pass on only some of those.
+_REGROUPING = ("Unbatch", "Rebatch", "FlatMap", "Interleave", "ParallelInterleave", "GroupByWindow", "Concatenate")
+_DROPPING = ("Take", "TakeWhile", "Skip", "Shard", "Filter", "Zip")
 
 
 class Origins(Remembered[Dict[str, Any]]):
@@ -84,19 +87,40 @@ def _has_stage_of_the_jobs(dataset: Any) -> bool:
     return False
 
 
-def batch_size_of(dataset: Any) -> int:
-    """The size of the last batching stage, or 0."""
+class Batching(NamedTuple):
+    """The sizes of a pass's batches. Each figure is 0 if it is unknown."""
+
+    size: int = 0
+    batches: int = 0
+    last_size: int = 0
+
+
+def batching_of(dataset: Any) -> Batching:
+    """Return what the last batching stage makes, unless a later stage may make other batches of it."""
+    keeps_every_batch = True
     for _ in range(_MAX_STAGES):
-        kind = class_name(dataset)
         if not is_frameworks(dataset):
             break
-        if kind.endswith("BatchDataset"):
-            return _size(dataset) or 0
-        sources = [dataset._dataset] if kind == "DatasetV1Adapter" else dataset._inputs()
-        if not sources or "Unbatch" in kind:
+        kind = class_name(dataset).strip("_").replace("Dataset", "")
+        sources = [dataset._dataset] if kind == "V1Adapter" else dataset._inputs()
+        if not sources or kind in _REGROUPING:
             break
+        if kind.endswith("Batch"):
+            size = _size(dataset) or 0
+            return _with_last_batch(size, dataset, sources[0]) if keeps_every_batch else Batching(size)
+        keeps_every_batch = keeps_every_batch and kind not in _DROPPING
         dataset = sources[0]
-    return 0
+    return Batching()
+
+
+def _with_last_batch(size: int, batched: Any, source: Any) -> Batching:
+    if not (size and may_read_tensors() and is_frameworks(source) and hasattr(source, "cardinality")):
+        return Batching(size)
+    batches = int(batched.cardinality())
+    examples = int(source.cardinality())
+    if batches <= 0 or examples <= 0:
+        return Batching(size)
+    return Batching(size, batches, min(examples - (batches - 1) * size, size))
 
 
 def _wrappers(dataset: Any) -> Any:

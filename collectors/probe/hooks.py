@@ -187,6 +187,13 @@ HOOKS = (
         "Keras 2 hides the batch in an iterator before its function sees it.",
     ),
     Hook(
+        "python_batch",
+        ("keras.src.trainers.data_adapters.py_dataset_adapter", *_keras_2("engine.data_adapter")),
+        ("PyDatasetAdapter._standardize_batch", "GeneratorDataAdapter._standardize_batch"),
+        "The batches of a Sequence or a generator can each have another size.",
+        backends=("tensorflow",),
+    ),
+    Hook(
         "batch_made",
         _TRAINERS,
         ("_data_to_jax_arrays_on_devices", "_distribute_data"),

@@ -7,9 +7,11 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-from . import arguments, datasets, records, settings
+from . import arguments, records, settings
 from .backend_hooks import BackendHooks
+from .batch_sizes import BatchSizes
 from .calls import Call
+from .executions import Executions
 from .graphs import Traits
 from .journal import Journal
 from .objects import class_name, fields, is_a, whole_number
@@ -17,7 +19,7 @@ from .outbox import now_ns
 from .places import is_keras_loop
 from .runtime import is_eager
 from .splice import Underway, on_return
-from .steps import COUNT, EVAL, TRAIN
+from .steps import COUNT, EVAL, KIND, TRAIN
 from .variables import variables
 
 _MODEL, _TRAIN = Traits("model"), Traits("train")
@@ -26,15 +28,21 @@ _MODEL, _TRAIN = Traits("model"), Traits("train")
 class Pass:
     """One `fit`, `evaluate` or `predict` under way."""
 
-    def __init__(self, kind: int, counted: bool) -> None:
-        self.kind, self.counted = kind, counted
+    def __init__(self, kind: int) -> None:
+        self.kind = kind
         self.in_fit = self.marks_itself = False
         self.backend = "tensorflow"
         self.is_plain = False  # whether it is training on TensorFlow, whose usual steps take a short cut
-        self.steps: int | None = None
-        self.batch_size = 0
         self.began: tuple[int, int] | None = None  # the step's time and index
-        self.updates_before: int | None = None  # the optimizer's count, less the steps recorded since
+
+
+class CountedPass(Pass):
+    """A pass whose steps are the job's steps. `loop` is the frame of Keras's loop."""
+
+    def __init__(self, kind: int, callbacks: Any, loop: FrameType) -> None:
+        super().__init__(kind)
+        self.executions = Executions(callbacks, loop)
+        self.sizes = BatchSizes(loop)
 
 
 class KerasHooks:
@@ -65,14 +73,19 @@ class KerasHooks:
     def on_batch(self, model: Any, *inputs: Any) -> None:
         self._calls.usual_batch_size = arguments.batch_size(arguments.shapes(inputs))
 
-    def _pass(self, mode: str, callbacks: Any) -> Pass | None:
+    def python_batch(self, adapter: Any, batch: Any, *_: Any) -> None:
+        for this in list(self._passes.values()):
+            if type(this) is CountedPass and this.sizes.adapter_id == id(adapter):
+                this.sizes.made(batch)
+
+    def _pass(self, mode: str, callbacks: Any) -> CountedPass | None:
         """The pass that this thread is in. After an attach, it began before the probe was there."""
         if not self._calls.is_outermost():
             return None
         if mode not in self._passes:
             self._begin(mode, callbacks)
         found = self._passes.get(mode)
-        return found if found is not None and found.counted else None
+        return found if type(found) is CountedPass else None
 
     def _begin(self, mode: str, callbacks: Any, *_: Any) -> None:
         calls, by_hand = self._calls, self._journal.manual.in_use
@@ -84,7 +97,8 @@ class KerasHooks:
         # Callbacks driven by hand leave the steps to inference, and so does `predict` inside a training step.
         part_of_step = mode == "predict" and calls.inference.in_training_loop(place)
         counted = bool(loops) and not part_of_step and not by_hand
-        this = self._passes[mode] = Pass(TRAIN if mode == "train" else EVAL, counted)
+        kind = TRAIN if mode == "train" else EVAL
+        this = self._passes[mode] = CountedPass(kind, callbacks, loops[-1]) if counted else Pass(kind)
         if loops and "/backend/" in loops[-1].f_code.co_filename:
             this.backend = settings.backend()
             self._others.pass_changes(mode == "test" and "train" in self._passes)
@@ -95,18 +109,16 @@ class KerasHooks:
         this.in_fit = loops[0].f_code.co_name.startswith("fit")
         this.is_plain = mode == "train" and this.backend == "tensorflow"
         this.marks_itself = "/engine/" in loops[-1].f_code.co_filename
-        this.batch_size = _batch_size(loops[-1])
         self._steps.mark("loop_begin")
         if mode == "train":
             self._journal.models.fit_begins(callbacks, loops[-1], place)
             epoch = variables(loops[-1], ("epoch",))[0] if not self._journal.launched else None
             self._steps.epoch = max(self._steps.epoch, epoch + 1 if type(epoch) is int else 0)
-        this.steps = _planned_steps(loops[-1])
         params = fields(callbacks).get("params")
         epochs = whole_number(params.get("epochs")) if type(params) is dict and mode == "train" else None
         initial, under_way = map(whole_number, variables(loops[-1], ("initial_epoch", "epoch")))
         last = epochs and epochs + (max(self._steps.epoch - (initial or 0), 0) if under_way is None else 0)
-        self._journal.outbox.send(records.Plan(now_ns(), this.kind, this.steps, epochs, last))
+        self._journal.outbox.send(records.Plan(now_ns(), kind, _planned_steps(loops[-1]), epochs, last))
 
     def _end(self, mode: str, callbacks: Any, *_: Any) -> Underway:
         return on_return(self._ended, mode, callbacks)
@@ -128,9 +140,8 @@ class KerasHooks:
         if this is not None:
             self._steps.epoch = max(self._steps.epoch + 1, (whole_number(epoch) or 0) + 1)
             self._steps.mark("epoch_begin")
-            # Only the optimizer knows how many steps the last execution of an epoch of unknown length ran.
-            unsure = this.steps is None and _steps_per_execution(callbacks) > 1
-            this.updates_before = _updates(callbacks) if unsure else None
+            this.executions.epoch_begins(callbacks)
+            this.sizes.epoch_begins()
 
     def epoch_end(self, callbacks: Any, *_: Any) -> Underway:
         self._journal.windows.end_marker()
@@ -142,14 +153,17 @@ class KerasHooks:
             self._settle_last_execution(this, callbacks)
             self._steps.mark("epoch_end")
 
-    def _settle_last_execution(self, this: Pass, callbacks: Any) -> None:
+    def _settle_last_execution(self, this: CountedPass, callbacks: Any) -> None:
         """Called before anything else is recorded after an epoch's last training step."""
+        unfinished, this.began = this.began, None
+        if unfinished is None and this.executions.stops_at is not None:
+            return
+        missing = this.executions.correction(callbacks)
         last = self._steps.open
-        if this.updates_before is not None and last is not None:
-            missing = (_updates(callbacks) or 0) - this.updates_before
-            if -last[COUNT] < missing < 0 or 0 < missing < _steps_per_execution(callbacks):
-                last[COUNT] += missing
-        this.updates_before = None
+        if unfinished is not None and missing > 0:  # older Keras 3 ends no execution in which the data ran out
+            self._add_steps(this, *unfinished, missing)
+        elif last is not None and last[KIND] == TRAIN and last[COUNT] + missing > 0:
+            last[COUNT] += missing
 
     def _batch_begin(self, mode: str, callbacks: Any, batch: Any, *_: Any) -> Underway | None:
         this = self._passes.get(mode)
@@ -169,12 +183,11 @@ class KerasHooks:
         this, index = self._pass(mode, callbacks), whole_number(batch) or 0
         if this is None or (this.began is not None and this.began[1] == index and index):
             return
-        if mode != "train" and "train" in self._passes:
-            self._settle_last_execution(self._passes["train"], callbacks)
+        training = self._passes.get("train")
+        if mode != "train" and type(training) is CountedPass:
+            self._settle_last_execution(training, callbacks)
         self._journal.boundary(this.kind, index, not this.marks_itself)
-        self._steps.batch_size = 0
-        if this.batch_size:
-            self._calls.usual_batch_size = this.batch_size
+        self._steps.batch_size = self._calls.usual_batch_size = 0
         this.began = now_ns(), index
 
     def _batch_end(self, mode: str, callbacks: Any, batch: Any, logs: Any = None, *_: Any) -> None:
@@ -183,16 +196,17 @@ class KerasHooks:
             this = self._pass(mode, callbacks)
             if mode in self._passes and self._passes[mode].backend != "tensorflow":
                 self._others.step_ends(mode, settings.model_of(callbacks), logs)
-        if this is None or this.began is None:
+        if type(this) is not CountedPass or this.began is None:
             return
         (start_ns, index), this.began = this.began, None
         last = (batch if type(batch) is int else whole_number(batch)) or index
-        count = 1 if last == index else max(min(last, (this.steps or last + 1) - 1) - index + 1, 1)
+        self._add_steps(this, start_ns, index, this.executions.ended(index, last))
+
+    def _add_steps(self, this: CountedPass, start_ns: int, index: int, count: int) -> None:
         steps = self._steps
-        steps.batch_size = steps.batch_size or this.batch_size
+        expected_size = this.sizes.take(count)
+        steps.batch_size = steps.batch_size or expected_size
         steps.add(start_ns, now_ns(), this.kind, steps.epoch if this.in_fit else 0, index, count)
-        if this.updates_before is not None:
-            this.updates_before += count
 
     def batch_hook(self, callbacks: Any, mode: str, hook: str, batch: Any, *_: Any) -> None:
         (self._step_begins if hook == "begin" else self._batch_end)(mode, callbacks, batch)
@@ -208,22 +222,3 @@ def _planned_steps(loop: FrameType) -> int | None:
     iterator, handler = map(fields, variables(loop, ("epoch_iterator", "data_handler")))
     known = iterator.get("steps_per_epoch"), iterator.get("_num_batches"), handler.get("_inferred_steps")
     return next(filter(None, map(whole_number, known)), None)
-
-
-def _steps_per_execution(callbacks: Any) -> int:
-    return settings.steps_per_execution(settings.model_of(callbacks))
-
-
-def _updates(callbacks: Any) -> int | None:
-    return settings.number(fields(settings.optimizer_of(settings.model_of(callbacks))).get("_iterations"))
-
-
-def _batch_size(loop: FrameType) -> int:
-    """What the data adapter knows, for when the step function's arguments do not show the batch."""
-    iterator, handler, given, x = variables(loop, ("epoch_iterator", "data_handler", "batch_size", "x"))
-    if is_a(x, "DatasetV2"):
-        return datasets.batch_size_of(x)
-    adapter = fields(fields(iterator).get("data_adapter") or fields(handler).get("_adapter"))
-    return next(
-        filter(None, map(whole_number, (adapter.get("_batch_size"), adapter.get("_first_batch_size"), given))), 0
-    )

@@ -297,7 +297,7 @@ class TensorFlowHooks:
         if size is None and len(self._pipelines) < MAX_PIPELINES:
             start_ns = now_ns()
             try:
-                stages, size = datasets.stages(dataset, self._origins), datasets.batch_size_of(dataset)
+                stages, size = datasets.stages(dataset, self._origins), datasets.batching_of(dataset).size
             except Exception as error:  # a dataset class that the probe has not met is no reason to stop
                 if not is_ours(error):
                     raise

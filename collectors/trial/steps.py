@@ -8,10 +8,13 @@ from __future__ import annotations
 import sys
 from _thread import get_ident
 from time import monotonic_ns
+from types import FrameType
 from typing import Any
 
 from ..probe import arguments, graphs
+from ..probe.executions import Executions
 from ..probe.objects import Remembered, fields, whole_number
+from ..probe.places import is_keras_loop
 from ..probe.runtime import is_eager
 from .turns import EDGE, EVAL, PREDICT, TRAIN, Turns
 from .wrapping import TRAINERS, Imports, after, argument, before, homes
@@ -29,10 +32,19 @@ def fetched_ops(session: Any, fetches: Any) -> list[Any]:
     return graphs.ancestors(getattr(each, "op", each) for each in found)
 
 
+def _executions_here(callbacks: Any) -> Executions | None:
+    """Return the counter for the Keras loop that is calling. A job that drives its callbacks by hand has none."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and not is_keras_loop(frame.f_code):
+        frame = frame.f_back
+    return None if frame is None else Executions(callbacks, frame)
+
+
 class Steps:
     def __init__(self, imports: Imports, turns: Turns) -> None:
         self._turns = turns
         self._batch: int | None = None
+        self._executions: dict[int, Executions | None] = {}
         self._in_call = self._in_fit = self._by_hand = False
         self._traced: Remembered[int] = Remembered()
         self._gradients = 0
@@ -42,8 +54,8 @@ class Steps:
             "train_begin": before(self._fit_begins),
             "train_end": after(self._fit_ends),
             "epoch_begin": before(self._epoch_begins),
-            "epoch_end": before(self._edge),
-            "test_begin": before(self._edge),
+            "epoch_end": before(self._epoch_ends),
+            "test_begin": before(self._test_begins),
             "test_end": before(self._edge),
             "train_batch_begin": before(self._batch_begins),
             "test_batch_begin": before(self._batch_begins),
@@ -77,6 +89,7 @@ class Steps:
 
     def _fit_begins(self, callbacks: Any, *_: Any, **__: Any) -> None:
         self._in_fit, self._batch = True, None
+        self._executions[TRAIN] = _executions_here(callbacks)
         params = fields(callbacks).get("params") or {}
         self._turns.facts["plan"] = whole_number(params.get("epochs")), whole_number(params.get("steps"))
         self._turns.ready()
@@ -85,9 +98,25 @@ class Steps:
         self._in_fit = False
         self._edge()
 
-    def _epoch_begins(self, *_: Any, **__: Any) -> None:
+    def _epoch_begins(self, callbacks: Any, *_: Any, **__: Any) -> None:
         self._edge()
         self._turns.new_pass = True
+        executions = self._executions.get(TRAIN)
+        if executions is not None:
+            executions.epoch_begins(callbacks)
+
+    def _test_begins(self, callbacks: Any, *_: Any, **__: Any) -> None:
+        self._executions[EVAL] = _executions_here(callbacks)
+        self._epoch_ends(callbacks)
+
+    def _epoch_ends(self, callbacks: Any, *_: Any, **__: Any) -> None:
+        """Older Keras 3 ends no execution in which the data ran out, though some of its steps ran."""
+        executions = self._executions.get(TRAIN)
+        if executions is not None and self._in_fit and self._batch is not None and not self._by_hand:
+            steps = executions.correction(callbacks)
+            if steps > 0:
+                self._turns.tick(TRAIN, steps)
+        self._edge()
 
     def _edge(self, *_: Any, **__: Any) -> None:
         self._batch = None  # a step that found no data never ends
@@ -98,8 +127,15 @@ class Steps:
 
     def _batch_ends(self, kind: int, *args: Any, **kwargs: Any) -> None:
         first, self._batch = self._batch, None
-        if first is not None and not self._by_hand:
-            self._turns.tick(kind, max((whole_number(argument(args, kwargs, 1, "batch")) or 0) - first + 1, 1))
+        if first is None or self._by_hand:
+            return
+        executions = self._executions.get(kind)
+        steps = 1
+        if executions is not None:
+            steps = executions.ended(first, whole_number(argument(args, kwargs, 1, "batch")) or 0)
+            if executions.stops_at is None:  # any execution may be the last, and a short one
+                steps += min(executions.correction(args[0]), 0)
+        self._turns.tick(kind, steps)
 
     def _prediction(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         if self._inside:

@@ -84,6 +84,11 @@ def steps_per_execution_of_unknown_length():
     model(steps_per_execution=4).fit(unknown_length(), epochs=3, verbose=0)
 
 
+@expect(20, 2, 2 * 10)
+def steps_per_execution_with_validation():
+    model(steps_per_execution=5).fit(X, Y, batch_size=10, epochs=2, validation_data=(X, Y), verbose=0)
+
+
 @expect(20, 2)
 def unknown_length_keras2():
     model(keras2()).fit(unknown_length(), epochs=2, verbose=0)
