@@ -37,17 +37,22 @@ class Executions:
             self._updates += steps
         return steps
 
-    def correction(self, callbacks: Any) -> int:
+    def correction(self, callbacks: Any, unfinished: bool = False) -> int:
         """Return how many more steps the optimizer has taken than were counted, and go on from its count.
 
         Only the optimizer knows how far an execution got before the data ran out. A difference of a whole execution or
         more means that it does not count steps, as in a model that updates twice in each, and gives 0.
+
+        `unfinished` says that the last execution never ended. Older Keras 3 lets it fail part of the way through, by
+        which time the optimizer has also counted the step that found no data.
         """
         if self._updates is None:
             return 0
         counted = self._updates
         self._updates = _updates(callbacks)
         difference = (self._updates or 0) - counted
+        if unfinished and difference > 0:
+            difference -= 1
         return difference if abs(difference) < self.full_steps else 0
 
 

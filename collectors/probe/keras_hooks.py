@@ -158,9 +158,9 @@ class KerasHooks:
         unfinished, this.began = this.began, None
         if unfinished is None and this.executions.stops_at is not None:
             return
-        missing = this.executions.correction(callbacks)
+        missing = this.executions.correction(callbacks, unfinished is not None)
         last = self._steps.open
-        if unfinished is not None and missing > 0:  # older Keras 3 ends no execution in which the data ran out
+        if unfinished is not None and missing > 0:
             self._add_steps(this, *unfinished, missing)
         elif last is not None and last[KIND] == TRAIN and last[COUNT] + missing > 0:
             last[COUNT] += missing

@@ -66,18 +66,25 @@ class Budget:
 
     def is_half_full(self, resident_now: int) -> bool:
         """Asked between steps."""
-        return (resident_now - self._base.resident - self._own_growth) * EXPORT_FACTOR > self.allowance / 2
+        return self._without_own(resident_now - self._base.resident) * EXPORT_FACTOR > self.allowance / 2
 
     def is_full(self, resident_now: int) -> bool:
         """Asked at any moment. It becomes true while the trace can still be written out."""
-        return (resident_now - self._peak - self._own_growth) * EXPORT_FACTOR > 0.8 * self.allowance
+        return self._without_own(resident_now - self._peak) * EXPORT_FACTOR > 0.8 * self.allowance
+
+    def _without_own(self, growth: int) -> float:
+        """A job grows in lumps, so the window closes while there is still room for the next."""
+        return growth - self._own_growth / OWN_GROWTH_MARGIN
+
+    def held_many_events(self, with_trace: Level, without_trace: Level) -> bool:
+        return (with_trace.allocated - without_trace.allocated) * EXPORT_FACTOR > self.allowance / 2
 
     def own_growth_seen(self, with_trace: Level, without_trace: Level) -> int:
         """Return the growth to allow for in another try: 0 if the trace was itself large, or of unknown size."""
-        trace_bytes = max(with_trace.allocated - without_trace.allocated, 0)
         is_measured = with_trace.allocated > MALLOC_SHARE * with_trace.resident
-        if not is_measured or trace_bytes * EXPORT_FACTOR > self.allowance / 2:
+        if not is_measured or self.held_many_events(with_trace, without_trace):
             return 0
+        trace_bytes = max(with_trace.allocated - without_trace.allocated, 0)
         return OWN_GROWTH_MARGIN * max(self.growth(with_trace) - trace_bytes, 0)
 
 

@@ -210,9 +210,11 @@ class Windows:
         size = sum(os.path.getsize(os.path.join(top, name)) for top, _, names in walked for name in names)
         if size > window.budget.allowance / 100:
             return self._disable("step_too_large")
-        if window.reason not in ("spike", "step_time_changed"):  # those only add to earlier ones
-            self._outbox.send(records.Trouble("window_dropped", window.reason))
-        own_growth = window.budget.own_growth_seen(with_trace, memory.level())
+        without_trace = memory.level()
+        if path is None and window.reason not in ("spike", "step_time_changed"):  # those only add to earlier ones
+            is_large = window.budget.held_many_events(with_trace, without_trace)
+            self._outbox.send(records.Trouble("window_too_large" if is_large else "window_dropped", window.reason))
+        own_growth = window.budget.own_growth_seen(with_trace, without_trace)
         if own_growth > memory.OWN_GROWTH_MARGIN * self._own_growth.get(window.reason, 0):
             self._own_growth[window.reason] = own_growth
             self.schedule.retry(window.reason)

@@ -113,7 +113,7 @@ class Steps:
         """Older Keras 3 ends no execution in which the data ran out, though some of its steps ran."""
         executions = self._executions.get(TRAIN)
         if executions is not None and self._in_fit and self._batch is not None and not self._by_hand:
-            steps = executions.correction(callbacks)
+            steps = executions.correction(callbacks, unfinished=True)
             if steps > 0:
                 self._turns.tick(TRAIN, steps)
         self._edge()

@@ -31,7 +31,7 @@ def test_a_step_of_very_many_events_adds_less_than_256_mb_and_the_report_says_th
     before_mb, after_mb = map(int, done.stdout.split())
     recording = load([tmp_path / "r"])
     assert (after_mb - before_mb < 256, analyze(recording).steps.count) == (True, 13)
-    assert any("256 MB" in each or "given up" in each for each in recording.ranks[0].warnings)
+    assert any("256 MB" in each for each in recording.ranks[0].warnings)
 
 
 # Each step keeps 60 MB, which is more than a window's events may take.
