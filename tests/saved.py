@@ -115,9 +115,9 @@ def _varint(value):
     return bytes([value & 0x7F | 0x80]) + _varint(value >> 7) if value > 0x7F else bytes([value])
 
 
-def event_file(tag, points):
+def event_file(tag, points, opened_s=None):
     """From (wall time, step, value). The checksums are left as zeros."""
-    events = [b"\x09" + struct.pack("<d", points[0][0]) + _field(3, b"brain.Event:2")]
+    events = [b"\x09" + struct.pack("<d", opened_s or points[0][0]) + _field(3, b"brain.Event:2")]
     for wall_s, step, value in points:
         summary = _field(1, _field(1, tag.encode()) + b"\x15" + struct.pack("<f", value))
         events.append(b"\x09" + struct.pack("<d", wall_s) + b"\x10" + _varint(step) + _field(5, summary))

@@ -9,8 +9,9 @@ from tfscope.analyzers.fluctuation import fluctuation_in, fluctuation_of
 from tfscope.analyzers.job import saved_files
 from tfscope.analyzers.job.health import with_headline, with_health
 from tfscope.analyzers.job.merging import job_report
+from tfscope.analyzers.job.profiled_log import may_be_one_run, with_log
 from tfscope.analyzers.job.rank_report import Reported, report_of
-from tfscope.analyzers.job.ranks import Identity, Standing, identity_of, one_job, training_ranks
+from tfscope.analyzers.job.ranks import Standing, identity_of, one_job, training_ranks
 from tfscope.analyzers.ledger.rank import RankAnalysis
 from tfscope.analyzers.progress import progress_of
 from tfscope.analyzers.workload.stretches import RankWorkloads
@@ -21,7 +22,6 @@ from tfscope.report import Report
 from tfscope.report.options import Options
 
 MAX_NAMED = 5
-ZONE_SLACK_NS = 26 * 3600 * 10**9  # a log's times may be in any time zone
 
 
 def analyze(recording: Recording, options: Options | None = None) -> Report:
@@ -66,14 +66,15 @@ def merged(parts: Sequence[Reported], options: Options, warnings: Sequence[str])
     ranks = [parts[at] for at in one_job(identities, best, options.ranks)]
     report, used = job_report(ranks, options.ranks if best <= Standing.LOG else None), list(ranks)
     for standing in (each for each in lesser if each == Standing.TRACE or each >= Standing.STACKS):
-        chosen = [parts[at] for at in one_job(identities, standing, options.ranks)]
+        candidates = [part for part in parts if part.identity.standing == standing]
+        if standing == Standing.LOG:
+            candidates = [part for part in candidates if may_be_one_run(ranks[0].identity, part.identity)]
+        if not candidates:
+            continue
+        chosen = [candidates[at] for at in one_job([part.identity for part in candidates], standing, options.ranks)]
         used += chosen
-        if standing == Standing.LOG and _days_apart(ranks[0].identity, chosen[0].identity):
-            report = saved_files.with_other_log(report, chosen[0])
-        elif standing == Standing.LOG:
-            report = saved_files.with_log(
-                report, job_report(chosen, options.ranks), best, saved_files.name_of(chosen[0])
-            )
+        if standing == Standing.LOG:
+            report = with_log(report, ranks[0], job_report(chosen, options.ranks), chosen[0])
         elif standing == Standing.GPU:
             report = saved_files.with_gpu_log(report, ranks, chosen[0])
         elif standing == Standing.EMPTY:
@@ -86,10 +87,6 @@ def merged(parts: Sequence[Reported], options: Options, warnings: Sequence[str])
         if part.identity.origin or part.identity.standing == best < Standing.WATCHED
     ]
     return with_headline(replace(report, warnings=unique([*warnings, *_left_out(unused), *report.warnings])))
-
-
-def _days_apart(one: Identity, other: Identity) -> bool:
-    return one.dated and other.dated and not one.overlaps(other, ZONE_SLACK_NS)
 
 
 def _left_out(parts: Sequence[Reported]) -> list[str]:

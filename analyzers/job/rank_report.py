@@ -95,8 +95,14 @@ def report_of(work: Workload, source_edits: Sequence[SourceEdit] = (), judgement
         memory=memory_with_advice(job),
         arithmetic=arithmetic_of(work),
         bounds=work.bounds,
-        started=work.start_ns / 1e9 if is_dated(work.start_ns) and not work.logged else None,
+        started=_started(work),
     )
+
+
+def _started(work: Workload) -> float | None:
+    """A log's rows may have a guessed year, so only a date that its reader found whole counts."""
+    start_ns = (work.process.start_ns or 0) if work.logged else work.start_ns
+    return start_ns / 1e9 if is_dated(start_ns) else None
 
 
 def mean_rank(work: Workload) -> dict[str, Any]:

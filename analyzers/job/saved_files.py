@@ -21,12 +21,13 @@ from tfscope.report.speed import StepStats, Throughput
 from tfscope.report.text import counted
 
 _RECORD = "`tfscope run -- COMMAND`, or `tfscope attach` on a running job,"
+LOG_ALONE = f"A log shows how fast the job ran, not where the time went. {_RECORD} shows that."
 _NEXT = {
     Standing.STACKS: (
         "Stacks show the Python lines, but no steps, ops or device, and omit waiting unless py-spy had --idle. "
         f"On a GPU, host time may overlap the device's work. {_RECORD} shows the rest."
     ),
-    Standing.LOG: f"A log shows how fast the job ran, not where the time went. {_RECORD} shows that.",
+    Standing.LOG: LOG_ALONE,
     Standing.GPU: f"Utilisation counts any kernel as full use, and names no cause. {_RECORD} shows the cause.",
     Standing.DUMP: "A dump is one instant, with no times. `tfscope attach PID` says whether the job is progressing.",
 }
@@ -101,26 +102,6 @@ def _dump_sentence(stacks: Stacks) -> str:
     where = f"in {blame.where}" if str(blame.where) else ""
     state = " ".join(filter(None, [doing.get(blame.category), where])) or "in a library"
     return f"At one instant, of {counted(threads, 'thread')}, {name} was {state}"
-
-
-def with_log(report: Report, log: Report, standing: Standing, name: str) -> Report:
-    """A log covers the whole run, so its speed is worth more than that of a few traced steps."""
-    if standing < Standing.TRACE or (log.steps.count or 0) <= (report.steps.count or -1):
-        return replace(report, warnings=[*report.warnings, f"{name} was not needed: the steps were timed directly."])
-    note = f"Steps, throughput, epochs and fluctuation are from {name}; the ledger covers only what was profiled."
-    return replace(
-        report,
-        steps=log.steps,
-        throughput=log.throughput,
-        epochs=log.epochs,
-        fluctuation=log.fluctuation,
-        warnings=[*report.warnings, note, *(text for text in log.warnings if text != _NEXT[Standing.LOG])],
-    )
-
-
-def with_other_log(report: Report, part: Reported) -> Report:
-    remark = f"{name_of(part)} is from another day than the profile, so it was left out: analyze it alone."
-    return replace(report, warnings=[*report.warnings, remark])
 
 
 def with_gpu_log(report: Report, ranks: Sequence[Reported], part: Reported) -> Report:

@@ -10,6 +10,7 @@ import numpy as np
 from tfscope.analyzers.ledger import phases as ph
 from tfscope.analyzers.ledger.phases import StepTimes
 from tfscope.analyzers.ledger.rank import RankAnalysis
+from tfscope.analyzers.timeline import Intervals, union
 from tfscope.recording import Rank
 from tfscope.recording.file_notes import Logged, Undated
 from tfscope.recording.model_notes import Fit
@@ -49,6 +50,17 @@ class LogAnalysis(RankAnalysis):
             if slow := warm_up_rows(seconds[timed], from_start=not untimed[rows[:1]].any()):
                 warm_up[rows[rows <= timed[slow - 1]]] = True
         return times
+
+    @cached_property
+    def spans(self) -> Intervals:
+        """The time between one fit's last row and the next one's first may be days, in which nothing ran."""
+        steps = self.rank.steps
+        if not len(steps):
+            return super().spans
+        firsts = np.searchsorted(steps.start_ns, [fit.time_ns for fit in self.rank.notes(Fit)])
+        firsts = np.unique([0, *firsts[firsts < len(steps)]])
+        lasts = np.append(firsts[1:], len(steps)) - 1
+        return union(steps.start_ns[firsts], steps.end_ns[lasts])
 
 
 def warm_up_rows(step_s: Column, from_start: bool) -> int:

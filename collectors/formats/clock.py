@@ -12,6 +12,11 @@ _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}),? +" + _TIME)
 _CTIME = re.compile(r"[A-Z][a-z]{2} ([A-Z][a-z]{2}) +(\d\d?) " + _TIME + r"(?: [A-Z]{3,5})? (\d{4})")
 _ABSL = re.compile(r"\b[IWEF](\d\d)(\d\d) " + _TIME)
 _TIME_OF_DAY = re.compile(r"(?<![\d:])(\d{1,3}):([0-5]\d):([0-6]\d)(?:[.,](\d{1,9}))?(?: ?([AP]M))?", re.ASCII)
+# Before absl's logging is set up, TensorFlow stamps its lines with the Unix time.
+_STAMPED = re.compile(
+    r"[\r\n](?:[IWEF]0000 00:00:(?P<unix>[12]\d{9})\."
+    rf"|[^\r\n]{{0,30}}?(?P<date>{_YEAR_FIRST.pattern}|{_CTIME.pattern}))"
+)
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
@@ -37,6 +42,16 @@ def seconds_in(text: str, year: int) -> float | None:
         return None
     hours = int(found[1]) % 12 + 12 * (found[5] == "PM") if found[5] else int(found[1])
     return hours * 3600 + int(found[2]) * 60 + float(f"{found[3]}.{found[4] or 0}")
+
+
+def first_date_ns(text: str) -> int | None:
+    """Return the first time that stands near the start of a line, as a logger puts it, and has its year."""
+    for found in _STAMPED.finditer(text):
+        if found["unix"]:
+            return int(found["unix"]) * 10**9
+        if (stamp_ns := time_ns(found["date"])) is not None:
+            return stamp_ns
+    return None
 
 
 def year_in(text: str) -> int | None:

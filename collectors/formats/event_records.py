@@ -1,21 +1,13 @@
-"""TensorBoard's event files: `global_step/sec`, or else the steps and wall times of the most frequent scalar."""
+"""Read the scalars of one of TensorBoard's event files."""
 
 from __future__ import annotations
 
 import struct
 from array import array
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from tfscope.collectors.formats import ForeignFile
-from tfscope.collectors.formats.logs.rows import logged_rank, rows_of
 from tfscope.collectors.formats.source import MAX_DOCUMENT_BYTES, Source
-from tfscope.recording import Rank
-from tfscope.recording.file_notes import Logged
-from tfscope.recording.notes import Notice
 from tfscope.recording.protos import DamagedMessageError, Parser, text_of
 
 RATE = "global_step/sec"
@@ -39,36 +31,31 @@ message_type { name: 'Value'
 
 
 @dataclass
-class _Scalar:
+class Scalar:
     wall_s: array[float] = field(default_factory=lambda: array("d"))
     steps: array[int] = field(default_factory=lambda: array("q"))
     rates: array[float] = field(default_factory=lambda: array("d"))
 
 
-def recognises(source: Source) -> bool:
-    """A short first record, which begins with a wall time."""
-    head = source.head
-    return b"brain.Event:" in head[12:64] or (head[3:8] == bytes(5) and head[12:13] == b"\x09" and any(head[:3]))
+@dataclass
+class EventFile:
+    source: Source
+    opened_s: float = 0.0
+    """The time of its first record, which the writer adds as it opens the file."""
+    scalars: dict[str, Scalar] = field(default_factory=dict)
+    is_damaged: bool = False
 
 
-def read(source: Source) -> list[Rank]:
-    scalars: dict[str, _Scalar] = defaultdict(_Scalar)
-    notices = []
+def read_events(source: Source) -> EventFile:
+    """A damaged file gives the events before the damage."""
+    file = EventFile(source)
     parser = Parser(_MESSAGES)
     try:
         for record in _records(source):
-            _add_scalars(parser, record, scalars)
+            _add_scalars(parser, record, file)
     except DamagedMessageError:
-        notices.append(Notice(f"{source.label} is cut short or damaged; the events before that point were read."))
-    timed = {tag: scalar for tag, scalar in scalars.items() if len(set(scalar.steps)) > 1}
-    if not timed:
-        if notices:
-            raise source.error("the event file is cut short or damaged before its second step")
-        raise ForeignFile(f"{source.name}: the event file has no summary at two different steps, so it gives no speed")
-    tag = max(timed, key=lambda tag: (tag == RATE, not tag.startswith("epoch_"), len(timed[tag].steps)))
-    rank = _rank(source, tag, timed[tag])
-    rank.add(*notices)
-    return [rank]
+        file.is_damaged = True
+    return file
 
 
 def _records(source: Source) -> Iterator[bytes]:
@@ -89,34 +76,18 @@ def _records(source: Source) -> Iterator[bytes]:
         raise DamagedMessageError
 
 
-def _add_scalars(parser: Parser, record: bytes, scalars: dict[str, _Scalar]) -> None:
+def _add_scalars(parser: Parser, record: bytes, file: EventFile) -> None:
     event = parser.parse("Event", record)
-    is_plausible = 0 < event.wall_time < MAX_WALL_S and abs(event.step) < MAX_STEP
+    if not (0 < event.wall_time < MAX_WALL_S and abs(event.step) < MAX_STEP):
+        return
+    file.opened_s = file.opened_s or event.wall_time
     for summary in event.summaries:
         for encoded in parser.parse("Summary", summary).values:
             value = parser.parse("Value", encoded)
-            if is_plausible:
-                tag = text_of(value.tag)
-                scalars[tag].wall_s.append(event.wall_time)
-                scalars[tag].steps.append(event.step)
-                scalars[tag].rates.append(value.simple_value if tag == RATE else 0.0)
-
-
-def _rank(source: Source, tag: str, scalar: _Scalar) -> Rank:
-    wall_s, steps, rates = np.array(scalar.wall_s), np.array(scalar.steps), np.array(scalar.rates)
-    fresh = np.append(True, np.diff(steps) != 0)
-    wall_s, steps, rates = wall_s[fresh], steps[fresh], rates[fresh]
-    counts, seconds, index, ends_s = np.diff(steps), np.diff(wall_s), steps[:-1], wall_s[1:]
-    if rated := bool((rates > 0).all()):  # each rate covers the steps since the one before, and so does the first
-        counts, ends_s = np.append(counts[0], counts), wall_s
-        seconds, index = counts / rates, np.maximum(steps - counts, 0)
-    by_epoch = tag.startswith("epoch_")
-    rows = rows_of(counts, seconds, index=index, epoch=steps[1:] + 1 if by_epoch else 0, ends_ns=ends_s * 1e9)
-    if by_epoch:
-        notice = (
-            f"{source.label} has one point an epoch, so the first epoch's time is unknown, the others' include "
-            "validation, and steps are unknown: --steps-per-epoch gives them."
-        )
-        return logged_rank(source, rows, Logged(unit="epoch"), notice)
-    notices = [] if rated else [f"{source.label}: steps are those of the summary `{tag}`, whatever the job counted."]
-    return logged_rank(source, rows, Logged(warm_up_rows=int(len(rows) > 1)), *notices)
+            tag = text_of(value.tag)
+            if tag not in file.scalars:
+                file.scalars[tag] = Scalar()
+            scalar = file.scalars[tag]
+            scalar.wall_s.append(event.wall_time)
+            scalar.steps.append(event.step)
+            scalar.rates.append(value.simple_value if tag == RATE else 0.0)

@@ -20,6 +20,8 @@ class Origin:
     evidence: Evidence
     dated: bool = False
     """Whether its times are times of day, which can be set against another file's."""
+    run: str = ""
+    """The folder of the TensorBoard run that it is part of, if event files were found there."""
 
 
 @note("Logged")

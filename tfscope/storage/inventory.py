@@ -10,7 +10,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tfscope.collectors.formats import ForeignFile, Format, recognise
@@ -31,11 +31,13 @@ class File:
     path: Path
     name: str
     format: Format
+    run: str = ""
+    """The folder of the TensorBoard run that it is part of, if event files were found there."""
 
 
 @dataclass(frozen=True)
 class Unit:
-    """One rank's traces, one other file, or some processes of a recording."""
+    """One rank's traces, one run's event files, one other file, or some processes of a recording."""
 
     files: tuple[File, ...] = ()
     rank: int | None = None
@@ -118,15 +120,41 @@ def _units(files: list[File]) -> list[Unit]:
     # What all the paths share, such as a home directory called `worker1`, says nothing about ranks.
     shared = len(Path(os.path.commonpath([file.path.parent for file in files])).parts)
     xplanes = {(file.path.parent, _host(file)) for file in files if file.format.module == "xspace"}
-    groups: dict[tuple[int | None, str], list[File]] = defaultdict(list)
-    for file in files:
+    groups: dict[tuple[int | None, str, str], list[File]] = defaultdict(list)
+    for file in _with_runs(files):
         if file.format.module == "trace_json" and (file.path.parent, _host(file)) in xplanes:
             continue  # the same profile, in a poorer format
         place = re.sub(r"plugins/profile/[^/]+/", "", "/".join(file.path.parts[shared:]))
         hints = _RANK.findall(place) if len(files) > 1 else []
         rank = int("".join(hints[-1])) if hints else None
-        groups[rank, _host(file) if file.format.evidence == "trace" else str(file.path)].append(file)
-    return [Unit(tuple(group), rank) for (rank, _), group in groups.items()]
+        groups[rank, file.run, _group_in_run(file)].append(file)
+    return [Unit(tuple(group), rank) for (rank, _, _), group in groups.items()]
+
+
+def _with_runs(files: list[File]) -> list[File]:
+    """Name the TensorBoard run of each event file, and of each trace that lies in such a run's folder."""
+    event_files = [file for file in files if file.format.module == "events"]
+    if not event_files:
+        return files
+    from tfscope.collectors.formats.events import run_folder  # readers are imported only when they are needed
+
+    # The profiler leaves a file with no events beside its traces, only so that TensorBoard lists them.
+    runs = {run_folder(file.path) for file in event_files if file.path.suffix != ".profile-empty"}
+    found = []
+    for file in files:
+        folder = run_folder(file.path)
+        is_part = folder in runs and (file.format.module == "events" or file.format.evidence == "trace")
+        found.append(replace(file, run=str(folder)) if is_part else file)
+    return found
+
+
+def _group_in_run(file: File) -> str:
+    """Return what a file shares with those that are read together with it."""
+    if file.format.evidence == "trace":
+        return f"traces of {_host(file)}"
+    if file.format.module == "events" and file.run:
+        return "events"
+    return str(file.path)
 
 
 def _host(file: File) -> str:

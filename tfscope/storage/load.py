@@ -84,6 +84,8 @@ def load_unit(unit: Unit, pattern: str | None = None) -> Loaded:
             loaded.problems.append(error)
     if unit.for_report and unit.files and all(file.format.module == "xspace" for file in unit.files):
         loaded.recording.ranks += _read_in_slices(unit, unit.for_report, loaded.problems)
+    elif unit.files and unit.files[0].format.module == "events":
+        loaded.recording.ranks += _read_events(unit, loaded.problems)
     else:
         loaded.recording.ranks += _read_whole(unit, pattern, loaded.problems)
     return loaded
@@ -99,6 +101,18 @@ def _read_whole(unit: Unit, pattern: str | None, problems: list[InputError]) -> 
             number = unit.rank if len(found) == 1 else None
             ranks += [_described(file, number, rank) for rank in found]
     return _windows_joined(ranks) if len(unit.files) > 1 else ranks
+
+
+def _read_events(unit: Unit, problems: list[InputError]) -> list[Rank]:
+    from tfscope.collectors.formats.events import read_run  # readers are imported only when they are needed
+
+    files = {Source(file.path, file.name): file for file in unit.files}
+    ranks = []
+    with _noting_failure(unit.files[0], problems):
+        found = read_run(list(files))
+        number = unit.rank if len(found) == 1 else None
+        ranks += [_described(files[source], number, rank) for source, rank in found]
+    return ranks
 
 
 def _read_in_slices(unit: Unit, options: Options, problems: list[InputError]) -> list[Rank]:
@@ -143,7 +157,7 @@ def _described(file: File, number: int | None, rank: Rank) -> Rank:
     dated = bool(times and times[0] > UNIX_TIME_FROM_NS)
     rank.add(replace(process, host=rank.traces[0].host) if rank.traces else process)
     evidence = "stacks" if file.format.evidence == "log" and len(rank.samples) else file.format.evidence
-    rank.add(Origin(file.name, file.format.module, evidence, dated))
+    rank.add(Origin(file.name, file.format.module, evidence, dated, file.run))
     return rank
 
 

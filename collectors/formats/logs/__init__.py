@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Protocol
 
 from tfscope.collectors.formats import ForeignFile
+from tfscope.collectors.formats.clock import first_date_ns
 from tfscope.collectors.formats.logs import general
 from tfscope.collectors.formats.logs.cnn_benchmarks import CnnBenchmarks
 from tfscope.collectors.formats.logs.dialects import DIALECTS, from_user
@@ -24,6 +27,8 @@ from tfscope.recording.tables import StepKind
 WHOLE_DIGITS = 4
 # A log's own lines are preferred to its tqdm bar if they cover this many times as long: the bar may only load data.
 OUTLASTS = 1.5
+# A log's first date is looked for in this much of each end of its first blocks.
+DATED_BLOCKS, DATED_BYTES = 4, 1 << 16
 _PATTERN = r"--pattern 'step (?P<step>\d+)' names a counter on lines that have a time"
 
 
@@ -39,6 +44,22 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> list[Rank]:
+    ranks = _ranks(source)
+    start_ns = _first_date_ns(source)
+    for rank in ranks:
+        rank.add(replace(rank.process, start_ns=start_ns))
+    return ranks
+
+
+def _first_date_ns(source: Source) -> int | None:
+    for block in islice(source.blocks(), DATED_BLOCKS):
+        for part in (block[:DATED_BYTES], block[-DATED_BYTES:]):
+            if start_ns := first_date_ns("\n" + part.decode(errors="replace")):
+                return start_ns
+    return None
+
+
+def _ranks(source: Source) -> list[Rank]:
     if source.pattern:
         if ranks := _first_of(source, [Followed(source, from_user(source.pattern))]):
             return ranks

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -12,12 +12,13 @@ from statistics import median
 
 from tfscope.collectors.formats import clock
 from tfscope.collectors.formats.logs.dialects import COUNTERS, IMPLIED, Dialect, Fields
-from tfscope.collectors.formats.logs.followed import MAX_LINE, Followed, figure, shortened
+from tfscope.collectors.formats.logs.followed import Followed, figure, shortened
 from tfscope.collectors.formats.logs.shapes import Shape, shape_of
+from tfscope.collectors.formats.logs.wordings import Wordings
 from tfscope.collectors.formats.source import Source
 
-# The search covers the start of a log. Lines of one wording are kept up to a number that shows their course.
-STUDIED_BYTES, STUDIED_LINES, KEPT_LINES, MAX_WORDINGS = 1 << 24, 60_000, 1_000, 200
+# Only this many of the commonest wordings are studied.
+MAX_WORDINGS = 200
 # A counter may fall, as at an epoch's end, on up to this share of the lines on which it changes.
 FALLS_SHARE = 0.4
 # Without a counter, fewer lines than this may be prose that quotes a speed.
@@ -25,11 +26,9 @@ MIN_RATE_LINES = 3
 # Of lines that cover at least this share of the longest time, the finest are taken.
 COVERS_SHARE = 0.5
 MAX_LISTED = 3
-_BAR = re.compile(r"%\||\| \d+/\d+ \[|\] - (?:ETA|\d+s)|━|\d[mu]?s/step - |\[\d\d:\d\d[<,]|/Unknown")
 _NOT_TRAINING = re.compile(
-    r"(?<![a-z])(?:eval|val|test|dev\b|sav|check|load|download|writ|read|extract|convert|prepro)"
+    r"(?<![a-z])(?:eval|val|test|dev\b|sav|check|load|download|writ|read|extract|convert|prepro|tokeni)"
 )
-_DIGIT = re.compile(r"\d")
 Columns = dict[str, tuple[int, float]]
 """For each field, which of a line's numbers it is, and what to multiply that by."""
 
@@ -53,16 +52,9 @@ class _Candidate:
 
 
 def search(source: Source) -> Search:
-    spell, wordings = _spelling(source), defaultdict[tuple[str, ...], list[str]](list)
-    counts, budget = Counter[tuple[str, ...]](), STUDIED_BYTES
-    for line in source.lines():
-        if (budget := budget - len(line)) < 0:
-            break
-        if len(line) < MAX_LINE and _DIGIT.search(line) and not _BAR.search(line):
-            budget -= max(STUDIED_BYTES // STUDIED_LINES - len(line), 0)
-            counts[wording := shape_of(spell(line)).wording] += 1
-            if counts[wording] <= KEPT_LINES:
-                wordings[wording].append(line.strip("\r\n"))
+    spell = _spelling(source)
+    collected = Wordings(source, spell)
+    wordings, counts = collected.lines, collected.counts
     found, candidates = Search(), []
     common = [(wordings[wording], lines) for wording, lines in counts.most_common(MAX_WORDINGS) if lines > 1]
     studies = [_Study(lines, spell, source.year) for lines, _ in common]

@@ -26,7 +26,9 @@ _NOT_STEPS = (b"examples", b"B", b"kB", b"MB", b"files", b"rows")
 _LABEL = re.compile(rb"([^\r\n|\]]{0,80}?)[: ]*\d{1,3}%\|[^|\r\n]*$")
 _OF_EPOCHS = re.compile(rb"(?i)(?:^|\W)epochs?(?: loop| progress)?\W*$")
 _NUMBERED = re.compile(rb"(?i)epoch\W{0,4}(\d+)")
-_PREPARES = re.compile(rb"(?i)^(download|fetch|load|read|extract|tokeniz|convert|copy|unzip|Dl[A-Z]|Map$)")
+_PREPARES = re.compile(
+    rb"(?i)^(download|fetch|load|read|extract|convert|copy|unzip|preprocess|Dl[A-Z]|Map(numproc)?$)|tokeni[sz]"
+)
 LABELS = 4  # a loop may set its bar's label only after it has begun
 RUN_SHARE = 0.1  # a like bar of another length is another run if it lasts this share of the longest
 

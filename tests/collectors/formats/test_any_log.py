@@ -155,3 +155,46 @@ def test_horovods_timeline(log):
     result = log(saved.horovod_timeline())
     assert (result.steps.count, result.steps.median_ms) == (6, approx(100))
     assert "Collectives ran for 20%" in result.verdict.summary and "rank 2 was the last" in result.verdict.summary
+
+
+def tokenizing(lines):
+    return "".join(f"{stamp(at / 100)} INFO step {at} tokenized {at * 7} words\n" for at in range(1, lines + 1))
+
+
+@pytest.mark.parametrize("lines", [61_000, 200_000])
+def test_training_is_found_after_any_amount_of_tokenizing(log, lines):
+    result = log(tokenizing(lines) + clocked_log([30] * 600, start_s=2100))
+    assert (result.wall_s, result.throughput.steps_per_s) == approx((5 * 3600, 1 / 3))
+
+
+def test_training_is_found_between_tokenizing_and_predicting(log):
+    predicting = "".join(f"{stamp(21_000 + at / 100)} INFO wrote {at} rows\n" for at in range(40_000))
+    result = log(tokenizing(80_000) + clocked_log([30] * 600, start_s=2100) + predicting)
+    assert result.wall_s == approx(5 * 3600)
+
+
+@pytest.mark.parametrize("label", ["", "Running tokenizer on dataset: "])
+def test_training_is_found_after_a_long_bar_that_prepares_its_data(log, label):
+    bar = saved.tqdm_log(rate=400, steps=244_000).replace("\r", f"\n{label}")
+    assert log(bar + clocked_log([30] * 600)).wall_s == approx(5 * 3600)
+
+
+@pytest.mark.parametrize(
+    ("text", "started"),
+    [
+        pytest.param(clocked_log([30] * 5), saved.NOON.timestamp(), id="on-the-followed-lines"),
+        pytest.param(
+            f"{stamp(0)}: I loader.cc:4] ok\n{saved.keras2_log([9, 9])}", saved.NOON.timestamp(), id="before-bars"
+        ),
+        pytest.param(f"I0000 00:00:1710000000.5 7 a.cc:4] ok\n{saved.keras3_log([9, 9])}", 1710000000, id="unix-time"),
+        pytest.param(saved.estimator_log([9, 9], absl=True), None, id="no-year"),
+        pytest.param(saved.keras2_log([9, 9]), None, id="no-date"),
+    ],
+)
+def test_a_log_began_at_its_first_whole_date(log, text, started):
+    assert log(text).started == started
+
+
+def test_the_days_between_two_runs_are_no_part_of_either(log):
+    result = log(clocked_log([30] * 10) + clocked_log([30] * 10, start_s=3 * 86400))
+    assert (len(result.fits), result.wall_s) == (2, approx(600))

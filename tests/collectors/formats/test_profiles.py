@@ -110,7 +110,7 @@ def test_a_log_gives_the_speed_and_a_trace_the_ledger(tmp_path):
 def test_a_log_of_another_day_is_not_mixed_with_a_trace(tmp_path):
     log = write(tmp_path / "train.log", "2024-03-14 11:59:00 start\n" + saved.estimator_log([1, 1], absl=True))
     result = report(xplanes.SAMPLES / "keras_mlp.xplane.pb", log)
-    assert result.steps.source != "log" and said(result, "another day")
+    assert result.steps.source != "log" and said(result, "Left out, as another run")
 
 
 @pytest.mark.parametrize("content", [saved.cprofile_dump(), saved.CPROFILE_TABLE])

@@ -78,7 +78,8 @@ def test_an_event_files_rates(public):
 def test_an_event_files_epochs(public):
     path = public("events/keras2-food101")
     times, found = [time for time, _ in scalars(path, "epoch_loss")], report(path)
-    assert sum(epoch.wall_s for epoch in found.epochs) == pytest.approx(times[-1] - times[0], rel=1e-3)
+    assert len(found.epochs) == len(times)
+    assert sum(epoch.wall_s for epoch in found.epochs[1:]) == pytest.approx(times[-1] - times[0], rel=1e-3)
     assert found.steps.count is None
 
 
@@ -168,16 +169,10 @@ HOLDS = {
 
 
 EXPECTED = SHARED / "public/expected.json"
-NOT_YET_MET = {"tensorboard-two-fits": "a TensorBoard folder's event files and traces are not yet joined into one run"}
+STATED = json.loads(EXPECTED.read_text()) if EXPECTED.exists() else []
 
 
-def stated_cases():
-    for case in json.loads(EXPECTED.read_text()) if EXPECTED.exists() else ():
-        reason = NOT_YET_MET.get(case["name"])
-        yield pytest.param(case, id=case["name"], marks=[pytest.mark.xfail(reason=reason, strict=True)] * bool(reason))
-
-
-@pytest.mark.parametrize("case", list(stated_cases()))
+@pytest.mark.parametrize("case", STATED, ids=lambda case: case["name"])
 def test_every_stated_expectation_holds(shared, case):
     found = json.loads(as_json(report(shared / "public" / case["file"])))
     for rule in case["expect"]:
