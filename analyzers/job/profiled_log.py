@@ -45,20 +45,35 @@ def with_log(report: Report, profile: Reported, log: Report, logged: Reported) -
         return replace(report, warnings=[*report.warnings, f"{name} was not needed: it covers less than the profile."])
 
     joined = replace(report, epochs=log.epochs, fluctuation=log.fluctuation, fits=log.fits)
-    joined = replace(joined, started=log.started or report.started)
-    if log.steps.median_ms is None and report.steps.count:
-        joined = replace(joined, steps=replace(report.steps, count=log.steps.count))
-        note = f"Epochs and fluctuation are from {name}, and a step's time is from the profile."
-    else:
-        joined = replace(joined, steps=log.steps, throughput=log.throughput)
-        note = f"Steps, throughput, epochs and fluctuation are from {name}."
-    if log.phases["train"].wall_s > report.wall_s > 0:
-        covered_s = max(_time_like_the_profile(report, profile, logged), report.wall_s)
-        joined = _spread(joined, log, min(covered_s, log.phases["train"].wall_s))
-        note += _how_it_was_spread(report.wall_s, covered_s)
-    else:
+    joined = replace(joined, steps=log.steps, throughput=log.throughput, started=log.started or report.started)
+    note = f"Steps, throughput, epochs and fluctuation are from {name}."
+    training_s = log.phases["train"].wall_s
+    profiled = duration(report.wall_s)
+    if not 0 < report.wall_s < training_s:
         note += " The ledger covers only what was profiled."
+    elif covered_s := _time_like_the_profile(report, profile, logged):
+        covered_s = min(max(covered_s, report.wall_s), training_s)
+        joined = _spread(joined, log, covered_s)
+        note += f" Only {profiled} was profiled, so the ledger and the savings are estimates."
+        note += f" They take {duration(covered_s)} of training to be like it."
+    else:
+        joined = _with_details(log, report)
+        note += f" The {profiled} that was profiled may not be like the rest, so it is not in the ledger."
+        note += f" By itself it says: {report.verdict.summary}."
     return replace(joined, warnings=[*report.warnings, note, *(text for text in log.warnings if text != LOG_ALONE)])
+
+
+def _with_details(log: Report, profile: Report) -> Report:
+    """Return the log's report, with the tables that hold for the profile alone."""
+    return replace(
+        log,
+        devices=profile.devices,
+        ops=profile.ops,
+        layers=profile.layers,
+        pipeline=profile.pipeline,
+        critical_path=profile.critical_path,
+        environment=profile.environment,
+    )
 
 
 def _name_of_log(logged: Reported) -> str:
@@ -66,17 +81,11 @@ def _name_of_log(logged: Reported) -> str:
     return "TensorBoard's log" if origin and origin.format == "events" else name_of(logged)
 
 
-def _how_it_was_spread(profiled_s: float, covered_s: float) -> str:
-    if covered_s == profiled_s:
-        return f" Only {duration(profiled_s)} was profiled, in an unknown fit, so the rest is unattributed."
-    return (
-        f" Only {duration(profiled_s)} was profiled. The ledger and the savings are estimates, which take "
-        f"{duration(covered_s)} of training to be like it."
-    )
-
-
 def _time_like_the_profile(report: Report, profile: Reported, logged: Reported) -> float:
     """Return the training time of the fits that were profiled, but no more than their steps take at its speed."""
+    traces = len(profile.work.counted)
+    if profile.identity.standing == Standing.TRACE and (report.steps.count or 0) <= traces:
+        return 0.0  # a trace of one step is mostly the profiler's own start
     seconds = 0.0
     for fit in _profiled_fits(profile, logged):
         rows = fit.steps[(fit.steps.kind == StepKind.TRAIN) & ~fit.steps.warm_up]

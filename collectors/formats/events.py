@@ -66,7 +66,10 @@ def read_run(sources: Sequence[Source]) -> list[tuple[Source, Rank]]:
 
 
 def _timed_tags(file: EventFile) -> list[str]:
-    return [tag for tag, scalar in file.scalars.items() if len(set(scalar.steps)) > 1]
+    """Return the tags that can time it. Keras also writes histograms by epoch, under tags that do not say so."""
+    last_steps = {tag: max(scalar.steps) for tag, scalar in file.scalars.items() if len(set(scalar.steps)) > 1}
+    last_epoch = max((step for tag, step in last_steps.items() if tag.startswith("epoch_")), default=-1)
+    return [tag for tag, step in last_steps.items() if tag.startswith("epoch_") or step > last_epoch + 1]
 
 
 def _by_process(files: Sequence[EventFile]) -> list[list[EventFile]]:

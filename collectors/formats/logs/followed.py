@@ -27,6 +27,9 @@ COARSE = 0.05
 # A stated rate times a step's time is a batch size if it varies by less than this.
 BATCH_SPREAD = 0.03
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+# A line that names an epoch and gives no result announces it, unless its words say that the epoch is over.
+_EPOCH_HEADING = re.compile(r"(?i)epoch\W{0,4}\d+(?:\s*(?:/|of)\s*\d+)?\W*$")
+_EPOCH_IS_OVER = re.compile(r"(?i)(?<![a-z])(?:end|finish|complet|done|after|sav|best|trained|loss|acc)")
 _LINE_END = re.compile(rb"[\r\n]|$")
 
 
@@ -132,8 +135,12 @@ class Followed:
         streams = self._streams()
         return [rank for who in in_order(streams) if (rank := self._rank(who, streams[who]))]
 
+    @property
+    def _are_headings(self) -> bool:
+        return bool(_EPOCH_HEADING.search(self._line)) and not _EPOCH_IS_OVER.search(self._line)
+
     def _rank(self, speaker: Speaker, points: list[Point]) -> Rank | None:
-        timing = timing_of(points, self.unit, self._dialect.global_count) if self.unit else Timing()
+        timing = timing_of(points, self.unit, self._dialect.global_count, self._are_headings) if self.unit else Timing()
         rows = timing.rows if timing.timed_s else []
         rates, times = ([each for point in points if (each := getattr(point, name))] for name in _STATED)
         if not (rows or rates or times):
@@ -163,7 +170,8 @@ class Followed:
         if counted and unit != "step":
             notices.append(f"{label} counts no steps: {_GIVES_STEPS[unit]} gives them.")
         if counted and unit == "epoch" and not timing.stated:
-            notices.append(f"{label}: the epoch before the first line has no time, and the others' include validation.")
+            untimed = "last" if self._are_headings else "first"
+            notices.append(f"{label}: the {untimed} epoch has no time, and the others' include validation.")
         if counted and facts.examples_per_s:
             notices.append(f"{label}: examples/s is the log's own figure, without its first.")
         if timing.clock_step_s:

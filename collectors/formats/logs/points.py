@@ -61,8 +61,11 @@ class Timing:
         return sum(row.seconds for row in self.rows if row.timed)
 
 
-def timing_of(points: list[Point], unit: Unit, global_count: bool = False) -> Timing:
-    """`global_count` says that the counter runs on through epochs, so that it starts again only with a new run."""
+def timing_of(points: list[Point], unit: Unit, global_count: bool = False, are_headings: bool = False) -> Timing:
+    """`global_count` says that the counter runs on through epochs, so that it starts again only with a new run.
+
+    `are_headings` says that a line announces its epoch. Otherwise it reports one that has ended.
+    """
     timing = Timing()
     points = _once_each(points, timing)
     rises = [b.done - a.done for a, b in pairwise(points) if b.done > a.done and not b.skipped]
@@ -71,14 +74,18 @@ def timing_of(points: list[Point], unit: Unit, global_count: bool = False) -> Ti
     timing.stated = _trusts_statement(points, stride, timing)
     longest = max(point.done for point in points)
     for number, fit in enumerate(fits):
-        rows = _stated(fit, stride, longest) if timing.stated else _clocked(fit, stride, longest, timing)
+        if timing.stated:
+            rows = _stated(fit, stride, longest)
+        elif unit == "epoch":
+            rows = _clocked_epochs(fit, stride, timing, are_headings)
+        else:
+            rows = _clocked(fit, stride, longest, timing)
         first = min((point.epoch for point in fit if point.epoch is not None), default=1)
         for point, row in rows:
             epoch = point.done + (fit[0].done == 0) if unit == "epoch" else _from_one(point.epoch, first)
             end_ns = round(point.time_s * 1e9) if point.time_s and UNIX_FROM_S < point.time_s < 4e9 else 0
             size = (point.examples_per_s or 0) * row.seconds / max(row.done, 1) if timing.stated else 0
-            if unit != "epoch" or row.seconds > UNSEEN_S:
-                timing.rows.append(row._replace(fit=number, epoch=epoch, end_ns=end_ns, batch_size=round(size)))
+            timing.rows.append(row._replace(fit=number, epoch=epoch, end_ns=end_ns, batch_size=round(size)))
     return timing
 
 
@@ -176,6 +183,21 @@ def _stated(fit: list[Point], stride: int, longest: int) -> Iterator[tuple[Point
         own = done if before and point.done > before.done else max(min(point.done, stride), 1)
         if each_s := _step_s(point, own, stride):
             yield point, Row(done, done * each_s)
+
+
+def _clocked_epochs(fit: list[Point], stride: int, timing: Timing, are_headings: bool) -> Iterator[tuple[Point, Row]]:
+    """The lines time one epoch fewer than they name. That one is counted, with no time."""
+    clocked = _clocked(fit, stride, fit[-1].done, timing)
+    rows = [(point, row) for point, row in clocked if row.done and point is not fit[0]]
+    if not rows:
+        return
+    untimed = Row(1, UNSEEN_S, timed=False)
+    if are_headings:
+        yield from ((point._replace(done=point.done - 1), row) for point, row in rows)
+        yield fit[-1], untimed
+    else:
+        yield fit[0], untimed
+        yield from rows
 
 
 def _clocked(fit: list[Point], stride: int, longest: int, timing: Timing) -> Iterator[tuple[Point, Row]]:

@@ -198,3 +198,14 @@ def test_a_log_began_at_its_first_whole_date(log, text, started):
 def test_the_days_between_two_runs_are_no_part_of_either(log):
     result = log(clocked_log([30] * 10) + clocked_log([30] * 10, start_s=3 * 86400))
     assert (len(result.fits), result.wall_s) == (2, approx(600))
+
+
+@pytest.mark.parametrize(
+    ("line", "lengths_s"),
+    [("Epoch {}/5", [40, 40, 90, 40, 0]), ("Finished epoch {}", [0, 40, 40, 90, 40])],
+    ids=["headings", "results"],
+)
+def test_the_time_between_two_lines_goes_to_the_epoch_that_ran_in_it(log, line, lengths_s):
+    result = log(clocked_log([40, 40, 90, 40], line, stride=1))
+    assert [epoch.index for epoch in result.epochs] == [1, 2, 3, 4, 5]
+    assert [epoch.wall_s for epoch in result.epochs][1:] == approx(lengths_s[1:], abs=0.01)

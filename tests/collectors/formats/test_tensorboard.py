@@ -21,9 +21,9 @@ def keras_fit(run, start_s=START_S, epochs=10, epoch_s=4.0, steps=100, validated
         write(run / "validation" / f"events.{start_s:.0f}", content)
 
 
-def profile(run, at_s=None):
+def profile(run, at_s=None, steps=20):
     """Write a trace of steps of about 40 ms, a quarter of which is on the host."""
-    job = xplanes.gpu_job(steps=20, kernel_us=3000, between_us=10_000)
+    job = xplanes.gpu_job(steps=steps, kernel_us=3000, between_us=10_000)
     if at_s:
         job.plane("Task Environment", profile_start_time=int(at_s * 1e9))
     folder = run / "train" / "plugins" / "profile" / "first"
@@ -101,3 +101,18 @@ def test_a_trace_is_joined_with_its_own_run_and_not_with_the_longest(tmp_path):
     profile(tmp_path / "short")
     result = report(tmp_path)
     assert result.steps.count == 500 and said(result, str(tmp_path / "long"))
+
+
+def test_a_trace_of_one_step_gives_its_ops_but_no_ledger(tmp_path):
+    keras_fit(tmp_path)
+    profile(tmp_path, steps=1)
+    result = report(tmp_path)
+    assert (result.ledger["unattributed"], result.findings) == (approx(36), [])
+    assert result.verdict.summary.startswith("Cause unknown") and result.ops
+
+
+def test_histograms_that_are_written_each_epoch_do_not_count_steps(tmp_path):
+    points = [(START_S + 4 * epoch, epoch, 0.5) for epoch in range(10)]
+    write(tmp_path / "events", saved.event_file("dense/kernel_0", points) + saved.event_file("epoch_loss", points))
+    result = report(tmp_path)
+    assert (result.steps.count, len(result.epochs)) == (None, 10)
