@@ -11,8 +11,10 @@ from itertools import pairwise
 from statistics import median
 
 from tfscope.collectors.formats import clock
+from tfscope.collectors.formats.logs.candidates import Candidate, choose
 from tfscope.collectors.formats.logs.dialects import COUNTERS, IMPLIED, Dialect, Fields
 from tfscope.collectors.formats.logs.followed import Followed, figure, shortened
+from tfscope.collectors.formats.logs.points import UNIX_FROM_S
 from tfscope.collectors.formats.logs.shapes import Shape, shape_of
 from tfscope.collectors.formats.logs.wordings import Wordings
 from tfscope.collectors.formats.source import Source
@@ -23,9 +25,6 @@ MAX_WORDINGS = 200
 FALLS_SHARE = 0.4
 # Without a counter, fewer lines than this may be prose that quotes a speed.
 MIN_RATE_LINES = 3
-# Of lines that cover at least this share of the longest time, the finest are taken.
-COVERS_SHARE = 0.5
-MAX_LISTED = 3
 _NOT_TRAINING = re.compile(
     r"(?<![a-z])(?:eval|val|test|dev\b|sav|check|load|download|writ|read|extract|convert|prepro|tokeni)"
 )
@@ -39,16 +38,6 @@ class Search:
     covered_s: float = 0.0
     unsure: list[str] = field(default_factory=list)
     """Lines that may give a speed, each with a pattern that would read it."""
-
-
-@dataclass(frozen=True)
-class _Candidate:
-    dialect: Dialect
-    line: str
-    lines: int
-    unit: str | None
-    training: bool
-    covered_s: float
 
 
 def search(source: Source) -> Search:
@@ -68,20 +57,12 @@ def search(source: Source) -> Search:
             followed.feed("\n".join(["", *lines, ""]).encode())
             if (covered_s := followed.covered_s()) is not None:
                 covered_s *= total / len(lines)
-                candidates.append(_Candidate(dialect, lines[0], total, followed.unit, study.is_training(), covered_s))
-    return _chosen(source, candidates, found) if candidates else found
-
-
-def _chosen(source: Source, candidates: list[_Candidate], found: Search) -> Search:
-    pool = [each for each in candidates if each.training] or candidates
-    longest_s = max(each.covered_s for each in pool)
-    best = max(pool, key=lambda c: (c.covered_s >= COVERS_SHARE * longest_s, c.unit == "step", c.lines, c.covered_s))
-    dialect = best.dialect
-    others = dict.fromkeys(shortened(each.line, 70) for each in candidates if each is not best)
-    if listed := ", ".join(f"`{line}`" for line in list(others)[:MAX_LISTED]):
-        notice = f"Other lines of {source.label} that give a speed, which --pattern can choose: {listed}."
-        dialect = replace(dialect, notices=(*dialect.notices, notice))
-    return replace(found, dialect=dialect, covered_s=best.covered_s)
+                kind = followed.unit, study.is_training(), study.counter_label()
+                candidates.append(Candidate(dialect, lines[0], total, covered_s, *kind, study.dates_s()))
+    if not candidates:
+        return found
+    dialect, covered_s = choose(source, candidates)
+    return replace(found, dialect=dialect, covered_s=covered_s)
 
 
 def _spelling(source: Source) -> Callable[[str], str]:
@@ -151,6 +132,17 @@ class _Study:
     @property
     def _counter(self) -> int | None:
         return next((self.counters[name] for name in COUNTERS if name in self.counters), None)
+
+    def counter_label(self) -> str:
+        """Return the word before its finest counter."""
+        if self._counter is None:
+            return ""
+        return "".join(re.findall("[a-z_]+", self._shape.texts[self._counter])[_LAST])
+
+    def dates_s(self) -> tuple[float, float] | None:
+        """Return the times of its first and last lines, if they have dates."""
+        times_s = [time_s for time_s in self._clock if time_s and time_s > UNIX_FROM_S]
+        return (min(times_s), max(times_s)) if times_s else None
 
     def is_training(self) -> bool:
         texts = self._shape.texts[: min(self.counters.values(), default=len(self._values)) + 1]

@@ -209,3 +209,9 @@ def test_the_time_between_two_lines_goes_to_the_epoch_that_ran_in_it(log, line, 
     result = log(clocked_log([40, 40, 90, 40], line, stride=1))
     assert [epoch.index for epoch in result.epochs] == [1, 2, 3, 4, 5]
     assert [epoch.wall_s for epoch in result.epochs][1:] == approx(lengths_s[1:], abs=0.01)
+
+
+def test_runs_whose_lines_were_reworded_are_all_counted(log):
+    first = clocked_log([30] * 10, "train.py - step {} loss {:.3f}")
+    result = log(first + clocked_log([30] * 20, "main - step {} loss {:.3f}", start_s=86400))
+    assert [fit.steps for fit in result.fits] == [110, 210]
