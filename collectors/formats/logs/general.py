@@ -134,10 +134,12 @@ class _Study:
         return next((self.counters[name] for name in COUNTERS if name in self.counters), None)
 
     def counter_label(self) -> str:
-        """Return the word before its finest counter."""
+        """Return the words on either side of its finest counter."""
         if self._counter is None:
             return ""
-        return "".join(re.findall("[a-z_]+", self._shape.texts[self._counter])[_LAST])
+        before = re.findall("[a-z_]+", self._shape.texts[self._counter])
+        after = re.findall("[a-z_]+", " ".join(self._shape.texts[self._counter + 1 :]))
+        return " ".join(before[_LAST] + after[_FIRST])
 
     def dates_s(self) -> tuple[float, float] | None:
         """Return the times of its first and last lines, if they have dates."""

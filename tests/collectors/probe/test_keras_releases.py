@@ -46,7 +46,7 @@ class Ran:
     """Every job, recorded on one release."""
 
     def __init__(self, release, directory):
-        self._release, self._directory = release, directory
+        self.release, self._directory = release, directory
         names = [*(f"counted:{name}" for name in JOBS), *(f"loops:{name}" for name in LOOPS)]
         with pytest.MonkeyPatch.context() as patch:
             for name, value in {"COUNTS": str(directory), **variables_for(release)}.items():
@@ -61,11 +61,11 @@ class Ran:
 
     def counted(self, name):
         """Return a job's training steps as they were recorded, and its own counts."""
-        if (self._release, name) == ("tf_keras", "executions_of_unknown_length"):
+        if (self.release, name) == ("tf_keras", "executions_of_unknown_length"):
             pytest.skip("Keras 2 refuses steps_per_execution on data of unknown length")
         [rank] = self.recording(f"counted:{name}").ranks
-        if self._release in OLDER:
-            assert rank.latest(Fit).keras == self._release
+        if self.release in OLDER:
+            assert rank.latest(Fit).keras == self.release
         own = json.loads((self._directory / f"{name}.json").read_text())
         return rank.steps[rank.steps.kind == StepKind.TRAIN], own
 
@@ -77,7 +77,10 @@ def ran(request, tmp_path_factory):
 
 @pytest.mark.parametrize("name", LOOPS)
 def test_the_usual_loops_are_counted_exactly(ran, name):
-    assert counts_of(ran.recording(f"loops:{name}")) == expected_loops()[name]
+    steps, epochs, evaluated, batch_size = expected_loops()[name]
+    if (ran.release, name) == ("3.4.1", "on_batch"):
+        batch_size = None  # it hides the batch in a Python generator
+    assert counts_of(ran.recording(f"loops:{name}")) == (steps, epochs, evaluated, batch_size)
 
 
 @pytest.mark.parametrize("name", JOBS)
