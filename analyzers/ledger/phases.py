@@ -207,7 +207,10 @@ def _ends_its_pass(steps: Steps, plans: Sequence[Plan]) -> bool:
     if planned and planned[-1]:
         return bool(reached[-1] >= planned[-1])
     earlier_passes = reached[:-1][own.index[1:] <= own.index[:-1]]
-    return bool(len(earlier_passes) and reached[-1] >= earlier_passes[-1])
+    if len(earlier_passes):
+        return bool(reached[-1] >= earlier_passes[-1])
+    # With no length to go by, the odds decide: a training pass is long, and an evaluation is soon over.
+    return bool(steps.kind[-1] == StepKind.EVAL)
 
 
 def divide(
