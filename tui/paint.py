@@ -15,7 +15,7 @@ from rich.text import Text
 from tfscope.render.palette import COLOURS
 from tfscope.report.findings import CATEGORIES, Category
 from tfscope.report.health import Incident
-from tfscope.report.text import printable
+from tfscope.report.text import printable, scoped, tail
 
 # For figures that are of no one category.
 NEUTRAL, TINT = "#5B8DB8", 0.16
@@ -56,25 +56,6 @@ def legend(categories: Collection[Category]) -> Text:
 
 def advice(fix: str) -> Text:
     return Text.assemble(("Fix: ", "bold"), plain(fix)) if fix else Text()
-
-
-def tail(name: str, width: int) -> str:
-    """For names whose end tells more than their start: scoped ops, paths, and `file.py:25`."""
-    return name if len(name) <= width else "…" + name[len(name) - width + 1 :]
-
-
-def scoped(name: str, width: int) -> str:
-    """An op's name. Its type and outer scopes go first, so that its layer, itself and its being a gradient stay."""
-    if len(name) <= width or "/" not in name:
-        return tail(name, width)
-    scopes = name.rpartition(":")[0].split("/") if ":" in name.rpartition("/")[2] else name.split("/")
-    mark = "grad…/" if any(scope in ("gradient_tape", "gradients") for scope in scopes) else "…/"
-    # TensorFlow's ops, and the scopes that their gradients add, are capitalised.
-    layer = max((at for at, scope in enumerate(scopes[:-1]) if scope[:1].islower()), default=0)
-    mark *= layer > 0
-    least = f"{mark}{scopes[layer]}/{scopes[-1]}"
-    forms = ["/".join(scopes), *(mark + "/".join(scopes[first:]) for first in range(1, layer + 1)), least]
-    return next((form for form in forms if len(form) <= width), least[: max(width - 1, 0)] + "…")
 
 
 def kernel(name: str, width: int) -> str:

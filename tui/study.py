@@ -6,7 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tfscope.analyzers.drilldown import Detail, Drilldown, History, StepMap
+from tfscope.analyzers.drilldown import Detail, Drilldown, EpochOverlay, History, StepMap
+from tfscope.analyzers.drilldown.listings import listed_lines
+from tfscope.render.charts import rank_label
 from tfscope.report import Report
 from tfscope.report.comparison import Comparison
 from tfscope.tui.choices import Choices
@@ -23,6 +25,9 @@ class Run:
     report: Report
     history: History | None
     step_map: StepMap
+    overlay: EpochOverlay | None
+    rank_label: str
+    """Which rank the charts show, if the job has several."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +70,13 @@ class Researcher:
         chosen = None if choices.rank is None else choices.rank % drilldown.ranks
         rank, span = chosen or 0, (choices.span.start_ns, choices.span.end_ns) if choices.span else None
         if chosen not in self._runs:
-            self._runs[chosen] = Run(drilldown.report(chosen), drilldown.history(rank), drilldown.step_map(rank))
+            self._runs[chosen] = Run(
+                report=drilldown.report(chosen),
+                history=drilldown.history(rank),
+                step_map=drilldown.step_map(rank),
+                overlay=drilldown.overlay(rank),
+                rank_label=rank_label(drilldown.report(None), rank),
+            )
         report = drilldown.report(chosen, span) if span else self._runs[chosen].report
         detail = drilldown.detail(rank, span, choices.fold, choices.all_threads)
         return Study(
@@ -85,7 +96,9 @@ class Researcher:
             cited[file][line] = note.text
         wanted = {line.file for line in detail.lines[:SOURCED_LINES]} | {each.where.file for each in report.findings}
         wanted |= {stage.file for stage in report.pipeline}
-        for file in list(cited):
-            if file in wanted and (whole := self._subject.source(file, cited[file])):
+        for file, lines in listed_lines(detail.listings).items():
+            cited[file].update(lines)
+        for file, listing in {listing.file: listing for listing in reversed(detail.listings)}.items():
+            if file in wanted and (whole := self._subject.source(listing)):
                 cited[file] = dict(enumerate(whole, 1))
         return dict(cited)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
@@ -10,6 +10,7 @@ from tfscope.report.options import Options
 
 if TYPE_CHECKING:
     from tfscope.recording import Recording
+    from tfscope.recording.notes import Listing
     from tfscope.report.comparison import Comparison
 
 
@@ -35,8 +36,8 @@ class Subject:
     read: Callable[[], Recording]
     """Called off the UI thread, and again for as long as the recording is live."""
     options: Options = field(default_factory=Options)
-    source: Callable[[str, Mapping[int, str]], list[str] | None] = lambda file, cited: None
-    """A file's lines, if they can be had and still agree with those that the recording cites."""
+    source: Callable[[Listing], list[str] | None] = lambda listing: None
+    """All the lines of a listing's file, if it can be had and has not changed since."""
     controls: Controls | None = None
     comparison: Callable[[], Comparison] | None = None
     output: Callable[[], list[str]] | None = None

@@ -14,6 +14,8 @@ import numpy as np
 from tfscope.analyzers.compare.differences import Side, changes, counter_changes, counter_readings
 from tfscope.analyzers.timeline import Seconds, ledger_of, shares
 from tfscope.analyzers.workload import Workload
+from tfscope.analyzers.workload.fits import longest
+from tfscope.analyzers.workload.speed import job_throughput, throughput
 from tfscope.analyzers.workload.stretches import RankWorkloads
 from tfscope.recording import InputError
 from tfscope.recording.tables import Column, StepKind
@@ -42,6 +44,9 @@ class Run:
     """The share of its cores that other processes used."""
     environment: dict[str, str]
     metrics: dict[str, float] = field(default_factory=dict)
+    throughput: dict[str, float] = field(default_factory=dict)
+    logged_unit: Literal["step", "epoch", "example"] = "step"
+    """What its steps really are. Some logs time only epochs or examples."""
 
     @classmethod
     def of_whole(cls, seconds: float, recorded: Run | None) -> Run:
@@ -77,14 +82,27 @@ def run_of(work: Workload, name: str) -> Run:
         min(counters.get("cpu.others_s", 0.0) / (work.process.cores or 1), 0.9),
         work.environment,
         {"train_s": work.wall_s - eval_s, "eval_s": eval_s},
+        logged_unit=work.step_unit,
+        throughput=_throughput_of([work]),
     )
+
+
+def _throughput_of(ranks: Sequence[Workload]) -> dict[str, float]:
+    logs = [work.logged for work in ranks if work.logged]
+    if any(work.step_unit != "step" for work in ranks):
+        return {}
+    # A log's fits may have nothing in common, so its report gives the speed of the longest.
+    speeds = [throughput(longest(work)[1] if work.logged else work) for work in ranks]
+    speed, _ = job_throughput(speeds, logs, ranks[0].options.ranks)
+    rates = {"steps_per_s": speed.steps_per_s, "examples_per_s": speed.examples_per_s}
+    return {name: rate for name, rate in rates.items() if rate is not None}
 
 
 def run_of_ranks(ranks: Sequence[Workload], name: str) -> Run:
     """The mean rank. Ranks move in step, so they are one trial, not several."""
     runs = [run_of(work, name) for work in ranks if work.wall_s > 0] or [run_of(ranks[0], name)]
     examples = sum(run.examples for run in runs)
-    return replace(runs[0], side=_mean_side(runs, "step"), examples=examples)
+    return replace(runs[0], side=_mean_side(runs, "step"), examples=examples, throughput=_throughput_of(ranks))
 
 
 def compare_epochs(workloads: RankWorkloads, first: int, second: int, name: str) -> Comparison:
@@ -121,15 +139,17 @@ def compare(a: Sequence[Run], b: Sequence[Run], a_name: str, b_name: str, same_p
         verdict=verdict_of(ratio),
         ratio=ratio,
         causes=changes(before, after)[:MAX_CAUSES],
-        metrics=_metrics(a, b),
+        metrics=_metrics([run.metrics for run in a], [run.metrics for run in b]),
         environment=_differences(a[0].environment, b[0].environment),
         a=a_name,
         b=b_name,
         runs=(len(a), len(b)),
-        basis=basis,
+        basis=b[0].logged_unit if basis == "step" else basis,
         ledgers=(ledger_of(scaled), ledger_of(after.seconds)),
         counters=counter_changes(before, after),
         warnings=warnings,
+        work=after.units,
+        throughput=_metrics([run.throughput for run in a], [run.throughput for run in b]),
     )
 
 
@@ -183,10 +203,10 @@ def _mean_side(runs: Sequence[Run], basis: Basis) -> Side:
     return Side(seconds, float(np.mean([run.units(basis) for run in runs])), counters, lines)
 
 
-def _metrics(a: Sequence[Run], b: Sequence[Run]) -> dict[str, Metric]:
+def _metrics(a: Sequence[Mapping[str, float]], b: Sequence[Mapping[str, float]]) -> dict[str, Metric]:
     found = {}
-    for name in dict.fromkeys(name for run in (*a, *b) for name in run.metrics):
-        before, after = (np.array([run.metrics[name] for run in runs if name in run.metrics]) for runs in (a, b))
+    for name in dict.fromkeys(name for run in (*a, *b) for name in run):
+        before, after = (np.array([run[name] for run in runs if name in run]) for runs in (a, b))
         metric = Metric(*(float(values.mean()) if len(values) else None for values in (before, after)))
         if min(len(before), len(after)) > 1:
             centre, half = float(after.mean() - before.mean()), round(half_width(before, after), 7)

@@ -7,18 +7,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from tfscope.analyzers.compare.comparison import compare_epochs
-from tfscope.analyzers.drilldown.flame import FlameNode, flame_of
+from tfscope.analyzers.drilldown.flame import FlameNode, flame_of, ledger_stacks, thread_stacks
 from tfscope.analyzers.drilldown.history import History, StepMap, history_of
 from tfscope.analyzers.drilldown.lines import LineTime, lines_of, placed
+from tfscope.analyzers.drilldown.overlay import EpochOverlay, overlay_of
 from tfscope.analyzers.drilldown.tracks import Track, step_choices, tracks_of
 from tfscope.analyzers.graph import Node as Node
 from tfscope.analyzers.graph import StepGraph
 from tfscope.analyzers.job.analysis import merged, reported
 from tfscope.analyzers.job.ranks import training_ranks
 from tfscope.analyzers.ledger.stacks import Lines
-from tfscope.analyzers.timeline import FOREVER
+from tfscope.analyzers.timeline import FOREVER, clip
 from tfscope.analyzers.workload.stretches import SHORTEST_NS, RankWorkloads
 from tfscope.recording import Recording
+from tfscope.recording.notes import Listing
 from tfscope.recording.tables import Column
 from tfscope.report import Report
 from tfscope.report.comparison import Comparison
@@ -35,6 +37,7 @@ class Detail:
     flame: FlameNode
     lines: list[LineTime]
     cited: Lines
+    listings: list[Listing]
     cores: float | None
     ops: list[Op]
     layers: list[Layer]
@@ -76,6 +79,9 @@ class Drilldown:
     def step_map(self, rank: int) -> StepMap:
         return StepMap(self._ranks[rank].whole)
 
+    def overlay(self, rank: int) -> EpochOverlay | None:
+        return overlay_of(self._ranks[rank].whole)
+
     def compare_epochs(self, rank: int, first: int, second: int) -> Comparison:
         return compare_epochs(self._ranks[rank], first, second, "this run")
 
@@ -84,7 +90,9 @@ class Drilldown:
         own = self._ranks[rank]
         work, (start_ns, end_ns) = own.between(*span) if span else own.whole, span or (-FOREVER, FOREVER)
         sampled = own.detail(max(start_ns, end_ns - SHORTEST_NS), end_ns)
-        flame = flame_of(sampled, start_ns, end_ns, fold, all_threads, work.seconds)
+        during = clip(sampled.phases.ledger(), start_ns, end_ns)
+        stacks = thread_stacks(sampled, during) if all_threads else ledger_stacks(sampled, during, work)
+        flame = flame_of(stacks, fold=fold)
         traced = sampled if sampled.rank.traces or not work.last_trace_ns else own.around_trace(work.last_trace_ns)
         starts, ends = step_choices(traced, start_ns, end_ns)
         traces = [
@@ -95,8 +103,9 @@ class Drilldown:
         known = slice(None if len(traced.timeline.mix) else 0)
         return Detail(
             flame=flame,
-            lines=lines_of({} if all_threads else placed(work.seconds, work.pipeline, work.ops), flame),
+            lines=lines_of({} if all_threads else placed(work), flame),
             cited=work.lines,
+            listings=own.rank.notes(Listing),
             cores=work.process.cores,
             ops=work.ops,
             layers=work.layers,

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from tfscope.analyzers.drilldown.step_times import Unit, timed_steps, warm_up_seconds
 from tfscope.analyzers.memory.evidence import resident
 from tfscope.analyzers.timeline import Timeline, ledgers_between
 from tfscope.analyzers.workload import EpochPart, Readings, Workload
@@ -32,6 +33,12 @@ class History:
     memory_bytes: Column
     epochs: list[EpochPart]
     eval_step_s: Column = field(default_factory=lambda: np.full(BINS, np.nan))
+    slowest_step_s: Column = field(default_factory=lambda: np.zeros(BINS))
+    """Of the training steps that begin in each stretch, or 0. A mean would hide a stall."""
+    unit: Unit = "step"
+    """What `step_s` is the time of."""
+    warm_up_s: list[float] = field(default_factory=list)
+    """For each of `epochs`."""
 
 
 def history_of(work: Workload, recent: Timeline) -> History | None:
@@ -57,6 +64,9 @@ def history_of(work: Workload, recent: Timeline) -> History | None:
         _gauge(Readings(*resident(work.series)), edges),
         work.epochs,
         _eval_step_seconds(work, edges),
+        slowest_step_s=_slowest_step_seconds(work, edges),
+        unit=work.step_unit,
+        warm_up_s=warm_up_seconds(work),
     )
 
 
@@ -110,6 +120,13 @@ def _step_seconds(work: Workload, edges: Column) -> Column:
     times = work.steps.times
     steady = times.steady() & (times.until_ns > times.rows.start_ns)
     return 1 / _mean_over(*times.intervals(steady), 1 / times.seconds[steady], edges)
+
+
+def _slowest_step_seconds(work: Workload, edges: Column) -> Column:
+    steps = timed_steps(work)
+    slowest = np.zeros(BINS)
+    np.maximum.at(slowest, np.clip(np.searchsorted(edges, steps.start_ns, "right") - 1, 0, BINS - 1), steps.seconds)
+    return slowest
 
 
 def _eval_step_seconds(work: Workload, edges: Column) -> Column:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tfscope.analyzers.drilldown.flame import FlameNode
+from tfscope.analyzers.drilldown.makers import Makers, Place
 from tfscope.analyzers.timeline import Blame, Seconds, ledger_of
+from tfscope.analyzers.workload import Workload
 from tfscope.report.findings import Category
-from tfscope.report.machine import Op, Stage
-
-Place = tuple[str, int]
 
 
 @dataclass(frozen=True)
@@ -27,17 +25,12 @@ class LineTime:
     library: str | None
 
 
-def placed(seconds: Seconds, stages: Iterable[Stage], ops: Iterable[Op]) -> Seconds:
+def placed(work: Workload) -> Seconds:
     """A tf.data stage's time goes to the line that built the stage, and an op's to the line that made the op."""
-    of_stage = {stage.name: stage for stage in stages}
-    of_op = {f"{op.name}:{op.type}": op for op in ops}
+    makers = Makers(work)
     found: Seconds = defaultdict(float)
-    for blame, value in seconds.items():
-        where = blame.where
-        maker = of_stage.get(where.stage) if where.stage else of_op.get(where.op or "")
-        if maker and maker.file and not where.file:
-            where = replace(where, file=maker.file, line=maker.line, function=where.stage)
-        found[Blame(blame.category, where)] += value
+    for blame, value in work.seconds.items():
+        found[Blame(blame.category, makers.placed(blame.where))] += value
     return found
 
 

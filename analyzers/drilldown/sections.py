@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tfscope.analyzers.drilldown.flame import LedgerStacks, SampledStacks
+from tfscope.analyzers.drilldown.sharing import StackShares
+from tfscope.analyzers.drilldown.stacks import SampledStacks
 from tfscope.analyzers.ledger import phases as ph
 from tfscope.analyzers.ledger.rank import RankAnalysis
 from tfscope.analyzers.timeline import FOREVER, Seconds, added, clip
@@ -69,15 +70,12 @@ def _sections_between(rank: RankWorkloads, start_ns: int, end_ns: int) -> Iterat
         start_ns = cut_ns
 
 
-def sampled_stacks(rank: RankWorkloads) -> SampledStacks:
-    """Return the stacks behind each line of the ledger, with no frame folded."""
-    total: SampledStacks = defaultdict(lambda: defaultdict(float))
+def stack_shares(rank: RankWorkloads) -> StackShares:
+    """Return the stacks behind each line of the whole ledger."""
+    sampled = SampledStacks()
     for section in sections_of(rank) if rank.whole.sampled else ():
-        during = clip(section.analysis.phases.ledger(), section.start_ns, section.end_ns)
-        for blame, stacks in LedgerStacks(section.analysis, fold=False, during=during).sampled.items():
-            for stack, seconds in stacks.items():
-                total[blame][stack] += seconds
-    return total
+        sampled.add(section.analysis, clip(section.analysis.phases.ledger(), section.start_ns, section.end_ns))
+    return StackShares(sampled, rank.whole)
 
 
 def labelled(rank: RankWorkloads) -> Iterator[tuple[str, int, Seconds]]:

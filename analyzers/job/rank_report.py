@@ -14,9 +14,9 @@ from tfscope.analyzers.facts import Job
 from tfscope.analyzers.job.caveats import caveats
 from tfscope.analyzers.job.ranks import Identity
 from tfscope.analyzers.job.verdict import verdict_of
-from tfscope.analyzers.ledger.extrapolation import DEVICE
 from tfscope.analyzers.simulator.what_if import speed_ups
 from tfscope.analyzers.timeline import Seconds
+from tfscope.analyzers.trace.idle import as_in_ledger, with_all_idle_time
 from tfscope.analyzers.workload import Workload
 from tfscope.analyzers.workload.fits import fits_of, longest, settings_of, step_parts
 from tfscope.analyzers.workload.roofline import arithmetic_of, peaks_of, rated
@@ -130,17 +130,14 @@ def _shared_out(op: Op, ranks: int) -> Op:
 def _devices(work: Workload) -> list[Device]:
     """Traced steps that lack their CUDA graphs are longer than the rest, so there the ledger says how busy a GPU is."""
     peaks = peaks_of(work)
-    devices = [replace(device, peak=peaks.get(device.name)) for device in work.devices]
+    devices = [replace(with_all_idle_time(device), peak=peaks.get(device.name)) for device in work.devices]
     if not (work.graphs_off and work.probed and work.wall_s):
         return devices
-    share = sum(seconds for category, seconds in work.ledger.items() if category in DEVICE) / work.wall_s
-    return [replace(each, busy_share=share) if each.kind == "gpu" and each.in_use else each for each in devices]
+    return [as_in_ledger(each, work.ledger) if each.kind == "gpu" and each.in_use else each for each in devices]
 
 
 def counts_steps(work: Workload) -> bool:
-    """A log's rows may count epochs or examples, unless the user has said how many steps those are."""
-    known = {"step": True, "epoch": work.options.steps_per_epoch, "example": work.options.batch_size}
-    return work.logged is None or bool(known[work.logged.unit])
+    return work.step_unit == "step"
 
 
 def causes_of(seconds: Seconds) -> list[Cause]:

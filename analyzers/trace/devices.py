@@ -22,7 +22,7 @@ from tfscope.report.machine import Device, Idle, IdleCause, Kernel, Transfer, Tr
 
 T = TypeVar("T")
 _CAUSES: tuple[IdleCause, ...] = get_args(IdleCause)
-_CAUSE_OF: dict[Category, IdleCause] = {
+CAUSE_OF: dict[Category, IdleCause] = {
     "input": "input",
     "host": "host",
     "framework": "launch",
@@ -101,7 +101,7 @@ def _ledger(attribution: Attribution, account: Pieces) -> Ledger:
 
 
 def _idle(activity: Activity, attribution: Attribution, gaps: Pieces) -> tuple[Idle, ...]:
-    causes = np.array([_CAUSES.index(_CAUSE_OF.get(blame.category, "unknown")) for blame in attribution.blames])
+    causes = np.array([_CAUSES.index(CAUSE_OF.get(blame.category, "unknown")) for blame in attribution.blames])
     gaps = gaps.valued(causes[gaps.value])
     # Had the thread not waited for a result, it would have been that far ahead, and the device would have had work.
     waits = activity.training_rows(Role.SYNC, Role.LAUNCH)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -198,6 +199,14 @@ class Workload:
     def step_count(self) -> int:
         """Of training and evaluation."""
         return int(self.steps.count.sum())
+
+    @property
+    def step_unit(self) -> Literal["step", "epoch", "example"]:
+        """A log's rows may count epochs or examples, unless the user has said how many steps those are."""
+        if self.logged is None:
+            return "step"
+        is_converted = {"epoch": self.options.steps_per_epoch, "example": self.options.batch_size}.get(self.logged.unit)
+        return "step" if is_converted else self.logged.unit
 
     @cached_property
     def pipeline(self) -> list[Stage]:

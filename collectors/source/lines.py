@@ -15,12 +15,14 @@ from tfscope.collectors.source.growth import lines_adding_in, lines_adding_to, l
 from tfscope.collectors.source.idioms import Idioms
 from tfscope.collectors.source.statements import Statements
 from tfscope.recording.health_notes import Kept, KeptKind
-from tfscope.recording.notes import SourceLine
+from tfscope.recording.notes import Listing, SourceLine
 from tfscope.recording.ownership import is_installed, library_of
 from tfscope.recording.secrets import SourceFile, mask_source
 from tfscope.recording.tables import Frames
 
 MAX_SOURCE_BYTES, MAX_LINE_CHARS, MAX_FILES_HELD, MAX_FILES_SEARCHED = 4 * 2**20, 400, 200, 30
+# A listing has this many lines on each side of a cited one, which is as many as a finding shows.
+CONTEXT_LINES = 3
 _Search = Callable[[Statements, str], list[int]]
 _SEARCH_FOR: dict[KeptKind, _Search] = {
     "collection": lines_adding_to,
@@ -39,6 +41,9 @@ class Sources:
     def __init__(self, pid: int) -> None:
         self._pid = pid
         self._cited: set[tuple[str, int]] = set()
+        self._listed: set[tuple[str, int]] = set()
+        self._listings: list[Listing] = []
+        self._versions: dict[str, tuple[int, int]] = {}  # the modification time and size of each file that was read
         self._files: dict[str, tuple[Statements, Idioms] | None] = {}
         self._shown: dict[str, SourceFile] = {}
         self._importing = bytearray()  # by frame id
@@ -96,7 +101,24 @@ class Sources:
                 text = self._shown[file].masked_line(line).strip()[:MAX_LINE_CHARS]
                 named = text, statements.function_at(line), statements.library_at(line)
                 notes.append(SourceLine(file, line, *named, **idioms.facts_at(line)))
+                self._list_around(file, line, len(statements.lines))
         return notes
+
+    def take_listings(self) -> list[Listing]:
+        """Return the lines around those that have been cited since the last call."""
+        listings, self._listings = self._listings, []
+        return listings
+
+    def _list_around(self, file: str, line: int, line_count: int) -> None:
+        nearby = range(max(line - CONTEXT_LINES, 1), min(line + CONTEXT_LINES, line_count) + 1)
+        unlisted = [number for number in nearby if (file, number) not in self._listed]
+        if not unlisted:
+            return
+        numbers = range(unlisted[0], unlisted[-1] + 1)
+        self._listed.update((file, number) for number in numbers)
+        text = "\n".join(self._shown[file].masked_line(number).rstrip()[:MAX_LINE_CHARS] for number in numbers)
+        modified_ns, file_bytes = self._versions.get(file, (None, None))
+        self._listings.append(Listing(file, numbers[0], text, modified_ns, file_bytes))
 
     def text_of(self, file: str) -> str | None:
         """Return a file or a cell as it was when it was first cited, which may be before the user last saved it."""
@@ -150,6 +172,7 @@ class Sources:
                 if not (allowed and stat.S_ISREG(status.st_mode) and status.st_size <= MAX_SOURCE_BYTES):
                     return None
                 data = candidate.read_bytes()
+                self._versions.setdefault(file, (status.st_mtime_ns, status.st_size))
                 return data.decode(tokenize.detect_encoding(io.BytesIO(data).readline)[0], errors="replace")
             except (OSError, SyntaxError, ValueError):
                 continue

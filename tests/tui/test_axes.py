@@ -2,9 +2,9 @@
 
 import pytest
 
-from tfscope.report.text import duration
+from tfscope.report.text import duration, scoped
 from tfscope.tui.axes import period, ruler, scale
-from tfscope.tui.paint import kernel, scoped
+from tfscope.tui.paint import kernel
 
 SECOND = 10**9
 # 2026-03-02 14:05:07 UTC

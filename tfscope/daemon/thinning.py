@@ -30,7 +30,7 @@ DATED = {kind: names[0] for kind, names in kinds.DATED.items() if kind not in ("
 # Notes that hold until the next of their kind: the last of the old ones stays.
 STANDING = {"Plan": "time_ns", "Pipeline": "time_ns"}
 # Each recorder that continued wrote these again.
-REPEATED = ("Graph", "Layers", "SourceLine", "Notice", "Gpu", "Timed", "Trouble")
+REPEATED = ("Graph", "Layers", "SourceLine", "Listing", "Notice", "Gpu", "Timed", "Trouble")
 TOP_LINES = 3
 NOTES_A_SEGMENT = 10_000
 

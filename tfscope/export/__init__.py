@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from tfscope.analyzers.drilldown.flame import Weighted, spread
-from tfscope.analyzers.drilldown.sections import labelled, sampled_stacks
+from tfscope.analyzers.drilldown.sections import labelled, stack_shares
+from tfscope.analyzers.drilldown.sharing import Weighted
 from tfscope.analyzers.job.analysis import merged, reported
 from tfscope.analyzers.job.ranks import training_ranks
 from tfscope.analyzers.timeline import Seconds
@@ -15,6 +15,7 @@ from tfscope.analyzers.workload.stretches import LongRank, RankWorkloads
 from tfscope.recording import Recording
 from tfscope.report import Report
 from tfscope.report.options import Options
+from tfscope.report.text import printable
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Subject:
 
     def __init__(self, recording: Recording, options: Options, table: str = "ledger") -> None:
         self._recording, self._options = recording, options
-        self.name = recording.path or "tfscope"
+        self.name = printable(recording.path or "tfscope")
         self.table = table
         """Which table a Parquet file gets."""
         self.ranks = [RankWorkloads(rank, options) for rank in training_ranks(recording, options.ranks)]
@@ -48,14 +49,14 @@ class Subject:
     def stacks(self) -> Iterator[Weighted]:
         """Yield the ledger as stacks. Like the report's, it is the mean rank's, so each rank weighs its share."""
         for rank in self.ranks:
-            yield from spread(sampled_stacks(rank), self._share_of(rank.whole.seconds))
+            yield from stack_shares(rank).spread(self._share_of(rank.whole.seconds))
 
     def labelled_stacks(self) -> Iterator[Labelled]:
         """Yield the same stacks, by rank, phase and epoch."""
         for number, rank in enumerate(self.ranks):
-            sampled = sampled_stacks(rank)
+            shares = stack_shares(rank)
             for phase, epoch, seconds in labelled(rank):
-                yield Labelled(number, phase, epoch, list(spread(sampled, self._share_of(seconds))))
+                yield Labelled(number, phase, epoch, list(shares.spread(self._share_of(seconds))))
 
     def _share_of(self, seconds: Seconds) -> Seconds:
         return {blame: value / len(self.ranks) for blame, value in seconds.items()}

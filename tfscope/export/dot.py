@@ -9,7 +9,7 @@ from pathlib import Path
 from tfscope.export import Subject
 from tfscope.recording import InputError
 from tfscope.render.palette import COLOURS
-from tfscope.report.text import duration, printable
+from tfscope.report.text import duration, printable, scoped
 
 # Graphviz takes minutes over more. The cheapest are left out, and edges lead past them.
 MAX_NODES, MAX_EDGES_IN = 300, 6
@@ -32,7 +32,7 @@ def write(subject: Subject, path: Path) -> None:
         before = {k for i in step.graph.predecessors(index) for k in ([i] if i in kept else sources[i])}
         sources.append(heapq.nlargest(MAX_EDGES_IN, before, key=lambda i: (i in critical, i)))
         if index in kept:
-            label = _quoted(node.name[-80:], duration(node.seconds))
+            label = _quoted(scoped(node.name), duration(node.seconds))
             look = f'color="{COLOURS[node.category]}", penwidth={3 if index in critical else 1}'
             lines.append(f'  n{index} [label={label}, {look}, seconds="{node.seconds:.9f}"];')
             lines += [f"  n{i} -> n{index} [penwidth={3 if (i, index) in thick else 1}];" for i in sources[index]]

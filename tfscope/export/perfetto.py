@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tfscope.analyzers.drilldown.flame import Entry, LedgerStacks
 from tfscope.analyzers.drilldown.sections import Section, sections_of
+from tfscope.analyzers.drilldown.stacks import Entry, Stack, folded, stack_of
 from tfscope.analyzers.timeline import ledger_of
 from tfscope.analyzers.workload.stretches import LongRank, RankWorkloads
 from tfscope.export import Subject
@@ -76,11 +76,12 @@ class _Rank:
 
     def _stacks(self, section: Section) -> Iterator[Event]:
         """A frame that lasts across the edge of a section is cut there."""
-        rank, stacks = section.analysis.rank, LedgerStacks(section.analysis)
+        rank = section.analysis.rank
         threads = {(note.pid, note.id): note.name for note in rank.notes(Thread)}
         samples = rank.samples[(rank.samples.end_ns > section.start_ns) & (rank.samples.start_ns < section.end_ns)]
         starts, ends = np.maximum(samples.start_ns, section.start_ns), np.minimum(samples.end_ns, section.end_ns)
         samples = replace(samples, start_ns=starts, end_ns=ends)
+        stacks = {frame: folded(stack_of(section.analysis, frame)) for frame in np.unique(samples.frame).tolist()}
         for pid, thread in sorted(set(_rows(samples.pid, samples.thread))):
             own = samples[(samples.pid == pid) & (samples.thread == thread)]
             yield from self._track(f"Python {threads.get((pid, thread), '')} {pid}/{thread}", _frames(own, stacks))
@@ -146,14 +147,14 @@ def _calls(section: Section) -> Iterator[Slice]:
         yield names.get(site, "call"), start_ns, end_ns, {}
 
 
-def _frames(samples: Samples, stacks: LedgerStacks) -> list[Slice]:
+def _frames(samples: Samples, stacks: dict[int, Stack]) -> list[Slice]:
     """A frame lasts while consecutive samples share it and all the frames around it."""
     slices: list[Slice] = []
     open_: list[tuple[Entry, int]] = []
     last_ns = 0
     rows = sorted(zip(samples.start_ns.tolist(), samples.end_ns.tolist(), samples.frame.tolist(), strict=True))
     for start_ns, end_ns, frame in [*rows, (2**62, 2**62, -1)]:
-        stack, kept = stacks.stack(frame) if frame >= 0 else (), 0
+        stack, kept = stacks.get(frame, ()), 0
         while start_ns <= last_ns and kept < min(len(stack), len(open_)) and open_[kept][0] == stack[kept]:
             kept += 1
         slices += [(f"{e.name} ({Where(e.file, e.line).place})", since, last_ns, {}) for e, since in open_[kept:]]

@@ -6,7 +6,7 @@ import gzip
 from pathlib import Path
 from typing import Any
 
-from tfscope.analyzers.drilldown.flame import Entry
+from tfscope.analyzers.drilldown.stacks import Entry
 from tfscope.export import Subject
 from tfscope.recording.protos import messages
 

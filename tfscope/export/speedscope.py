@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfscope.analyzers.drilldown.flame import Entry
+from tfscope.analyzers.drilldown.stacks import Entry
 from tfscope.export import Subject
 from tfscope.version import __version__
 

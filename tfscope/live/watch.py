@@ -28,7 +28,7 @@ from tfscope.live.job_start import JobStart
 from tfscope.live.rate_limit import RateLimiter
 from tfscope.live.step_pace import StepPace
 from tfscope.recording import InputError
-from tfscope.recording.health_notes import Census
+from tfscope.recording.health_notes import Census, Crash
 from tfscope.recording.losses import Gap, Trouble, gap_warnings
 from tfscope.recording.notes import Ended, Graph, Notice, Pipeline, Process, Runtime, Thread, Window
 from tfscope.recording.secrets import mask_text
@@ -156,8 +156,9 @@ class Watch:
         self._exit.close()
         if self.writer.directory.is_dir():
             self._poll_probe()
-        if self.mailbox and (exit_status is None or -exit_status in CRASHES) and not running:
-            self.writer.note(*filter(None, [self.mailbox.crash_of(self._own_pid)]))
+        may_have_crashed = (exit_status is None or -exit_status in CRASHES) and not running
+        if self.mailbox and may_have_crashed and (crash := self.mailbox.crash_of(self._own_pid)):
+            self.writer.note(*self._take_note(crash), *self._sources.take_listings())
         if self.mailbox and self.mailbox.is_behind(self._own_pid):
             self._lose_probe("mailbox_full")
         elif self.mailbox and self.has_steps and not running and not self.mailbox.has_left(self._own_pid):
@@ -292,6 +293,8 @@ class Watch:
             case Census(kept=[_, *_]):
                 kept = tuple(map(self._sources.placed, note.kept or ()))
                 return [*self._sources.cite((each.file, each.line) for each in kept), replace(note, kept=kept)]
+            case Crash():
+                return [*self._sources.cite(frame[:2] for frame in note.stack), note]
             case Graph():
                 return [*self._sources.cite(frame[:2] for stack in note.stacks for frame in stack.frames), note]
         cited = [note, *getattr(note, "stages", ()), *getattr(note, "layers", ())]
@@ -318,6 +321,6 @@ class Watch:
         awaited = bool(self.mailbox and not is_last and self._sources.cells.unnamed(self._held.frames.file))
         frames, samples = self._held.take(awaited, time.monotonic())
         frames = self._sources.original(frames)
-        self.writer.note(*threads, *self._sources.cite_frames(frames))
+        self.writer.note(*threads, *self._sources.cite_frames(frames), *self._sources.take_listings())
         self.health.append(frames)
         self.health.append(samples)

@@ -121,6 +121,18 @@ class SourceLine:
     """The name that the idiom is about."""
 
 
+@note("Listing")
+class Listing:
+    """The lines around a cited one, as the recorder read them. They are what a report shows as the job's source."""
+
+    file: str
+    first_line: int
+    text: str
+    modified_ns: int | None = None
+    """With `file_bytes`, this tells whether the file on disk is still the one that was read."""
+    file_bytes: int | None = None
+
+
 @dataclass(frozen=True)
 class SeenCall:
     """A line of the user's that was seen to make a call."""

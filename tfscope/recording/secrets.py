@@ -124,7 +124,7 @@ def masked_note(kind: str, document: str) -> str:
         return document
     fields = json.loads(document)
     result = masked(fields)
-    if kind == "SourceLine":
+    if kind in ("SourceLine", "Listing"):
         result["text"] = mask_source(fields["text"])
     return document if result == fields else json.dumps(result, separators=(",", ":"))
 

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TextIO
 
-from rich.table import Table
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Column, Table
 from rich.text import Text
 
 from tfscope.render.diffs import DiffLine, coloured
 from tfscope.render.summary import console_for
 from tfscope.report.text import printable
+
+# Rich puts a space on each side of a cell.
+CELL_PADDING = 2
 
 
 @dataclass(frozen=True)
@@ -50,9 +56,38 @@ def renderables(blocks: Iterable[Block]) -> Iterator[Text | Table]:
 
 
 def print_blocks(blocks: Iterable[Block], stream: TextIO) -> None:
+    """A word is never cut, so that a path or a name can be copied or searched for."""
     console = console_for(stream)
-    for each in renderables(blocks):
-        console.print(each)
+    width = console.width
+    for number, block in enumerate(blocks):
+        if number and not isinstance(block, str):
+            console.print()
+        for each in renderables([block]):
+            if isinstance(each, Table):
+                _print_table(each, console, width)
+            elif isinstance(block, Diff):
+                console.print(each, soft_wrap=True)
+            else:
+                for line in textwrap.wrap(each.plain, width, break_long_words=False, break_on_hyphens=False):
+                    console.print(Text(line, each.style), soft_wrap=True)
+
+
+def _print_table(table: Table, console: Console, width: int) -> None:
+    """A log has no edge, so there a table is as wide as its longest words need."""
+    if not console.is_terminal:
+        console.width = max(width, _least_width(table))
+        for column in table.columns:
+            column.min_width = _longest_word(column)
+    console.print(table, crop=False)
+
+
+def _least_width(table: Table) -> int:
+    return sum(_longest_word(column) + CELL_PADDING for column in table.columns)
+
+
+def _longest_word(column: Column) -> int:
+    words = [word for cell in (column.header, *column.cells) for word in str(cell).split()]
+    return max(map(cell_len, words), default=0)
 
 
 def as_markdown(blocks: Iterable[Block]) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfscope.render.blocks import Block, Heading
+from tfscope.render.ranks import rate
 from tfscope.report.comparison import Benchmark, Change, Comparison, Metric
 from tfscope.report.text import counted, duration
 from tfscope.version import __version__
@@ -12,6 +13,7 @@ from tfscope.version import __version__
 MAX_CAUSES = 6
 # A cause smaller than this share of the largest is noise beside it.
 LEAST_CAUSE = 0.05
+_RATE_UNITS = {"steps_per_s": "steps/s", "examples_per_s": "examples/s"}
 _IN_TURNS = (
     f"With tfscope {__version__}: copies of two cases took turns of a few steps, in random order, while the other was "
     "stopped. step_s is the steady state's time for a step, with its share of validation and epoch ends."
@@ -31,7 +33,35 @@ def headline(comparison: Comparison) -> str:
 
 def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
     yield Heading(headline(comparison))
-    yield f"Time for each {comparison.basis}, from {counted(comparison.runs[0], 'run')} against {comparison.runs[1]}."
+    yield from answer_lines(comparison)
+    if comparison.causes and (totals := totals_sentence(comparison)):
+        yield totals
+    yield from detail_blocks(comparison)
+
+
+def answer_lines(comparison: Comparison) -> Iterator[str]:
+    """Yield what the headline's ratio is of, and each side's throughput."""
+    runs = f"{counted(comparison.runs[0], 'run')} against {comparison.runs[1]}"
+    yield f"The ratio is of the time for each {comparison.basis}, from {runs}."
+    changes = [
+        f"from {rate(metric.a)} to {rate(metric.b)} {_RATE_UNITS[name]}"
+        for name, metric in comparison.throughput.items()
+        if metric.a is not None and metric.b is not None
+    ]
+    if changes:
+        yield f"Training went {', and '.join(changes)}."
+
+
+def totals_sentence(comparison: Comparison) -> str:
+    """Say how much work the seconds by category and by cause are for."""
+    if comparison.work is None:
+        return ""
+    if comparison.basis == "run":
+        return "Times by category are totals for a whole run."
+    return f"Times by category are totals for {counted(comparison.work, comparison.basis)}, as in {comparison.b}."
+
+
+def detail_blocks(comparison: Comparison) -> Iterator[Block]:
     largest_s = max((abs(cause.delta_s) for cause in comparison.causes), default=0.0)
     causes = [cause for cause in comparison.causes if abs(cause.delta_s) > LEAST_CAUSE * largest_s][:MAX_CAUSES]
     if causes:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from tfscope.report.machine import Op
 
 IDLE = {
@@ -9,11 +11,11 @@ IDLE = {
     "host": "host code",
     "launch": "kernel launches",
     "sync": "after a sync",
-    "copy": "copies",
-    "collective": "collectives",
+    "collective": "waiting for collectives",
     "cpu_ops": "ops on the CPU",
     "compile": "compiling",
     "io": "checkpoints and logs",
+    "edges": "outside the trace's whole steps",
 }
 
 
@@ -22,3 +24,27 @@ def limit_of(op: Op) -> str:
     if op.bound is None:
         return ""
     return op.bound if op.share_of_peak is None else f"{op.bound}, at {op.share_of_peak:.0%} of its peak"
+
+
+def split_ops(ops: Iterable[Op]) -> tuple[list[Op], list[Op]]:
+    """Return the step's own ops, and those that the host runs in the background while an accelerator works.
+
+    The time of a background op is summed over threads and may cost nothing, so the two are never ranked together.
+    """
+    ops = list(ops)
+    if all(op.device.startswith("CPU") for op in ops):
+        return ops, []
+    own: list[Op] = []
+    background: list[Op] = []
+    for op in ops:
+        if op.device.startswith("CPU") and op.category != "compute":
+            background.append(op)
+        else:
+            own.append(op)
+    return own, background
+
+
+def ranked_ops(ops: Iterable[Op]) -> list[Op]:
+    """Return the step's own ops first."""
+    own, background = split_ops(ops)
+    return own + background

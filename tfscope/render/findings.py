@@ -107,7 +107,7 @@ def _view(number: int, finding: Finding, report: Report, sources: Sources) -> Fi
         place=_place(finding.where),
         placed_heading=": ".join(filter(None, [heading, _place(replace(finding.where, op=None))])),
         source=printable(finding.source or ""),
-        excerpt=_excerpt(finding, sources),
+        excerpt=excerpt_at(finding.where, sources, finding.source),
         evidence=finding.evidence,
         caller=f"Called from {finding.caller}." if finding.caller else "",
         fix=finding.fix,
@@ -128,13 +128,14 @@ def _place(where: Where) -> str:
     return f"{place} on rank {where.rank}"
 
 
-def _excerpt(finding: Finding, sources: Sources) -> tuple[ExcerptLine, ...]:
-    blamed = finding.where.line or 0
-    known = sources.get(finding.where.file or "", {})
+def excerpt_at(where: Where, sources: Sources, source: str | None = None) -> tuple[ExcerptLine, ...]:
+    """Return the known lines around a place. `source` is the text of its own line, in case `sources` lacks that."""
+    blamed = where.line or 0
+    known = sources.get(where.file or "", {})
     nearby = range(blamed - CONTEXT_LINES, blamed + CONTEXT_LINES + 1)
     lines = {number: known[number] for number in nearby if number in known}
-    if finding.source:
-        lines.setdefault(blamed, finding.source)
+    if source:
+        lines.setdefault(blamed, source)
     if blamed not in lines:
         return ()
     numbers = sorted(lines)

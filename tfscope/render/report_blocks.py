@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfscope.render.blocks import Block, Diff, Heading
+from tfscope.render.devices import ranked_ops
 from tfscope.render.findings import FindingView, explain_hint, finding_views
 from tfscope.render.health import under_headline
 from tfscope.render.summary import device_sentence, phase_line, speed_line
 from tfscope.report import Report
-from tfscope.report.text import clock, duration, size
+from tfscope.report.text import clock, duration, scoped, size
 
 MAX_ROWS = 15
 
@@ -57,7 +58,10 @@ def detail_blocks(report: Report) -> Iterator[Block]:
     tables = {
         "Costliest ops, in the traced steps": (
             ["op", "type", "device", "count", "time"],
-            [[op.name, op.type, op.device, str(op.count), duration(op.self_s)] for op in report.ops],
+            [
+                [scoped(op.name), op.type, op.device, str(op.count), duration(op.self_s)]
+                for op in ranked_ops(report.ops)
+            ],
         ),
         "Input pipeline, in the traced steps": (
             ["stage", "feeds", "own time", "bottleneck"],

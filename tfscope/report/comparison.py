@@ -72,12 +72,16 @@ class Comparison(Tabular):
     a: str = "A"
     b: str = "B"
     runs: tuple[int, int] = (1, 1)
-    basis: Literal["step", "example", "run"] = "step"
+    basis: Literal["step", "example", "epoch", "run"] = "step"
     """The unit of work whose time is compared."""
     ledgers: tuple[Ledger, Ledger] | None = None
     """Each side's, for as much work as B did."""
     counters: list[CounterChange] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    work: float | None = None
+    """How many units of `basis` B did. The seconds of `causes` and `ledgers` are totals for that many."""
+    throughput: dict[str, Metric] = field(default_factory=dict)
+    """`steps_per_s` and `examples_per_s` of training, as each side's report has them."""
 
     def is_slower_by(self, percent: float) -> bool:
         return self.verdict == "slower" and self.ratio.estimate > 1 + percent / 100

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from typing import Literal, get_args
 
-from tfscope.report.text import duration
+from tfscope.report.text import duration, scoped
 
 Category = Literal[
     "input",
@@ -57,7 +57,7 @@ class Where:
         code = f"{self.function} ({self.place})" if self.function and self.place else self.function or self.place
         if self.function == "<module>":
             code = self.place
-        work = " in ".join(part for part in (self.op, self.stage and f"the {self.stage} stage") if part)
+        work = " in ".join(part for part in (scoped(self.op or ""), self.stage and f"the {self.stage} stage") if part)
         text = ", ".join(part for part in (work, code) if part) or self.library or ""
         return text if self.rank is None else f"{text} on rank {self.rank}".strip()
 

@@ -7,7 +7,9 @@ from typing import Literal
 
 from tfscope.report.findings import Category, Ledger
 
-IdleCause = Literal["input", "host", "launch", "sync", "copy", "collective", "cpu_ops", "compile", "io", "unknown"]
+IdleCause = Literal[
+    "input", "host", "launch", "sync", "copy", "collective", "cpu_ops", "compile", "io", "unknown", "edges"
+]
 TransferKind = Literal["H2D", "D2H", "P2P", "Other", "collective"]
 
 
@@ -16,7 +18,9 @@ class Idle:
     """The gaps between an accelerator's kernels that share a cause."""
 
     cause: IdleCause
+    """`edges` is the traced time before the first whole step and after the last."""
     gaps: int
+    """This and `longest_s` are 0 where the gaps were not counted one by one."""
     seconds: float
     longest_s: float
 
@@ -87,6 +91,7 @@ class Device:
     ledger: Ledger | None = None
     """This device's own ledger, over the whole steps in the traces."""
     idle: tuple[Idle, ...] = ()
+    """In a report, their shares of `traced_s` and `busy_share` add up to 1."""
     kernels: tuple[Kernel, ...] = ()
     """Costliest first."""
     transfers: tuple[Transfer, ...] = ()

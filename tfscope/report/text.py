@@ -3,11 +3,26 @@
 from __future__ import annotations
 
 import time
+import unicodedata
+
+# An op's name is shortened to this many characters in a sentence or a table. The JSON has all of it.
+MAX_OP_NAME = 64
+# The zero-width non-joiner and joiner, which Persian and Indic scripts and emoji need.
+_JOINERS = "\u200c\u200d"
 
 
 def printable(text: str) -> str:
     """One line that a terminal will not act on: control characters are spelled out."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    if text.isprintable():
+        return text
+    return "".join(map(_spelled_out, text))
+
+
+def _spelled_out(character: str) -> str:
+    is_space = unicodedata.category(character) == "Zs"
+    if character.isprintable() or is_space or character in _JOINERS:
+        return character
+    return ascii(character)[1:-1]
 
 
 def duration(seconds: float) -> str:
@@ -51,3 +66,22 @@ def flops(count: float) -> str:
 def is_dated(time_ns: int) -> bool:
     """Whether it is a time of day. Data with no clock counts from zero."""
     return time_ns > 10**18
+
+
+def tail(name: str, width: int) -> str:
+    """For names whose end tells more than their start: scoped ops, paths, and `file.py:25`."""
+    return name if len(name) <= width else "…" + name[len(name) - width + 1 :]
+
+
+def scoped(name: str, width: int = MAX_OP_NAME) -> str:
+    """An op's name. Its type and outer scopes go first, so that its layer, itself and its being a gradient stay."""
+    if len(name) <= width or "/" not in name:
+        return tail(name, width)
+    scopes = name.rpartition(":")[0].split("/") if ":" in name.rpartition("/")[2] else name.split("/")
+    mark = "grad…/" if any(scope in ("gradient_tape", "gradients") for scope in scopes) else "…/"
+    # TensorFlow's ops, and the scopes that their gradients add, are capitalised.
+    layer = max((at for at, scope in enumerate(scopes[:-1]) if scope[:1].islower()), default=0)
+    mark *= layer > 0
+    least = f"{mark}{scopes[layer]}/{scopes[-1]}"
+    forms = ["/".join(scopes), *(mark + "/".join(scopes[first:]) for first in range(1, layer + 1)), least]
+    return next((form for form in forms if len(form) <= width), least[: max(width - 1, 0)] + "…")

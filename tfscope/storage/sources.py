@@ -1,30 +1,22 @@
-"""Find the whole of a source file of which a recording cites some lines."""
+"""Find the whole of a source file of which a recording lists some lines."""
 
 from __future__ import annotations
 
 import contextlib
 import tokenize
-from collections.abc import Mapping
 from pathlib import Path
 
-from tfscope.collectors.source.lines import MAX_LINE_CHARS, shown_lines
+from tfscope.collectors.source.lines import MAX_SOURCE_BYTES, shown_lines
+from tfscope.recording.notes import Listing
 
-MAX_BYTES = 4 * 2**20
 
-
-def source_of(file: str, cited: Mapping[int, str]) -> list[str] | None:
-    """None unless it is on this machine and every cited line still reads the same, so times never meet other code."""
+def source_of(listing: Listing) -> list[str] | None:
+    """Return None unless the file is on this machine and has not been written to since it was recorded."""
     with contextlib.suppress(OSError, SyntaxError, ValueError):
-        path = Path(file)
-        if path.suffix == ".py" and path.is_file() and path.stat().st_size <= MAX_BYTES and any(cited.values()):
+        path = Path(listing.file)
+        status = path.stat()
+        is_unchanged = (status.st_mtime_ns, status.st_size) == (listing.modified_ns, listing.file_bytes)
+        if is_unchanged and path.suffix == ".py" and path.is_file() and status.st_size <= MAX_SOURCE_BYTES:
             with tokenize.open(path) as stream:
-                lines = shown_lines(list(stream))
-            if all(0 < n <= len(lines) and _reads_as(lines[n - 1], text) for n, text in cited.items()):
-                return lines
+                return shown_lines(list(stream))
     return None
-
-
-def _reads_as(line: str, cited: str) -> bool:
-    """Either may have been cut short."""
-    line = line.strip()
-    return line.startswith(cited) or (len(line) > MAX_LINE_CHARS // 2 and cited.startswith(line))

@@ -14,8 +14,8 @@ from textual.widgets import Static
 from tfscope.render.comparison import comparison_blocks, headline
 from tfscope.report.comparison import Comparison
 from tfscope.report.findings import Ledger
-from tfscope.report.text import duration
-from tfscope.tui.paint import legend, plain, stacked, tail
+from tfscope.report.text import duration, tail
+from tfscope.tui.paint import legend, plain, stacked
 from tfscope.tui.views.base import View
 from tfscope.tui.widgets.prose import Prose
 from tfscope.tui.widgets.table import Column, Table

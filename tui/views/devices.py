@@ -91,8 +91,10 @@ def _facts(device: Device, width: int) -> Iterator[Text | str]:
         yield Text("Why it idled", "bold")
     for idle in sorted(device.idle, key=lambda idle: -idle.seconds):
         share = percent(idle.seconds, device.traced_s)
-        gaps = f"{counted(idle.gaps, 'gap')}, the longest {duration(idle.longest_s)}"
-        yield f"{share:>6} {duration(idle.seconds):>8}  {IDLE.get(idle.cause, idle.cause)} ({gaps})"
+        line = f"{share:>6} {duration(idle.seconds):>8}  {IDLE.get(idle.cause, idle.cause)}"
+        if idle.gaps:
+            line += f" ({counted(idle.gaps, 'gap')}, the longest {duration(idle.longest_s)})"
+        yield line
     if device.transfers:
         yield Text("Copies and collectives", "bold")
     for each in device.transfers:

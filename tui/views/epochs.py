@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Container
+from textual.containers import Container, Vertical
 from textual.widgets import Static
 
 from tfscope.report import Epoch
@@ -20,6 +20,7 @@ from tfscope.tui.choices import Choose, Reveal, Span
 from tfscope.tui.paint import advice, colourless, legend, meter, paragraphs, plain, stacked, swatch
 from tfscope.tui.views.base import View
 from tfscope.tui.widgets.chart import Chart
+from tfscope.tui.widgets.overlay import Overlay
 from tfscope.tui.widgets.table import Column, Table
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 # Cividis, whose brightness alone orders it, and the same in shading.
 HEAT = ("#1C3A6B", "#43506D", "#666970", "#8A8678", "#B0A571", "#D9C55C", "#FEE838")
 SHADES = ".:░▒▒▓█"
+WARM_UP = "╌"
 # The hottest shade is at least this many times the coolest, so that jitter does not look like a pattern.
 LEAST_RANGE = 1.5
 LEAST_SHARE = 0.005
@@ -66,12 +68,13 @@ class Epochs(View):
     def compose(self) -> ComposeResult:
         self._summary, self._legend = Static(id="fluctuation"), Static(id="epoch-legend")
         self._medians: dict[Category, float] = {}
+        self._warm_up_s: dict[int, float] = {}
         self._table = Table[Epoch](
             "Epochs",
             Column("epoch", self._title, 9),
-            Column("time", lambda epoch, _: duration(epoch.wall_s), 8, right=True),
+            Column("time", lambda epoch, _: duration(self._whole_s(epoch)), 8, right=True),
             Column("steps", lambda epoch, _: f"{epoch.steps:,}", 7, right=True, optional=True),
-            Column("ledger", lambda epoch, width: stacked(epoch.ledger, self._longest_s, width - 1)),
+            Column("ledger", self._bar),
             Column("its steps, in order", self._heat),
             id="epoch-table",
             key=lambda epoch: epoch.index,
@@ -87,7 +90,9 @@ class Epochs(View):
         )
         self._chart = Chart("epoch-chart")
         self._detail.can_focus = self._chart.can_focus = False
-        below = Container(self._detail, self._chart, id="about-epoch", classes="beside")
+        self._overlay = Overlay("epoch-overlay")
+        charts = Vertical(self._overlay, self._chart, id="epoch-charts")
+        below = Container(self._detail, charts, id="about-epoch", classes="beside")
         yield from (self._summary, self._table, self._legend, below)
 
     def missing(self, study: Study) -> str | None:
@@ -104,7 +109,11 @@ class Epochs(View):
         run, span = self.study.run, self.study.choices.span
         # With one epoch chosen the rest stay, since this is where the next is chosen.
         epochs = (self.study.report if span and span.epoch is None else run.report).epochs
-        self._longest_s = max((epoch.wall_s for epoch in epochs), default=0.0)
+        self._warm_up_s = {}
+        if run.history and epochs is run.report.epochs:
+            parts = zip(run.history.epochs, run.history.warm_up_s, strict=True)
+            self._warm_up_s = {part.index: seconds for part, seconds in parts if seconds > 0}
+        self._longest_s = max(map(self._whole_s, epochs), default=0.0)
         if len(seconds := run.step_map.sample()):
             self._cool_s, hot_s = np.percentile(seconds, [5, 99]).tolist()
             self._hot_s = max(hot_s, LEAST_RANGE * self._cool_s)
@@ -113,23 +122,36 @@ class Epochs(View):
         verdict = plain(fluctuation.summary or "There are too few steps to judge fluctuation.", "bold")
         self._summary.update(paragraphs([verdict, cause.evidence, advice(cause.fix)]) if cause else verdict)
         used = {name for name, value in run.report.ledger.items() if value > LEAST_SHARE * run.report.wall_s}
+        categories = legend(used)
+        if self._warm_up_s:
+            categories.append(f"  {WARM_UP} warm-up", "dim")
         shades = (_shade(level, 2) for level in range(len(HEAT)))
         scale = Text.assemble(f"step {duration(self._cool_s)} ", *shades, f" {duration(self._hot_s)}")
         scale.append("  blank: warm-up, traced or not seen", "dim")
-        self._legend.update(paragraphs([legend(used), scale if len(seconds) else ""]))
+        self._legend.update(paragraphs([categories, scale if len(seconds) else ""]))
         self._medians = {name: median(epoch.ledger[name] for epoch in run.report.epochs) for name in CATEGORIES}
         self.set_class(len(epochs) > FEW_EPOCHS, "-many")
         self.set_class(len(run.report.epochs) == 1, "-one")
         self._table.set_rows(epochs)
-        self._chart.show(run.history, span, run.report.incidents)
+        self._chart.show(run.history, span, run.report.incidents, run.rank_label)
+        self.set_class(run.overlay is not None, "-overlaid")
         self.on_table_moved()
 
     def on_table_moved(self) -> None:
         epoch = self._table.row
+        self._overlay.show(self.study.run.overlay, epoch.index if epoch else None, self.study.run.rank_label)
         self._detail.border_title = f"Epoch {epoch.index} against the median epoch" if epoch else ""
         rows = [Difference(name, epoch.ledger[name], self._medians[name]) for name in CATEGORIES] if epoch else []
         shown = (row for row in rows if max(row.seconds, row.median_s) > LEAST_SHARE * self._longest_s)
         self._detail.set_rows(sorted(shown, key=lambda row: -abs(row.seconds - row.median_s)))
+
+    def _whole_s(self, epoch: Epoch) -> float:
+        """The ledger leaves warm-up out, and in a log that can be all of an epoch."""
+        return epoch.wall_s + self._warm_up_s.get(epoch.index, 0.0)
+
+    def _bar(self, epoch: Epoch, width: int) -> Text:
+        warm_up_cells = round(self._warm_up_s.get(epoch.index, 0.0) / (self._longest_s or 1) * (width - 1))
+        return Text.assemble((WARM_UP * warm_up_cells, "dim"), stacked(epoch.ledger, self._longest_s, width - 1))
 
     def _title(self, epoch: Epoch, width: int) -> Text:
         span, slow = self.study.choices.span, epoch.index in self.study.run.report.fluctuation.slow_epochs

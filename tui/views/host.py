@@ -13,9 +13,9 @@ from textual.widgets import Static
 
 from tfscope.render.palette import COLOURS
 from tfscope.report.findings import Where
-from tfscope.report.text import duration
+from tfscope.report.text import duration, tail
 from tfscope.tui.choices import Choose
-from tfscope.tui.paint import meter, percent, plain, swatch, tail
+from tfscope.tui.paint import meter, percent, plain, swatch
 from tfscope.tui.views.base import View
 from tfscope.tui.widgets.flame import Flame
 from tfscope.tui.widgets.table import Column, Table

@@ -15,9 +15,9 @@ from textual.widgets import Static
 from tfscope.render.palette import COLOURS
 from tfscope.report.findings import Where
 from tfscope.report.machine import Stage
-from tfscope.report.text import duration
+from tfscope.report.text import duration, tail
 from tfscope.tui.choices import Reveal
-from tfscope.tui.paint import advice, meter, paragraphs, percent, plain, tail
+from tfscope.tui.paint import advice, meter, paragraphs, percent, plain
 from tfscope.tui.views.base import View, untraced
 from tfscope.tui.widgets.excerpt import Excerpt
 from tfscope.tui.widgets.prose import Prose

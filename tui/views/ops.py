@@ -12,12 +12,12 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.widgets import Input, Static
 
-from tfscope.render.devices import limit_of
+from tfscope.render.devices import limit_of, ranked_ops
 from tfscope.report.findings import Where
 from tfscope.report.machine import Layer, Op
-from tfscope.report.text import duration, flops
+from tfscope.report.text import duration, flops, scoped, tail
 from tfscope.tui.choices import Reveal
-from tfscope.tui.paint import meter, paragraphs, percent, plain, scoped, swatch, tail
+from tfscope.tui.paint import meter, paragraphs, percent, plain, swatch
 from tfscope.tui.views.base import View, untraced
 from tfscope.tui.widgets.excerpt import Excerpt
 from tfscope.tui.widgets.prose import Prose
@@ -121,7 +121,8 @@ class Ops(View):
         if self._mode == 0:
             self._all_s = sum(op.self_s for op in structure.ops) or 1.0
             self._most_s = max(op.self_s for op in structure.ops) or 1.0
-            self._ops.set_rows([op for op in structure.ops if wanted in f"{op.name}:{op.type} {op.device}".lower()])
+            ops = ranked_ops(structure.ops)
+            self._ops.set_rows([op for op in ops if wanted in f"{op.name}:{op.type} {op.device}".lower()])
         elif self._mode == 1:
             self._layers_s = sum(map(_total_s, structure.layers)) or 1.0
             self._layers.set_rows([row for row in _layer_tree(structure.layers) if wanted in row.item.name.lower()])

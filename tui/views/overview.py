@@ -19,9 +19,9 @@ from tfscope.render.ranks import rate_lines
 from tfscope.render.summary import device_sentence, phase_line, speed_line
 from tfscope.report import Report
 from tfscope.report.findings import Category, Cause, Where
-from tfscope.report.text import counted, duration
+from tfscope.report.text import counted, duration, scoped, tail
 from tfscope.tui.choices import Reveal
-from tfscope.tui.paint import ALARM, advice, meter, paragraphs, percent, plain, scoped, swatch, tail
+from tfscope.tui.paint import ALARM, advice, meter, paragraphs, percent, plain, swatch
 from tfscope.tui.views.base import View
 from tfscope.tui.widgets.chart import Chart
 from tfscope.tui.widgets.excerpt import Excerpt
@@ -155,7 +155,7 @@ class Overview(View):
         ranked = sorted(report.ledger.items(), key=lambda item: -item[1])
         self._ledger.set_rows([row for row in ranked if row[1] > LEAST_SHARE * report.wall_s])
         self._causes.set_rows([cause for cause in report.causes if cause.seconds > LEAST_SHARE * report.wall_s])
-        self._chart.show(self.study.run.history, self.study.choices.span, report.incidents)
+        self._chart.show(self.study.run.history, self.study.choices.span, report.incidents, self.study.run.rank_label)
         self._findings.set_rows(_items(report))
         self.on_table_moved()
 

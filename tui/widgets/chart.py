@@ -10,6 +10,7 @@ from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 
+from tfscope.render.charts import time_title
 from tfscope.render.palette import COLOURS
 from tfscope.report.findings import CATEGORIES
 from tfscope.report.health import Incident
@@ -28,6 +29,10 @@ AXIS, MAX_GPUS = 9, 4
 ROOMY_ROWS = 10
 # One stall must not flatten everything else, so the scale ends at this many times the 95th percentile.
 HEADROOM = 2.0
+# A step that takes this many times as long as is usual gets a mark above the chart.
+STALL_FACTOR = 5.0
+# Stands for a space within a mark, so that no other mark is put there.
+_TAKEN = "_"
 # The work that a step is for goes at the foot of its column, and what could be saved on top.
 _STACKING = sorted(range(len(CATEGORIES)), key=lambda index: CATEGORIES[index] != "compute")
 
@@ -54,6 +59,21 @@ def _strip(ledgers: Column) -> Text:
     return strip
 
 
+def _stall_marks(slowest_s: Column, least_s: float, columns: int) -> Text:
+    """Mark the steps that a column's mean or the top of the scale would hide. The slowest come with their times."""
+    line = " " * columns
+    for stretch in (-slowest_s).argsort(kind="stable").tolist():
+        if slowest_s[stretch] < least_s:
+            break
+        column = stretch * columns // len(slowest_s)
+        time = duration(float(slowest_s[stretch]))
+        for start, mark in ((column, f"▲{time} "), (column - len(time) - 1, f" {time}▲"), (column, "▲")):
+            if start >= 0 and line[start : start + len(mark)] == " " * len(mark):
+                line = line[:start] + mark.replace(" ", _TAKEN) + line[start + len(mark) :]
+                break
+    return Text(line.replace(_TAKEN, " ").rstrip(), COLOURS["host"])
+
+
 class Chart(Canvas, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "move(-1)", "Earlier", show=False),
@@ -72,15 +92,25 @@ class Chart(Canvas, can_focus=True):
         self._from: int | None = None
         self._incidents: Sequence[Incident] = ()
         self._evaluation = False
+        self._rank_label = ""
 
-    def show(self, history: History | None, span: Span | None, incidents: Sequence[Incident] = ()) -> None:
+    def show(
+        self, history: History | None, span: Span | None, incidents: Sequence[Incident] = (), rank_label: str = ""
+    ) -> None:
         self._history, self._span, self._incidents = history, span, incidents
-        stepped = history is None or (history.step_s > 0).any()
-        self.border_title = "Step time" if stepped else "GPU use" if history and history.gpu_use else "Over time"
-        if history and self._of_evaluation(history):
-            self.border_title = "Evaluation step time"
+        self._rank_label = rank_label
+        self.border_title = ", ".join(filter(None, [self._title(history), rank_label]))
         self.border_subtitle = period(history.start_ns, history.end_ns) if history else ""
         self.redraw()
+
+    def _title(self, history: History | None) -> str:
+        if history is None:
+            return time_title("step")
+        if self._of_evaluation(history):
+            return "Evaluation step time"
+        if (history.step_s > 0).any():
+            return time_title(history.unit)
+        return "GPU use" if history.gpu_use else "Over time"
 
     def _of_evaluation(self, history: History) -> bool:
         """When asked for, or when there is no training."""
@@ -88,7 +118,7 @@ class Chart(Canvas, can_focus=True):
 
     def action_evaluation(self) -> None:
         self._evaluation = not self._evaluation
-        self.show(self._history, self._span, self._incidents)
+        self.show(self._history, self._span, self._incidents, self._rank_label)
 
     @property
     def _columns(self) -> int:
@@ -109,7 +139,10 @@ class Chart(Canvas, can_focus=True):
         steps = rebinned(history.eval_step_s if self._of_evaluation(history) else history.step_s, columns)
         stepped, explained = not np.isnan(steps).all(), bool(ledgers.any())
         axes = self._axes(history)[: 1 + (height >= ROOMY_ROWS)]
-        room = height - len(axes) - explained - bool(self._incidents)
+        stalls = Text()
+        if stepped and not self._of_evaluation(history):
+            stalls = _stall_marks(history.slowest_step_s, STALL_FACTOR * float(np.nanmedian(steps)), columns)
+        room = height - len(axes) - explained - bool(self._incidents) - bool(stalls)
         uses = list(history.gpu_use.items())[: max(min(MAX_GPUS, room - 2) if stepped else room, 1)]
         gpu_rows = max(room // (4 if stepped else 1) // max(len(uses), 1), 1)
         gpus = [
@@ -124,6 +157,8 @@ class Chart(Canvas, can_focus=True):
             plot = list(zip(labels, _columns_of(steps, ledgers, top, rows), strict=True))
         else:
             plot = [("", Text("" if uses or row else "No steps were seen.", "dim")) for row in range(rows)]
+        if stalls:
+            plot.insert(0, ("slowest", stalls))
         lines = [*plot, *[("mostly", _strip(ledgers))] * explained, *gpus]
         if self._incidents:
             lines.append(("incident", incident_marks(self._incidents, history.start_ns, history.end_ns, columns)))

@@ -3,23 +3,54 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tfscope.render.blocks import Block, Rows
-from tfscope.render.devices import IDLE, limit_of
+from tfscope.render.blocks import Block, Heading
+from tfscope.render.devices import IDLE, limit_of, split_ops
 from tfscope.render.ranks import fit_lines, rank_lines, rate_lines
 from tfscope.render.report_blocks import health_blocks
 from tfscope.render.summary import arithmetic_line
 from tfscope.report import Report
-from tfscope.report.findings import Where
-from tfscope.report.machine import Device, Stage
-from tfscope.report.text import counted, duration, size
+from tfscope.report.findings import Category, Where
+from tfscope.report.machine import Device, IdleCause, Op, Stage
+from tfscope.report.text import counted, duration, scoped, size
 
 MAX_OPS = 10
 MAX_DEVICES = 16
 MAX_STAGES = 40
 # Below this share of waiting, the busiest stage holds nothing up.
 WAITING_SHARE = 0.05
+# A smaller part of a whole would be shown as 0%.
+LEAST_SHARE = 0.005
+# An idle cause has the colour of the category that it comes from.
+_IDLE_CATEGORIES: dict[IdleCause, Category] = {
+    "input": "input",
+    "host": "host",
+    "launch": "framework",
+    "sync": "blocked",
+    "collective": "communication",
+    "compile": "compile",
+    "io": "io",
+}
+
+
+@dataclass(frozen=True)
+class ShareRow:
+    label: str
+    category: Category
+    """It gives the bar its colour."""
+    share: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class OpRow:
+    op: Op
+    name: str
+    relative_time: float
+    """Its time over that of the costliest op in its table."""
+    limit: str
 
 
 @dataclass(frozen=True)
@@ -41,8 +72,9 @@ class DeviceRow:
 class Devices:
     rows: list[DeviceRow]
     arithmetic: str
-    idle_causes: Rows
-    """This table and `details` are about the first device, which is an accelerator if the job has one."""
+    has_accelerator: bool
+    time_split: list[ShareRow]
+    """Busy and idle time, which add up. They and `details` are of the first device: an accelerator, if any."""
     details: list[str]
 
 
@@ -57,11 +89,15 @@ class Evidence:
     last_stages: list[StageBox]
     """The stages that feed the step."""
     devices: Devices | None
-    ops: Rows
-    health: list[Block]
+    step_parts: list[ShareRow]
+    ops: list[OpRow]
+    background_ops: list[OpRow]
+    health: dict[str, list[Block]]
+    """By heading."""
 
 
 def evidence_of(report: Report) -> Evidence:
+    own_ops, background_ops = split_ops(report.ops)
     return Evidence(
         speed=rate_lines(report),
         ranks=rank_lines(report) if len(report.ranks) > 1 else [],
@@ -69,8 +105,10 @@ def evidence_of(report: Report) -> Evidence:
         input_wait_s=report.ledger["input"],
         last_stages=_last_stages(report),
         devices=_devices(report),
-        ops=_ops(report),
-        health=list(health_blocks(report)),
+        step_parts=_step_parts(report),
+        ops=_op_rows(own_ops),
+        background_ops=_op_rows(background_ops),
+        health=_by_heading(health_blocks(report)),
     )
 
 
@@ -108,7 +146,8 @@ def _devices(report: Report) -> Devices | None:
     return Devices(
         rows=[DeviceRow(device.name, device.busy_share, _peak_memory(device)) for device in devices[:MAX_DEVICES]],
         arithmetic=arithmetic_line(report),
-        idle_causes=_idle_causes(devices[0]),
+        has_accelerator=devices[0].kind != "cpu",
+        time_split=_time_split(devices[0]),
         details=_device_details(devices[0]),
     )
 
@@ -119,13 +158,15 @@ def _peak_memory(device: Device) -> str:
     return " of ".join(size(count) for count in (device.peak_memory_bytes, device.memory_bytes) if count)
 
 
-def _idle_causes(device: Device) -> Rows:
-    if not device.traced_s or not device.idle:
+def _time_split(device: Device) -> list[ShareRow]:
+    if not device.traced_s or not device.idle or device.busy_share is None:
         return []
-    rows = [[f"why {device.name} idled", "share", "time", "gaps"]]
-    for idle in sorted(device.idle, key=lambda idle: -idle.seconds):
-        share = f"{idle.seconds / device.traced_s:.0%}"
-        rows.append([IDLE.get(idle.cause, idle.cause), share, duration(idle.seconds), f"{idle.gaps:,}"])
+    rows = [ShareRow("busy", "compute", device.busy_share, device.busy_share * device.traced_s)]
+    for idle in device.idle:
+        label = f"idle: {IDLE.get(idle.cause, idle.cause)}"
+        category = _IDLE_CATEGORIES.get(idle.cause, "unattributed")
+        if (share := idle.seconds / device.traced_s) >= LEAST_SHARE:
+            rows.append(ShareRow(label, category, share, idle.seconds))
     return rows
 
 
@@ -144,12 +185,25 @@ def _device_details(device: Device) -> list[str]:
     return lines
 
 
-def _ops(report: Report) -> Rows:
-    ops = report.ops[:MAX_OPS]
-    if not ops:
+def _step_parts(report: Report) -> list[ShareRow]:
+    parts = report.step_parts or {}
+    whole_s = sum(parts.values())
+    if whole_s <= parts.get("other", 0.0):  # no op's part is known
         return []
-    rows = [["op", "type", "time", "limited by"]]
-    rows += [[op.name, op.type, duration(op.self_s), limit_of(op)] for op in ops]
-    if any(limit_of(op) for op in ops):
-        return rows
-    return [row[:-1] for row in rows]
+    rows = [ShareRow(part, "compute", seconds / whole_s, seconds) for part, seconds in parts.items()]
+    return [row for row in rows if row.share >= LEAST_SHARE]
+
+
+def _op_rows(ops: list[Op]) -> list[OpRow]:
+    return [OpRow(op, scoped(op.name), op.self_s / (ops[0].self_s or 1), limit_of(op)) for op in ops[:MAX_OPS]]
+
+
+def _by_heading(blocks: Iterable[Block]) -> dict[str, list[Block]]:
+    sections: dict[str, list[Block]] = {}
+    section: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Heading):
+            section = sections.setdefault(block.text, [])
+        else:
+            section.append(block)
+    return sections

@@ -9,24 +9,14 @@ from dataclasses import dataclass
 from tfscope.render import progress
 from tfscope.render.findings import FindingView, Sources, explain_hint, finding_views, leading
 from tfscope.render.health import under_headline
-from tfscope.render.html.evidence import Evidence, evidence_of
+from tfscope.render.html.evidence import LEAST_SHARE, Evidence, ShareRow, evidence_of
 from tfscope.render.summary import device_sentence, phase_line, speed_line
 from tfscope.report import Report
-from tfscope.report.findings import Category
 
 MAX_FINDINGS = 15
-# A category with a smaller share of the time would be shown as 0%.
-LEAST_SHARE = 0.005
 _SOFTWARE = {"python": "Python", "tensorflow": "TensorFlow", "keras": "Keras", "jax": "JAX", "torch": "PyTorch"}
 _SHOWN_IN_WHAT_RAN = ("host", "command", "cpu", "cores", "gpus", *_SOFTWARE)
 _UNKNOWN = "This data does not say"
-
-
-@dataclass(frozen=True)
-class LedgerRow:
-    category: Category
-    share: float
-    seconds: float
 
 
 @dataclass(frozen=True)
@@ -38,7 +28,7 @@ class ReportView:
     speed: str
     phases: str
     progress: list[str]
-    ledger: list[LedgerRow]
+    ledger: list[ShareRow]
     outlook: str
     """How steady the speed is, and what a faster device would give."""
     without_problems: str
@@ -106,12 +96,14 @@ def _machine(report: Report) -> str:
     return " · ".join(filter(None, [known.get("host"), known.get("cpu"), cores, gpus]))
 
 
-def _ledger(report: Report) -> list[LedgerRow]:
+def _ledger(report: Report) -> list[ShareRow]:
     if report.wall_s <= report.ledger["unattributed"]:
         return []
     whole_s = sum(report.ledger.values())
     spent = sorted(((seconds, category) for category, seconds in report.ledger.items()), reverse=True)
-    return [LedgerRow(name, seconds / whole_s, seconds) for seconds, name in spent if seconds > LEAST_SHARE * whole_s]
+    return [
+        ShareRow(name, name, seconds / whole_s, seconds) for seconds, name in spent if seconds > LEAST_SHARE * whole_s
+    ]
 
 
 def _without_problems(report: Report, findings: Sequence[FindingView]) -> str:

@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass
 
 from tfscope.render.blocks import Block, Heading
-from tfscope.render.comparison import comparison_blocks, headline
+from tfscope.render.comparison import answer_lines, detail_blocks, headline, totals_sentence
 from tfscope.render.html.report import date
 from tfscope.render.tuning import tuning_blocks
 from tfscope.report.comparison import Comparison
@@ -31,6 +31,8 @@ class ComparedCategory:
 @dataclass(frozen=True)
 class ComparisonView:
     answer: list[Block]
+    totals: str
+    """How much work the seconds are for."""
     categories: list[ComparedCategory]
     """Largest first."""
     details: list[Block]
@@ -47,12 +49,12 @@ class TuningView:
 
 
 def comparison_view(comparison: Comparison) -> ComparisonView:
-    heading, basis, *details = comparison_blocks(comparison)
     sentence = headline(comparison)
     return ComparisonView(
-        answer=[heading, basis],
+        answer=[Heading(sentence), *answer_lines(comparison)],
+        totals=totals_sentence(comparison),
         categories=_categories(comparison),
-        details=details,
+        details=list(detail_blocks(comparison)),
         one_sentence=f"{sentence[0].upper()}{sentence[1:]}, for each {comparison.basis}.",
         has_changed=comparison.verdict in ("faster", "slower"),
     )

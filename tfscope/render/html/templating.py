@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from jinja2.ext import Extension
 from jinja2.lexer import TOKEN_DATA, Token, TokenStream
@@ -44,6 +45,7 @@ def _environment() -> Environment:
     )
     environment.globals.update(COLOURS=COLOURS)
     environment.filters.update(bar=bar, duration=duration, percent=_percent, split_at_backticks=_split_at_backticks)
+    environment.filters.update(css_percent=_css_percent, embedded=_embedded)
     environment.tests["heading"] = lambda block: isinstance(block, Heading)
     environment.tests["diff"] = lambda block: isinstance(block, Diff)
     return environment
@@ -57,6 +59,15 @@ def _spell_out_control_characters(value: object) -> object:
 
 def _percent(share: float) -> str:
     return f"{share:.0%}"
+
+
+def _css_percent(share: float) -> str:
+    return f"{share:.3%}"
+
+
+def _embedded(data: object) -> Markup:
+    """Return JSON in which no `<` is left to end the script element or open a comment."""
+    return Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c"))
 
 
 def _split_at_backticks(text: str) -> list[str]:

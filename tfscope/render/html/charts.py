@@ -1,0 +1,235 @@
+"""A page's charts, from one rank's Workload."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tfscope.analyzers.drilldown.overlay import EpochOverlay, overlay_of
+from tfscope.analyzers.drilldown.step_times import TimedSteps, extremes, timed_steps, warm_up_seconds
+from tfscope.analyzers.memory.evidence import resident
+from tfscope.analyzers.workload import Workload
+from tfscope.recording.tables import Column, StepKind
+from tfscope.render.charts import OVERLAY_TITLE, overlay_notes, rank_label, step_range, time_title
+from tfscope.render.html.plots import HEADROOM, Axis, Box, BoxKind, Line, Plot, Point, Tick, elapsed_axis, seconds_axis
+from tfscope.report import Epoch, Report
+from tfscope.report.findings import CATEGORIES
+from tfscope.report.text import counted, duration, size
+
+# A chart is under a thousand pixels wide, so more points than this would add only to the file's size.
+MAX_STEP_POINTS = 1600
+MAX_READINGS = 400
+MAX_BARS = 120
+MAX_EPOCH_MARKS = 60
+MAX_GPUS = 8
+# Labels of epochs are at least this share of the chart's width apart, so that they do not overlap on a phone.
+LABEL_SPACING = 0.09
+BAR_WIDTH = 0.72
+# A smaller part of an epoch is not named.
+LEAST_SHARE = 0.01
+_LOGARITHMIC = "The scale is logarithmic."
+
+
+@dataclass(frozen=True)
+class Charts:
+    speed: list[Plot]
+    gpus: list[Plot]
+    memory: list[Plot]
+
+
+def charts_of(work: Workload, report: Report) -> Charts:
+    """`work` is the first rank's."""
+    if work.end_ns <= work.start_ns:
+        return Charts([], [], [])
+    label = rank_label(report, 0)
+
+    def labelled(*plots: Plot | None) -> list[Plot]:
+        return [replace(plot, title=", ".join(filter(None, [plot.title, label]))) for plot in plots if plot]
+
+    overlay = overlay_of(work)
+    gpus = work.own_gpus or sorted({device for _, device in work.counters if device >= 0})
+    return Charts(
+        speed=labelled(
+            overlay and _overlay_plot(overlay, report.fluctuation.summary),
+            _step_plot(work, StepKind.TRAIN),
+            _step_plot(work, StepKind.EVAL),
+            _epoch_plot(work),
+        ),
+        gpus=labelled(*(_gpu_plot(work, gpu) for gpu in gpus[:MAX_GPUS])),
+        memory=labelled(_memory_plot(work)),
+    )
+
+
+def _overlay_plot(overlay: EpochOverlay, summary: str) -> Plot:
+    x = Axis(1, overlay.step_count, is_whole=True)
+    y = seconds_axis([seconds for line in overlay.lines.values() for seconds in line.tolist() if seconds > 0])
+
+    def points(name: str, line: Column) -> list[Point | None]:
+        found: list[Point | None] = []
+        for column, seconds in enumerate(line.tolist()):
+            first, last = overlay.steps_at(column)
+            if math.isnan(seconds):
+                found.append(None)
+            else:
+                label = f"{name}, {step_range(first, last)}: {duration(seconds)}"
+                found.append(Point(x.at((first + last) / 2), y.at(seconds), label))
+        return found
+
+    lines = [Line(points(f"Epoch {epoch}", line), "faint") for epoch, line in overlay.lines.items()]
+    lines.append(Line(points("The typical epoch", overlay.typical)))
+    notes = [*overlay_notes(overlay), "A gap is a step that was warm-up, or was traced."]
+    if y.is_logarithmic:
+        notes.append(_LOGARITHMIC)
+    legend = {"main": "the typical epoch (median)", "faint": "each epoch"}
+    return Plot(
+        "overlay", OVERLAY_TITLE, x, y, "step within the epoch", lines, legend=legend, lead=summary, notes=notes
+    )
+
+
+def _step_plot(work: Workload, kind: StepKind) -> Plot | None:
+    steps = timed_steps(work, kind)
+    if len(steps) < 2:
+        return None
+    shown = steps[extremes(steps.seconds, MAX_STEP_POINTS)]
+    times_ns = shown.start_ns + (shown.end_ns - shown.start_ns) // 2
+    y = seconds_axis(steps.seconds[:: len(steps) // MAX_STEP_POINTS + 1].tolist() + shown.seconds.tolist())
+    labels = [f"{name}: {duration(seconds)}" for name, seconds in zip(_names(shown, work), shown.seconds, strict=True)]
+
+    notes = []
+    if (work.steps.warm_up | work.steps.disturbed)[work.steps.kind == kind].any():
+        notes.append("Warm-up and traced steps are left out." if work.probed else "Warm-up is left out.")
+    if (shown.count > 1).any():
+        notes.append(f"A point is the mean of up to {counted(shown.count.max(), work.step_unit)}.")
+    if len(shown) < len(steps):
+        notes.append("The slowest and the fastest of each stretch are drawn.")
+    if y.is_logarithmic:
+        notes.append(_LOGARITHMIC)
+    if kind == StepKind.EVAL:
+        return _over_time(work, "evaluation", "Evaluation step time", times_ns, shown.seconds, y, labels, notes)
+    return _over_time(work, "steps", time_title(work.step_unit), times_ns, shown.seconds, y, labels, notes)
+
+
+def _names(steps: TimedSteps, work: Workload) -> list[str]:
+    """Return a name such as `Epoch 3, step 17` for each row."""
+    names = []
+    for epoch, position, count in zip(steps.epoch.tolist(), steps.position.tolist(), steps.count.tolist(), strict=True):
+        parts = []
+        if epoch > 0:
+            parts.append(f"epoch {epoch:,}")
+        if work.step_unit == "step":
+            parts.append(step_range(position + 1, position + count))
+        name = ", ".join(parts) or counted(count, work.step_unit)
+        if count > 1:
+            name += " (mean)"
+        names.append(name.capitalize())
+    return names
+
+
+def _memory_plot(work: Workload) -> Plot | None:
+    times_ns, used = resident(work.series)
+    if len(used) < 2:
+        return None
+    y = Axis(0, float(used.max()) * HEADROOM or 1, " MB", 1e6)
+    if used.max() > 2e9:
+        y = replace(y, unit=" GB", unit_size=1e9)
+    return _readings_plot(work, "memory", "Resident memory", times_ns, used, y, size)
+
+
+def _gpu_plot(work: Workload, gpu: int) -> Plot | None:
+    use = work.readings("gpu.utilisation", gpu)
+    if len(use.value) < 2:
+        return None
+    y = Axis(0, HEADROOM, "%", 0.01)
+    plot = _readings_plot(work, f"gpu-{gpu}", f"GPU {gpu} utilisation", use.time_ns, use.value, y, "{:.0%}".format)
+    return replace(plot, notes=["The driver's figure is an upper bound on the time for which the GPU worked."])
+
+
+def _readings_plot(
+    work: Workload, id: str, title: str, times_ns: Column, values: Column, y: Axis, written: Callable[[float], str]
+) -> Plot:
+    kept = extremes(values, MAX_READINGS)
+    starts_ns = [part.start_ns for part in work.epochs]
+    labels = []
+    for time_ns, value in zip(times_ns[kept].tolist(), values[kept].tolist(), strict=True):
+        when = f"At {duration((time_ns - work.start_ns) / 1e9)}"
+        position = bisect_right(starts_ns, time_ns) - 1
+        if position >= 0 and time_ns < work.epochs[position].end_ns:
+            when += f", in epoch {work.epochs[position].index:,}"
+        labels.append(f"{when}: {written(value)}")
+    return _over_time(work, id, title, times_ns[kept], values[kept], y, labels, [])
+
+
+def _over_time(
+    work: Workload, id: str, title: str, times_ns: Column, values: Column, y: Axis, labels: list[str], notes: list[str]
+) -> Plot:
+    """Return a plot over the stretch of the run that its points cover."""
+    times_s = (times_ns - work.start_ns) / 1e9
+    x = replace(elapsed_axis(float(times_s.max())), low=float(times_s.min()))
+    rows = zip(times_s.tolist(), values.tolist(), labels, strict=True)
+    line = Line(sorted(Point(x.at(time_s), y.at(value), label) for time_s, value, label in rows))
+    marks = _epoch_marks(work, x)
+    if marks:
+        notes = [*notes, "Numbered lines are where epochs begin."]
+    return Plot(id, title, x, y, "time since the data begins", [line], marks=marks, notes=notes)
+
+
+def _epoch_marks(work: Workload, x: Axis) -> list[Tick]:
+    marks = []
+    free_from = 0.0
+    for part in work.epochs[:: len(work.epochs) // MAX_EPOCH_MARKS + 1]:
+        at = x.at((part.start_ns - work.start_ns) / 1e9)
+        if free_from <= at <= 1:
+            marks.append(Tick(at, f"{part.index:,}"))
+            free_from = at + LABEL_SPACING
+        elif 0 <= at <= 1:
+            marks.append(Tick(at, ""))
+    return marks
+
+
+def _epoch_plot(work: Workload) -> Plot | None:
+    """Stack each epoch's ledger on its warm-up, which the ledger leaves out."""
+    epochs = [part.epoch for part in work.epochs]
+    if len(epochs) < 2:
+        return None
+    warm_up_s = warm_up_seconds(work)
+    whole_s = np.array([epoch.wall_s for epoch in epochs]) + warm_up_s
+    group = -(-len(epochs) // MAX_BARS)
+    x = Axis(0.5, math.ceil(len(epochs) / group) * group + 0.5, is_whole=True)
+    if [epoch.index for epoch in epochs] == list(range(epochs[0].index, epochs[0].index + len(epochs))):
+        x = replace(x, low=x.low + epochs[0].index - 1, high=x.high + epochs[0].index - 1)
+    y = seconds_axis(whole_s.tolist(), may_be_logarithmic=False)
+    slot = group / (x.high - x.low)
+
+    boxes = []
+    tops = []
+    for start in range(0, len(epochs), group):
+        position = start + int(whole_s[start : start + group].argmax())
+        middle = (start / group + 0.5) * slot
+        parts = _parts_of(epochs[position], warm_up_s[position])
+        foot = 0.0
+        for kind, seconds in parts.items():
+            boxes.append(Box(middle - BAR_WIDTH * slot / 2, BAR_WIDTH * slot, foot, y.at(seconds), kind))
+            foot += y.at(seconds)
+        tops.append(Point(middle, foot, _epoch_label(epochs[position], parts)))
+
+    notes = [f"A bar is the slowest of {group:,} epochs."] if group > 1 else []
+    legend: dict[str, str] = {box.kind: box.kind for box in boxes if box.height > LEAST_SHARE}
+    return Plot("epochs", "Each epoch's time", x, y, "epoch", [Line(tops, "unseen")], boxes, legend=legend, notes=notes)
+
+
+def _parts_of(epoch: Epoch, warm_up_s: float) -> dict[BoxKind, float]:
+    parts: dict[BoxKind, float] = {"warm-up": warm_up_s}
+    for category in CATEGORIES:
+        parts[category] = epoch.ledger[category]
+    return {kind: seconds for kind, seconds in parts.items() if seconds > 0}
+
+
+def _epoch_label(epoch: Epoch, parts: dict[BoxKind, float]) -> str:
+    whole_s = sum(parts.values())
+    largest = sorted(parts.items(), key=lambda part: -part[1])
+    named = [f"{kind} {duration(seconds)}" for kind, seconds in largest if seconds > LEAST_SHARE * whole_s]
+    return f"Epoch {epoch.index:,}: {duration(whole_s)} ({', '.join(named)})"

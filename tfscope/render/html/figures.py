@@ -1,0 +1,47 @@
+"""The few large figures with which a page opens."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from statistics import fmean
+from typing import NamedTuple
+
+from tfscope.render.ranks import rate, step_time
+from tfscope.report import Report
+from tfscope.report.text import counted, duration, size
+
+
+class Figure(NamedTuple):
+    value: str
+    label: str
+
+
+def key_figures(report: Report) -> Iterator[Figure]:
+    """Yield those that the data has."""
+    if (whole_s := sum(phase.wall_s for phase in report.phases.values())) > 0:
+        yield Figure(duration(whole_s), "in all")
+    if report.steps.median_ms is not None:
+        yield Figure(step_time(report.steps.median_ms), "a step (median)")
+    if report.throughput.examples_per_s is not None:
+        yield Figure(rate(report.throughput.examples_per_s), "examples/s")
+    elif report.throughput.steps_per_s is not None:
+        yield Figure(rate(report.throughput.steps_per_s), "steps/s")
+    yield from _accelerator_use(report)
+    if report.memory.peak_bytes:
+        yield Figure(size(report.memory.peak_bytes), "peak memory")
+
+
+def _accelerator_use(report: Report) -> Iterator[Figure]:
+    measured = [device for device in report.devices if device.kind != "cpu" and device.busy_share is not None]
+    devices = [device for device in measured if device.in_use] or measured
+    if not devices:
+        return
+    kind = devices[0].kind.upper()
+    label = f"{kind} busy"
+    if len(devices) > 1:
+        label = f"busy, the mean of {counted(len(devices), kind)}"
+    if devices[0].ledger is not None:
+        label += ", while traced"
+    elif devices[0].in_use:  # only the driver's readings show it
+        label += ", at most"
+    yield Figure(f"{fmean(device.busy_share or 0.0 for device in devices):.0%}", label)
