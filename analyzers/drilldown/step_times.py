@@ -41,6 +41,19 @@ def timed_steps(work: Workload, kind: StepKind = StepKind.TRAIN) -> TimedSteps:
     if len(stalls := _stalls_within(blocks, work.durations[work.durations.times.steady(kind)])):
         rows = StepRows.concat([blocks, stalls])
         rows = rows[np.argsort(rows.start_ns, kind="stable")]
+    return _as_timed(rows, steps)
+
+
+def traced_steps(work: Workload, kind: StepKind = StepKind.TRAIN) -> TimedSteps:
+    """Return the steps that the probe held up or traced. Trace windows seek out stalls, so these may hold some."""
+    steps = work.steps.of_kind(kind)
+    if not work.probed or not len(steps):
+        return TimedSteps.empty()
+    return _as_timed(steps[~steps.times.steady(kind) & ~steps.warm_up], steps)
+
+
+def _as_timed(rows: StepRows, steps: StepRows) -> TimedSteps:
+    """`steps` are all those of the same kind."""
     return TimedSteps.of(
         start_ns=rows.start_ns,
         end_ns=rows.until_ns,

@@ -6,11 +6,11 @@ from collections import defaultdict
 from dataclasses import replace
 
 from tfscope.analyzers.trace.devices import CAUSE_OF
-from tfscope.report.findings import Ledger
+from tfscope.report.findings import Category, Ledger
 from tfscope.report.machine import Device, Idle, IdleCause
 
 # The categories in which a device works.
-_BUSY = ("compute", "transfer", "communication")
+_BUSY: tuple[Category, ...] = ("compute", "transfer", "communication")
 # Less than this is left over by rounding.
 _NEGLIGIBLE_S = 1e-9
 

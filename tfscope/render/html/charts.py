@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tfscope.analyzers.drilldown.overlay import EpochOverlay, overlay_of
-from tfscope.analyzers.drilldown.step_times import TimedSteps, extremes, timed_steps, warm_up_seconds
+from tfscope.analyzers.drilldown.step_times import TimedSteps, extremes, timed_steps, traced_steps, warm_up_seconds
 from tfscope.analyzers.memory.evidence import resident
 from tfscope.analyzers.workload import Workload
 from tfscope.recording.tables import Column, StepKind
@@ -31,6 +31,7 @@ LABEL_SPACING = 0.09
 BAR_WIDTH = 0.72
 # A smaller part of an epoch is not named.
 LEAST_SHARE = 0.01
+_ELAPSED = "time since the data begins"
 _LOGARITHMIC = "The scale is logarithmic."
 
 
@@ -50,11 +51,10 @@ def charts_of(work: Workload, report: Report) -> Charts:
     def labelled(*plots: Plot | None) -> list[Plot]:
         return [replace(plot, title=", ".join(filter(None, [plot.title, label]))) for plot in plots if plot]
 
-    overlay = overlay_of(work)
     gpus = work.own_gpus or sorted({device for _, device in work.counters if device >= 0})
     return Charts(
         speed=labelled(
-            overlay and _overlay_plot(overlay, report.fluctuation.summary),
+            _overlay_plot(overlay_of(work), report.fluctuation.summary),
             _step_plot(work, StepKind.TRAIN),
             _step_plot(work, StepKind.EVAL),
             _epoch_plot(work),
@@ -64,7 +64,9 @@ def charts_of(work: Workload, report: Report) -> Charts:
     )
 
 
-def _overlay_plot(overlay: EpochOverlay, summary: str) -> Plot:
+def _overlay_plot(overlay: EpochOverlay | None, summary: str) -> Plot | None:
+    if overlay is None:
+        return None
     x = Axis(1, overlay.step_count, is_whole=True)
     y = seconds_axis([seconds for line in overlay.lines.values() for seconds in line.tolist() if seconds > 0])
 
@@ -81,7 +83,9 @@ def _overlay_plot(overlay: EpochOverlay, summary: str) -> Plot:
 
     lines = [Line(points(f"Epoch {epoch}", line), "faint") for epoch, line in overlay.lines.items()]
     lines.append(Line(points("The typical epoch", overlay.typical)))
-    notes = [*overlay_notes(overlay), "A gap is a step that was warm-up, or was traced."]
+    notes = overlay_notes(overlay)
+    if any(None in line.points for line in lines):
+        notes.append("A gap is a step that was warm-up, was traced, or was not seen.")
     if y.is_logarithmic:
         notes.append(_LOGARITHMIC)
     legend = {"main": "the typical epoch (median)", "faint": "each epoch"}
@@ -95,22 +99,40 @@ def _step_plot(work: Workload, kind: StepKind) -> Plot | None:
     if len(steps) < 2:
         return None
     shown = steps[extremes(steps.seconds, MAX_STEP_POINTS)]
-    times_ns = shown.start_ns + (shown.end_ns - shown.start_ns) // 2
-    y = seconds_axis(steps.seconds[:: len(steps) // MAX_STEP_POINTS + 1].tolist() + shown.seconds.tolist())
-    labels = [f"{name}: {duration(seconds)}" for name, seconds in zip(_names(shown, work), shown.seconds, strict=True)]
+    traced = traced_steps(work, kind)
+    traced = traced[extremes(traced.seconds, MAX_READINGS)]
+    drawn = TimedSteps.concat([shown, traced])
+    x = _time_axis(_middles_s(drawn, work))
+    usual_s = steps.seconds[:: len(steps) // MAX_STEP_POINTS + 1]
+    y = seconds_axis([*usual_s.tolist(), *drawn.seconds.tolist()])
+
+    def points(rows: TimedSteps, remark: str = "") -> list[Point]:
+        columns = zip(_middles_s(rows, work).tolist(), rows.seconds.tolist(), _names(rows, work), strict=True)
+        return sorted(Point(x.at(at_s), y.at(s), f"{name}: {duration(s)}{remark}") for at_s, s, name in columns)
+
+    lines = [Line(points(shown))]
+    legend = {}
+    if len(traced):
+        lines.insert(0, Line(points(traced, ", while traced"), "scattered"))
+        legend["scattered"] = "steps that tracing slowed, which the statistics leave out"
 
     notes = []
-    if (work.steps.warm_up | work.steps.disturbed)[work.steps.kind == kind].any():
-        notes.append("Warm-up and traced steps are left out." if work.probed else "Warm-up is left out.")
+    if work.steps.of_kind(kind).warm_up.any():
+        notes.append("Warm-up is left out.")
     if (shown.count > 1).any():
         notes.append(f"A point is the mean of up to {counted(shown.count.max(), work.step_unit)}.")
     if len(shown) < len(steps):
         notes.append("The slowest and the fastest of each stretch are drawn.")
     if y.is_logarithmic:
         notes.append(_LOGARITHMIC)
+    plot = Plot("steps", time_title(work.step_unit), x, y, _ELAPSED, lines, legend=legend, notes=notes)
     if kind == StepKind.EVAL:
-        return _over_time(work, "evaluation", "Evaluation step time", times_ns, shown.seconds, y, labels, notes)
-    return _over_time(work, "steps", time_title(work.step_unit), times_ns, shown.seconds, y, labels, notes)
+        plot = replace(plot, id="evaluation", title="Evaluation step time")
+    return _with_epoch_marks(plot, work)
+
+
+def _middles_s(steps: TimedSteps, work: Workload) -> Column:
+    return np.asarray((steps.start_ns - work.start_ns + (steps.end_ns - steps.start_ns) // 2) / 1e9)
 
 
 def _names(steps: TimedSteps, work: Workload) -> list[str]:
@@ -145,49 +167,43 @@ def _gpu_plot(work: Workload, gpu: int) -> Plot | None:
         return None
     y = Axis(0, HEADROOM, "%", 0.01)
     plot = _readings_plot(work, f"gpu-{gpu}", f"GPU {gpu} utilisation", use.time_ns, use.value, y, "{:.0%}".format)
-    return replace(plot, notes=["The driver's figure is an upper bound on the time for which the GPU worked."])
+    return replace(plot, notes=[*plot.notes, "The driver's figure is an upper bound on the time for which the GPU worked."])
 
 
 def _readings_plot(
     work: Workload, id: str, title: str, times_ns: Column, values: Column, y: Axis, written: Callable[[float], str]
 ) -> Plot:
     kept = extremes(values, MAX_READINGS)
+    x = _time_axis((times_ns - work.start_ns) / 1e9)
     starts_ns = [part.start_ns for part in work.epochs]
-    labels = []
+    points = []
     for time_ns, value in zip(times_ns[kept].tolist(), values[kept].tolist(), strict=True):
-        when = f"At {duration((time_ns - work.start_ns) / 1e9)}"
+        time_s = (time_ns - work.start_ns) / 1e9
+        when = f"At {duration(time_s)}"
         position = bisect_right(starts_ns, time_ns) - 1
         if position >= 0 and time_ns < work.epochs[position].end_ns:
             when += f", in epoch {work.epochs[position].index:,}"
-        labels.append(f"{when}: {written(value)}")
-    return _over_time(work, id, title, times_ns[kept], values[kept], y, labels, [])
+        points.append(Point(x.at(time_s), y.at(value), f"{when}: {written(value)}"))
+    return _with_epoch_marks(Plot(id, title, x, y, _ELAPSED, [Line(points)]), work)
 
 
-def _over_time(
-    work: Workload, id: str, title: str, times_ns: Column, values: Column, y: Axis, labels: list[str], notes: list[str]
-) -> Plot:
-    """Return a plot over the stretch of the run that its points cover."""
-    times_s = (times_ns - work.start_ns) / 1e9
-    x = replace(elapsed_axis(float(times_s.max())), low=float(times_s.min()))
-    rows = zip(times_s.tolist(), values.tolist(), labels, strict=True)
-    line = Line(sorted(Point(x.at(time_s), y.at(value), label) for time_s, value, label in rows))
-    marks = _epoch_marks(work, x)
-    if marks:
-        notes = [*notes, "Numbered lines are where epochs begin."]
-    return Plot(id, title, x, y, "time since the data begins", [line], marks=marks, notes=notes)
+def _time_axis(times_s: Column) -> Axis:
+    return replace(elapsed_axis(float(times_s.max())), low=float(times_s.min()))
 
 
-def _epoch_marks(work: Workload, x: Axis) -> list[Tick]:
+def _with_epoch_marks(plot: Plot, work: Workload) -> Plot:
     marks = []
     free_from = 0.0
     for part in work.epochs[:: len(work.epochs) // MAX_EPOCH_MARKS + 1]:
-        at = x.at((part.start_ns - work.start_ns) / 1e9)
+        at = plot.x.at((part.start_ns - work.start_ns) / 1e9)
         if free_from <= at <= 1:
             marks.append(Tick(at, f"{part.index:,}"))
             free_from = at + LABEL_SPACING
         elif 0 <= at <= 1:
             marks.append(Tick(at, ""))
-    return marks
+    if not marks:
+        return plot
+    return replace(plot, marks=marks, notes=[*plot.notes, "Dotted lines are where epochs begin."])
 
 
 def _epoch_plot(work: Workload) -> Plot | None:

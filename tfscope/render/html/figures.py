@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
-from tfscope.render.ranks import rate, step_time
+from tfscope.render.ranks import step_time
 from tfscope.report import Report
 from tfscope.report.text import counted, duration, size
 
@@ -23,12 +23,16 @@ def key_figures(report: Report) -> Iterator[Figure]:
     if report.steps.median_ms is not None:
         yield Figure(step_time(report.steps.median_ms), "a step (median)")
     if report.throughput.examples_per_s is not None:
-        yield Figure(rate(report.throughput.examples_per_s), "examples/s")
+        yield Figure(_rounded(report.throughput.examples_per_s), "examples/s")
     elif report.throughput.steps_per_s is not None:
-        yield Figure(rate(report.throughput.steps_per_s), "steps/s")
+        yield Figure(_rounded(report.throughput.steps_per_s), "steps/s")
     yield from _accelerator_use(report)
     if report.memory.peak_bytes:
         yield Figure(size(report.memory.peak_bytes), "peak memory")
+
+
+def _rounded(rate: float) -> str:
+    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
 
 
 def _accelerator_use(report: Report) -> Iterator[Figure]:
@@ -40,8 +44,8 @@ def _accelerator_use(report: Report) -> Iterator[Figure]:
     label = f"{kind} busy"
     if len(devices) > 1:
         label = f"busy, the mean of {counted(len(devices), kind)}"
-    if devices[0].ledger is not None:
+    if any(idle.gaps for idle in devices[0].idle):
         label += ", while traced"
-    elif devices[0].in_use:  # only the driver's readings show it
+    elif devices[0].in_use and devices[0].ledger is None:  # only the driver's readings show it
         label += ", at most"
     yield Figure(f"{fmean(device.busy_share or 0.0 for device in devices):.0%}", label)

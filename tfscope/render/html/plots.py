@@ -72,8 +72,8 @@ class Point(NamedTuple):
 class Line:
     points: Sequence[Point | None]
     """None is a gap."""
-    role: Literal["main", "faint", "unseen"] = "main"
-    """An unseen line only gives a reader points to ask about."""
+    role: Literal["main", "faint", "scattered", "unseen"] = "main"
+    """A scattered line is only its dots. An unseen line only gives a reader points to ask about."""
 
     @property
     def path(self) -> str:
@@ -88,7 +88,8 @@ class Line:
 
     @property
     def dots(self) -> str:
-        if len(self.points) > MAX_DOTTED_POINTS:
+        is_sparse = self.role == "main" and len(self.points) <= MAX_DOTTED_POINTS
+        if not is_sparse and self.role != "scattered":
             return ""
         return "".join(f"M{_coordinates(point)}h0" for point in self.points if point)
 
