@@ -92,7 +92,22 @@ def _shuffle_that_delays_epochs(work: Workload, waited_s: float) -> machine.Stag
     return shuffle if extra_s - work.ledger_in("train")["compile"] >= waited_s / 2 else None
 
 
+def stages_waiting_for_refill(work: Workload) -> dict[str, str]:
+    """Return the shuffle's name for each stage whose waits are really for that shuffle's buffer to fill."""
+    waits = {blame: seconds for blame, seconds in work.seconds.items() if blame.where.stage}
+    shuffle = _shuffle_that_delays_epochs(work, total(waits))
+    if shuffle is None:
+        return {}
+    return dict.fromkeys(_stages_passing_on(work, shuffle), shuffle.name)
+
+
 def _blamed_on_shuffle(work: Workload, waits: Seconds, shuffle: machine.Stage) -> Seconds:
+    after = _stages_passing_on(work, shuffle)
+    moved = Blame("input", Where(stage=shuffle.name))
+    return added([{moved if blame.where.stage in after else blame: seconds} for blame, seconds in waits.items()])
+
+
+def _stages_passing_on(work: Workload, shuffle: machine.Stage) -> set[str]:
     """The stages after the shuffle that run no ops only pass its wait on."""
     parents = {stage.name: stage.parent for stage in work.pipeline}
     after: set[str] = set()
@@ -100,9 +115,7 @@ def _blamed_on_shuffle(work: Workload, waits: Seconds, shuffle: machine.Stage) -
     while name is not None and name not in after:
         after.add(name)
         name = parents.get(name)
-    after -= {stage.name for stage in work.pipeline if stage.ops}
-    moved = Blame("input", Where(stage=shuffle.name))
-    return added([{moved if blame.where.stage in after else blame: seconds} for blame, seconds in waits.items()])
+    return after - {stage.name for stage in work.pipeline if stage.ops}
 
 
 def _wait(job: Job, seconds: Seconds, own_seconds: Seconds, is_refill: bool) -> InputWait:

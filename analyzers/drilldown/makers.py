@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tfscope.analyzers.diagnoses.pipeline import stages_waiting_for_refill
 from tfscope.analyzers.workload import Workload
 from tfscope.report.findings import Where
 
@@ -13,6 +14,7 @@ Place = tuple[str, int]
 
 class Makers:
     def __init__(self, work: Workload) -> None:
+        self._refilling = stages_waiting_for_refill(work)
         self._of_stage = {
             stage.name: Where(stage.file, stage.line, stage.function or stage.name) for stage in work.pipeline
         }
@@ -24,6 +26,8 @@ class Makers:
         """Return the place with the line that made its stage or op, unless it already has a line."""
         if where.file:
             return where
+        if where.stage in self._refilling:
+            where = replace(where, stage=self._refilling[where.stage])
         maker = self._of_op.get(where.op or "")
         if where.stage:
             maker = self._of_stage.get(where.stage)

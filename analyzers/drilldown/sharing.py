@@ -102,9 +102,9 @@ class StackShares:
     def _described(self, blame: Blame) -> Stack:
         """Return the category, the stage, the user's line and the op, as far as each is known."""
         entries = [Entry(blame.category)]
-        if blame.where.stage:
-            entries.append(Entry(blame.where.stage))
         where = self._makers.placed(blame.where)
+        if where.stage:
+            entries.append(Entry(where.stage))
         if where.file:
             entries.append(Entry(where.function or "", where.file, where.line))
         return (*entries, *_scopes_of(blame))

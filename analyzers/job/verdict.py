@@ -72,7 +72,9 @@ def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
     if top is not None and str(top.where) and (first or category not in ("compute", "framework")):
         library = {"python": "plain Python"}.get(top.where.library or "", top.where.library)
         if top.seconds < 0.8 * ledger[category]:
-            summary += f", {top.share:.0%} {_placed(top.where)}"
+            # The share is of all the finding's time, of which a stage's op has only a part.
+            where = replace(top.where, op=None) if top.where.stage else top.where
+            summary += f", {top.share:.0%} {_placed(where)}"
         elif category == "host" and library:
             summary = f"{title}: {top.share:.0%} of the time is {library} in {top.where}"
         else:

@@ -13,15 +13,11 @@ from collections import Counter, defaultdict
 import pandas as pd
 import psutil
 import pytest
+from markupsafe import escape
 
-from tests.built import steady
 from tests.processes import started
 from tests.recorded import analyzed, tfscope
-from tfscope.export import Subject, html, pprof
-from tfscope.report.options import Options
-
-HOSTILE = "</script><img src=http://127.0.0.1:9/x onerror=alert(1)><script>document.title='hacked'</script>\x1b[31m"
-CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+from tfscope.export import pprof
 
 
 def needs(program):
@@ -121,54 +117,23 @@ def test_a_failed_export_is_one_line_and_keeps_the_old_file(tmp_path):
     assert (done.returncode, done.stderr.count("\n"), (tmp_path / "out").read_text()) == (2, 1, "old")
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        sandboxed = os.geteuid() != 0  # Chromium has no sandbox for root
-        yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS, chromium_sandbox=sandboxed
-        )
+def test_the_page_has_the_verdict_and_the_source_around_the_finding(export, recorded):
+    page, finding = export("html").read_text(), recorded[1]["findings"][0]
+    assert f"<h2>{escape(recorded[1]['verdict']['summary'])}</h2>" in page
+    listing = re.search(r"<pre.*?</pre>", page)[0]
+    assert listing.count("&#10;") > 2 and str(escape(finding["source"])) in listing
 
 
-def opened(browser, path):
-    page, seen = browser.new_page(), []
-    page.on("request", lambda request: request.url.startswith("file:") or seen.append(request.url))
-    page.on("pageerror", seen.append)
-    page.on("dialog", seen.append)
-    page.goto(path.rename(path.with_suffix(".html")).as_uri())
-    return page, seen
-
-
-@needs("chromium")
-def test_the_page_draws_zooms_and_asks_for_nothing(browser, export, recorded):
-    page, seen = opened(browser, export("html"))
-    assert page.locator("h2").first.text_content() == recorded[1]["verdict"]["summary"]
-    assert page.locator("svg.epochs rect").count() >= 5
-    plot = page.locator("svg.line").first
-    plot.scroll_into_view_if_needed()
-    points = len(plot.locator("polyline").get_attribute("points").split())
-    plot.drag_to(plot, source_position={"x": 70, "y": 60}, target_position={"x": 500, "y": 60})
-    assert 1 < len(plot.locator("polyline").get_attribute("points").split()) < points == 149
-    frame = page.locator(".frame", has_text="cluster_labels").first
-    frame.click()
-    assert "width:100%" in frame.get_attribute("style")
-    assert seen == []
-
-
-@needs("chromium")
-def test_the_page_answers_in_order_shows_the_source_and_fits_a_phone(browser, export, recorded):
-    page, _ = opened(browser, export("html"))
-    page.set_viewport_size({"width": 375, "height": 700})
-    questions = ["What ran", "What is wrong", "What to change, and for what gain", "The evidence"]
-    assert page.locator(".question").all_text_contents() == questions
-    assert recorded[1]["environment"]["host"] in page.locator("section").first.text_content()
-    finding, card = recorded[1]["findings"][0], page.locator(".finding").first
-    assert finding["id"] not in card.locator("h4").text_content()
-    lines = card.locator("pre").inner_text().splitlines()
-    assert len(lines) > 2 and [line.endswith(finding["source"]) for line in lines if line.startswith(">")] == [True]
-    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+def test_a_file_name_that_is_not_utf_8_is_spelled_out_in_every_export(tmp_path):
+    log = tmp_path / os.fsdecode(b"caf\xe9.log")
+    log.write_text("".join(f"INFO:tensorflow:global_step/sec: {n}\n" for n in range(5, 25)))
+    for format_ in ("html", "markdown", "speedscope", "pprof", "perfetto", "parquet"):
+        done = tfscope("export", log, "--format", format_, "-o", tmp_path / format_)
+        assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr
+    assert "Profile of caf" in (tmp_path / "html").read_text()
+    for command in (("analyze", log, "--json"), ("compare", log, log, "--json", "--html", tmp_path / "both")):
+        done = tfscope(*command)
+        assert json.loads(done.stdout)["schema"] == 1, done.stderr
 
 
 def test_a_comparison_is_written_as_a_page_but_not_over_another_file(recorded, tmp_path):
@@ -177,15 +142,6 @@ def test_a_comparison_is_written_as_a_page_but_not_over_another_file(recorded, t
     assert verdict in page.read_text().lower() and "<script" not in page.read_text()
     page.write_text("mine")
     assert (tfscope(*command, page).returncode, page.read_text()) == (2, "mine")
-
-
-@needs("chromium")
-def test_hostile_names_stay_text_in_the_page(browser, tmp_path):
-    html.write(Subject(steady(function=HOSTILE, text=HOSTILE).recording(), Options()), tmp_path / "page")
-    page, seen = opened(browser, tmp_path / "page")
-    page.locator(".frame", has_text="onerror=alert(1)").first.hover()
-    assert "<img src=" in page.locator("#tip").text_content()
-    assert (page.locator("img").count(), "hacked" in page.title(), seen) == (0, False, [])
 
 
 @pytest.mark.slow

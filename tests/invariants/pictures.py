@@ -77,7 +77,9 @@ class Exported:
 
     def chart(self, name: str) -> list[list[str]]:
         """Return the labels of the points on each line of one of the page's charts."""
-        found = re.search(rf'class="card plot" id="{name}">.*?<script type="application/json">(.*?)</script>', self.page)
+        found = re.search(
+            rf'class="card plot" id="{name}">.*?<script type="application/json">(.*?)</script>', self.page
+        )
         return [[label for _, _, label in line] for line in json.loads(found[1])["lines"]] if found else []
 
 
@@ -153,13 +155,13 @@ def a_findings_line_is_in_the_flame_graph(data: Exported) -> None:
             assert (where.file, where.line) in lines, finding.id
 
 
-def an_op_in_a_stage_has_the_seconds_that_its_finding_gives(data: Exported) -> None:
+def a_stage_or_its_op_has_the_seconds_that_its_finding_gives(data: Exported) -> None:
     for finding in data.report.findings:
         where = finding.where
         stated = re.search(rf"([\d.]+) s (?:of that )?for {re.escape(str(where))}", finding.evidence)
-        if stated and where.op and where.stage and "buffer" not in finding.evidence:
+        if stated and where.stage and not where.library:
             names = [([frame["name"] for frame in stack], seconds) for stack, seconds in data.speedscope_stacks]
-            drawn_s = sum(seconds for stack, seconds in names if where.stage in stack and stack[-1] == where.op)
+            drawn_s = sum(seconds for stack, seconds in names if where.stage in stack and where.op in (None, stack[-1]))
             assert float(stated[1]) == approx(drawn_s, abs=0.051), finding.evidence
 
 
@@ -229,7 +231,7 @@ INVARIANTS = (
     no_function_is_wider_than_its_samples,
     the_users_busy_functions_are_in_the_flame_graph,
     a_findings_line_is_in_the_flame_graph,
-    an_op_in_a_stage_has_the_seconds_that_its_finding_gives,
+    a_stage_or_its_op_has_the_seconds_that_its_finding_gives,
     busy_and_idle_time_add_up,
     the_first_op_is_the_same_everywhere_and_is_the_steps_own,
     the_op_graph_has_the_reports_critical_path,

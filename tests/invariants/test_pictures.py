@@ -11,6 +11,9 @@ from tfscope.storage.load import load
 
 GPU_RECORDINGS = sorted(path.parent for path in (Path(__file__).parents[1] / "gpu_recordings").glob("*/manifest.json"))
 PUBLIC = sorted(path for path in (SHARED / "public").glob("*/*") if path.is_dir())
+# One of each kind of flame graph is in the quick tests. All of them together take about two minutes.
+QUICK = {"known/serial_map", "known/shuffle_refill", "known/retracing", "known/generator_input", "samples/eager_step"}
+REPLAYS = [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in replays.names()]
 
 
 def check(recording, directory):
@@ -19,7 +22,7 @@ def check(recording, directory):
         invariant(data)
 
 
-@pytest.mark.parametrize("name", replays.names())
+@pytest.mark.parametrize("name", REPLAYS)
 def test_a_replays_pictures_are_true(name, tmp_path):
     check(replays.recording(name), tmp_path)
 
@@ -29,6 +32,7 @@ def test_a_gpu_recordings_pictures_are_true(path, tmp_path):
     check(load([path]), tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", PUBLIC, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_a_public_files_pictures_are_true(path, tmp_path):
     check(load([path]), tmp_path)

@@ -140,10 +140,15 @@ class Epochs(View):
     def on_table_moved(self) -> None:
         epoch = self._table.row
         self._overlay.show(self.study.run.overlay, epoch.index if epoch else None, self.study.run.rank_label)
-        self._detail.border_title = f"Epoch {epoch.index} against the median epoch" if epoch else ""
+        self._detail.border_title = self._detail_title(epoch) if epoch else ""
         rows = [Difference(name, epoch.ledger[name], self._medians[name]) for name in CATEGORIES] if epoch else []
         shown = (row for row in rows if max(row.seconds, row.median_s) > LEAST_SHARE * self._longest_s)
         self._detail.set_rows(sorted(shown, key=lambda row: -abs(row.seconds - row.median_s)))
+
+    def _detail_title(self, epoch: Epoch) -> str:
+        if warm_up_s := self._warm_up_s.get(epoch.index):
+            return f"Epoch {epoch.index}, less {duration(warm_up_s)} of warm-up, against the median"
+        return f"Epoch {epoch.index} against the median epoch"
 
     def _whole_s(self, epoch: Epoch) -> float:
         """The ledger leaves warm-up out, and in a log that can be all of an epoch."""

@@ -167,7 +167,9 @@ def _gpu_plot(work: Workload, gpu: int) -> Plot | None:
         return None
     y = Axis(0, HEADROOM, "%", 0.01)
     plot = _readings_plot(work, f"gpu-{gpu}", f"GPU {gpu} utilisation", use.time_ns, use.value, y, "{:.0%}".format)
-    return replace(plot, notes=[*plot.notes, "The driver's figure is an upper bound on the time for which the GPU worked."])
+    return replace(
+        plot, notes=[*plot.notes, "The driver's figure is an upper bound on the time for which the GPU worked."]
+    )
 
 
 def _readings_plot(
