@@ -27,7 +27,7 @@ def test_installed_code_is_cited_when_it_runs_but_not_while_it_is_imported(tmp_p
 
 def test_the_lines_around_a_cited_one_are_listed_once_and_the_file_is_not_read_after_an_edit(tmp_path):
     script = tmp_path / "train.py"
-    script.write_text("".join(f"x = {number}\n" for number in range(1, 21)))
+    script.write_text("\n".join(f"x = {number}" for number in range(1, 21)))
     sources = Sources(os.getpid())
     sources.cite([(str(script), 2), (str(script), 4), (str(script), 20)])
     listings = sources.take_listings()

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from tfscope.analyzers.drilldown.sections import Section, sections_of
@@ -16,6 +15,7 @@ from tfscope.analyzers.drilldown.stacks import Entry, Stack, folded, stack_of
 from tfscope.analyzers.timeline import ledger_of
 from tfscope.analyzers.workload.stretches import LongRank, RankWorkloads
 from tfscope.export import Subject
+from tfscope.recording.json_text import to_json
 from tfscope.recording.notes import Thread
 from tfscope.recording.tables import Column, Samples, StepKind
 from tfscope.recording.trace import Role, Trace
@@ -34,7 +34,7 @@ def write(subject: Subject, path: Path) -> None:
         out.write(b'{"displayTimeUnit":"ms","traceEvents":[')
         events = (_Rank(rank, pid, origin_ns).events() for pid, rank in enumerate(subject.ranks, 1))
         for number, event in enumerate(itertools.chain.from_iterable(events)):
-            out.write((b",\n" if number else b"\n") + msgspec.json.encode(event))
+            out.write((b",\n" if number else b"\n") + to_json(event))
         out.write(b"\n]}\n")
 
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from pathlib import Path
 
-import msgspec
-
 from tfscope.analyzers.drilldown.stacks import Entry
 from tfscope.export import Subject
+from tfscope.recording.json_text import to_json
 from tfscope.version import __version__
 
 
@@ -35,4 +34,4 @@ def write(subject: Subject, path: Path) -> None:
         },
         "profiles": [{**profile, "samples": list(weights), "weights": list(weights.values())}],
     }
-    path.write_bytes(msgspec.json.encode(document))
+    path.write_bytes(to_json(document))

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from tfscope.recording.json_text import to_json
 from tfscope.recording.losses import Gap
 from tfscope.recording.notes import Process
 from tfscope.recording.tables import Calls, Frames, Samples, Table
@@ -120,5 +121,5 @@ class ContinuingWriter(store.Writer):
         if kind == "Process" and self._first:
             now = msgspec.json.decode(text, type=Process)
             mode = "attach" if self._probed_before else now.mode
-            return msgspec.json.encode(replace(now, start_ns=self._first.start_ns, mode=mode)).decode()
+            return to_json(replace(now, start_ns=self._first.start_ns, mode=mode)).decode()
         return text

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from tfscope.recording import InputError, unique
+from tfscope.recording.json_text import to_json
 from tfscope.recording.kinds import name_of
 from tfscope.recording.losses import Trouble
 from tfscope.recording.notes import Notice, Process, Window
@@ -48,7 +49,7 @@ class Rank:
         """Attach notes, which are dataclass instances. Secrets in them are masked."""
         for note in notes:
             kind = name_of(type(note))
-            self.raw_notes.setdefault(kind, []).append(masked_note(kind, msgspec.json.encode(note).decode()).encode())
+            self.raw_notes.setdefault(kind, []).append(masked_note(kind, to_json(note).decode()).encode())
 
     @property
     def process(self) -> Process:

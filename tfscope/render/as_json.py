@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from tfscope.recording.json_text import to_json
 from tfscope.report import Report
 
 
@@ -18,7 +19,7 @@ def _plain(value: Any) -> Any:
 
 def as_json(document: Any) -> str:
     """A Report, or any dataclass made of the same parts. NaN and infinity become null."""
-    return msgspec.json.format(msgspec.json.encode(document, enc_hook=_plain), indent=1).decode()
+    return msgspec.json.format(to_json(document, enc_hook=_plain), indent=1).decode()
 
 
 def schema(kind: type = Report) -> str:

@@ -9,13 +9,14 @@ from typing import Any
 import msgspec
 
 from tfscope.recording.health_notes import Status
+from tfscope.recording.json_text import to_json
 from tfscope.recording.secrets import masked
 from tfscope.storage.layout import PROCESSES, STATUS
 
 
 def write(directory: Path, status: Status) -> None:
     with contextlib.suppress(OSError):  # the tables say so if the disk is full
-        (draft := directory / "status.draft").write_bytes(msgspec.json.encode(status))
+        (draft := directory / "status.draft").write_bytes(to_json(status))
         draft.replace(directory / STATUS)
 
 

@@ -21,6 +21,7 @@ import pyarrow as pa
 
 from tfscope.recording import InputError, Rank, Recording, unique
 from tfscope.recording.health_notes import Abandoned
+from tfscope.recording.json_text import to_json
 from tfscope.recording.kinds import KINDS, name_of
 from tfscope.recording.losses import Contents, Gap, Trouble, gap_warnings
 from tfscope.recording.notes import Ended
@@ -108,7 +109,7 @@ class Writer:
         documents = []
         for note in notes:
             kind = name_of(type(note))
-            exact = msgspec.json.encode(note).decode()
+            exact = to_json(note).decode()
             document = masked_note(kind, exact)
             self.on_note(note if document == exact else msgspec.json.decode(document, type=type(note)))
             documents.append((kind, document))
@@ -284,7 +285,7 @@ def sound_notes(notes: Notes) -> Iterator[tuple[str, bytes]]:
         except msgspec.DecodeError:
             malformed.add(kind)
     if malformed:
-        yield name_of(Trouble), msgspec.json.encode(Trouble("bad_records", ", ".join(sorted(malformed))))
+        yield name_of(Trouble), to_json(Trouble("bad_records", ", ".join(sorted(malformed))))
 
 
 def add_notes(rank: Rank, notes: Iterable[tuple[str, bytes]]) -> Rank:
