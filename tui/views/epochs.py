@@ -135,6 +135,7 @@ class Epochs(View):
         self._table.set_rows(epochs)
         self._chart.show(run.history, span, run.report.incidents, run.rank_label)
         self.set_class(run.overlay is not None, "-overlaid")
+        self.set_class(run.overlay is not None and fluctuation.pattern == "within_epoch", "-shaped")
         self.on_table_moved()
 
     def on_table_moved(self) -> None:
