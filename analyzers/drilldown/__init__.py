@@ -10,6 +10,7 @@ from tfscope.analyzers.compare.comparison import compare_epochs
 from tfscope.analyzers.drilldown.flame import FlameNode, flame_of, ledger_stacks, thread_stacks
 from tfscope.analyzers.drilldown.history import History, StepMap, history_of
 from tfscope.analyzers.drilldown.lines import LineTime, lines_of, placed
+from tfscope.analyzers.drilldown.logs import log_behind
 from tfscope.analyzers.drilldown.overlay import EpochOverlay, overlay_of
 from tfscope.analyzers.drilldown.tracks import Track, step_choices, tracks_of
 from tfscope.analyzers.graph import Node as Node
@@ -64,26 +65,33 @@ class Drilldown:
         known = {id(each.rank): each for each in self._ranks}
         everything = [reported(known.get(id(rank)) or RankWorkloads(rank, options)) for rank in recording.ranks]
         self._whole = merged(everything, options, self._warnings)
+        self._log = log_behind(self._whole, recording, self._ranks[0])
 
     def report(self, rank: int | None, span: Span | None = None) -> Report:
         if rank is None and span is None:
             return self._whole
         chosen = self._ranks if rank is None else [self._ranks[rank]]
         options = self._options if len(chosen) == self.ranks else replace(self._options, ranks=None)
+        if self._log:
+            chosen = [*chosen, self._log]
         return merged([reported(each, span) for each in chosen], options, self._warnings)
 
+    def _stepping(self, rank: int) -> RankWorkloads:
+        """Return the source of the rank's steps and epochs."""
+        return self._log or self._ranks[rank]
+
     def history(self, rank: int) -> History | None:
-        own = self._ranks[rank]
+        own = self._stepping(rank)
         return history_of(own.whole, own.recent.timeline.during(own.past.until_ns, FOREVER))
 
     def step_map(self, rank: int) -> StepMap:
-        return StepMap(self._ranks[rank].whole)
+        return StepMap(self._stepping(rank).whole)
 
     def overlay(self, rank: int) -> EpochOverlay | None:
-        return overlay_of(self._ranks[rank].whole)
+        return overlay_of(self._stepping(rank).whole)
 
     def compare_epochs(self, rank: int, first: int, second: int) -> Comparison:
-        return compare_epochs(self._ranks[rank], first, second, "this run")
+        return compare_epochs(self._stepping(rank), first, second, "this run")
 
     def detail(self, rank: int, span: Span | None, fold: bool, all_threads: bool) -> Detail:
         """In a long recording, stacks are from the range's last minute, and the step's graph from its last window."""

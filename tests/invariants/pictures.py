@@ -83,8 +83,12 @@ class Exported:
         return [[label for _, _, label in line] for line in json.loads(found[1])["lines"]] if found else []
 
 
-def the_ledger_is_the_same_everywhere(data: Exported) -> None:
+def stacks_add_up_to_the_ledger(data: Exported) -> None:
+    """Where the report's ledger is an estimate for a whole log, stacks hold what was profiled, and the page says so."""
     ledger = data.report.ledger
+    if data.subject.log:
+        ledger = data.subject.ranks[0].whole.ledger
+        assert f"Flame graph of the {duration(sum(ledger.values()))} that was profiled" in data.page
     in_speedscope: Counter[str] = Counter()
     for stack, seconds in data.speedscope_stacks:
         in_speedscope[stack[0]["name"]] += seconds
@@ -99,8 +103,14 @@ def the_ledger_is_the_same_everywhere(data: Exported) -> None:
     for name, totals in {"speedscope": in_speedscope, "pprof": in_pprof, "parquet": in_parquet}.items():
         assert {category: totals[category] for category in ledger} == approx(ledger, abs=ROUNDING_S), name
 
+    assert data.detail.flame.seconds == approx(data.subject.ranks[0].whole.wall_s)
+    if 'id="flame"' in data.page:
+        assert f'title="all: {duration(sum(ledger.values()))} ' in data.page
+
+
+def the_ledgers_table_is_the_same_everywhere(data: Exported) -> None:
+    ledger = data.report.ledger
     assert data.drilldown.report(None).ledger == approx(ledger)
-    assert data.detail.flame.seconds == approx(data.report.ranks[0].wall_s)
     text = data.written(markdown).read_text()
     page_text = unescape(re.sub(r"(<[^>]*>|[█-▏])+", "|", data.page))
     for category, seconds in ledger.items():
@@ -108,7 +118,6 @@ def the_ledger_is_the_same_everywhere(data: Exported) -> None:
             share = seconds / data.report.wall_s
             assert f"| {category} | {share:.1%} | {duration(seconds)} |" in text
             assert f"|{category}|{share:.0%}|{duration(seconds)}|" in page_text
-            assert f'title="all: {duration(data.report.wall_s)} ' in data.page
 
 
 def no_function_is_wider_than_its_samples(data: Exported) -> None:
@@ -198,7 +207,7 @@ def the_op_graph_has_the_reports_critical_path(data: Exported) -> None:
 
 
 def the_slowest_step_is_drawn(data: Exported) -> None:
-    steps = data.report.ranks[0].steps
+    steps = data.report.steps if data.subject.log else data.report.ranks[0].steps
     lines = data.chart("steps")
     if not lines or steps.max_ms is None or len(data.report.fits) > 1:
         return
@@ -219,6 +228,8 @@ def charts_say_what_they_show(data: Exported) -> None:
     """No epoch that took time is drawn as none, only steps are called steps, and one rank of several is named."""
     for label in [label for line in data.chart("epochs") for label in line]:
         assert ": 0 s" not in label
+    if len(data.report.epochs) > 1:
+        assert data.chart("epochs") and len(data.drilldown.history(0).epochs) == len(data.report.epochs)
     if data.report.steps.count is None and not data.report.phases["eval"].steps:
         assert "<h3>Step time" not in data.page
     if len(data.report.ranks) > 1:
@@ -227,7 +238,8 @@ def charts_say_what_they_show(data: Exported) -> None:
 
 
 INVARIANTS = (
-    the_ledger_is_the_same_everywhere,
+    stacks_add_up_to_the_ledger,
+    the_ledgers_table_is_the_same_everywhere,
     no_function_is_wider_than_its_samples,
     the_users_busy_functions_are_in_the_flame_graph,
     a_findings_line_is_in_the_flame_graph,

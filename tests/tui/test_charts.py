@@ -41,3 +41,11 @@ async def test_a_logs_first_epoch_has_its_time_and_an_epoch_is_not_called_a_step
     async with Driver(shared / "public/events/keras2-food101", SMALL) as ui:
         screen = await ui.press("1")
         assert "Epoch time" in screen and "Step time" not in screen
+
+
+@piloted
+async def test_a_tensorboard_folders_epochs_are_the_logs_and_can_be_chosen_and_compared(shared):
+    async with Driver(shared / "public/made-up/tensorboard-two-fits", LARGE) as ui:
+        assert "Flame graph of the 76 ms profiled" in await ui.press("3")
+        assert "totals for 200 steps, as in epoch 5" in await ui.press("2", *["down"] * 3, "c", "down", "c")
+        assert "200 steps in 1 epoch" in await ui.press("2", "enter")

@@ -50,11 +50,14 @@ def export(
     subject = Subject(recording, options, table)
     replacing.replace(output, partial(module.write, subject))
     if format_ not in ("html", "markdown"):  # those hold the report, with its warnings
-        for warning in [*recording.warnings, *_thinning_warnings(subject, format_)]:
+        for warning in [*recording.warnings, *_omissions(subject, format_)]:
             print(f"tfscope: {printable(warning)}", file=sys.stderr)
 
 
-def _thinning_warnings(subject: Subject, format_: Format) -> list[str]:
+def _omissions(subject: Subject, format_: Format) -> list[str]:
+    """Return what the export lacks of the time that the report covers."""
+    if subject.log and not (format_ == "parquet" and subject.table == "steps"):
+        return ["This export holds only the time that was profiled. The report also covers the rest of the log."]
     if not subject.is_thinned:
         return []
     if format_ == "perfetto" or (format_ == "parquet" and subject.table in ("steps", "counters")):

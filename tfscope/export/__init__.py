@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from tfscope.analyzers.drilldown.logs import log_behind
 from tfscope.analyzers.drilldown.sections import labelled, stack_shares
 from tfscope.analyzers.drilldown.sharing import Weighted
 from tfscope.analyzers.job.analysis import merged, reported
@@ -13,6 +14,7 @@ from tfscope.analyzers.job.ranks import training_ranks
 from tfscope.analyzers.timeline import Seconds
 from tfscope.analyzers.workload.stretches import LongRank, RankWorkloads
 from tfscope.recording import Recording
+from tfscope.recording.file_notes import Logged
 from tfscope.report import Report
 from tfscope.report.options import Options
 from tfscope.report.text import printable
@@ -41,6 +43,21 @@ class Subject:
         known = {id(each.rank): each for each in self.ranks}
         everything = [known.get(id(rank)) or RankWorkloads(rank, self._options) for rank in self._recording.ranks]
         return merged([reported(each) for each in everything], self._options, self._recording.warnings)
+
+    @cached_property
+    def log(self) -> RankWorkloads | None:
+        """The log from which the report has its steps, where `ranks` are profiles of only a part of the run."""
+        return log_behind(self.report, self._recording, self.ranks[0]) if self._has_log_and_profile else None
+
+    @property
+    def _has_log_and_profile(self) -> bool:
+        """Asking this first spares other exports the cost of a report."""
+        return self.ranks[0].rank.latest(Logged) is None and any(rank.latest(Logged) for rank in self._recording.ranks)
+
+    @property
+    def stacks_s(self) -> float:
+        """The total of `stacks`."""
+        return sum(each.whole.wall_s for each in self.ranks) / len(self.ranks)
 
     @property
     def is_thinned(self) -> bool:

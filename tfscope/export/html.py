@@ -24,6 +24,7 @@ from tfscope.render.html.templating import fill
 from tfscope.render.palette import COLOURS
 from tfscope.report import Report
 from tfscope.report.comparison import Comparison
+from tfscope.report.text import duration
 from tfscope.report.tuning import Tuning
 from tfscope.version import __version__
 
@@ -35,9 +36,6 @@ def write(subject: Subject, path: Path) -> None:
     """The page shows the source that the recording stored, and never a file on disk, which may have been edited."""
     report = subject.report
     sources = listed_lines(listing for each in subject.ranks for listing in each.rank.notes(Listing))
-    flame_title = "Flame graph"
-    if len(subject.ranks) > 1:
-        flame_title += f", the mean of {len(subject.ranks):,} ranks"
     _write_page(
         path,
         "page_report.html",
@@ -48,9 +46,9 @@ def write(subject: Subject, path: Path) -> None:
         what_ran=what_ran(report, subject.name),
         report=report_view(report, sources),
         death=death_of(report.ending, _crash_of(subject), sources),
-        charts=charts_of(subject.ranks[0].whole, report),
+        charts=charts_of((subject.log or subject.ranks[0]).whole, report),
         flame_view=_flame(subject),
-        flame_title=flame_title,
+        flame_title=_flame_title(subject),
         settings=other_settings(report),
     )
 
@@ -85,10 +83,18 @@ def _job_name(report: Report, data_name: str) -> str:
 
 
 def _flame(subject: Subject) -> FlameView | None:
-    report = subject.report
-    if report.wall_s <= report.ledger["unattributed"]:
+    if all(each.whole.wall_s <= each.whole.ledger["unattributed"] for each in subject.ranks):
         return None
     return flame_view(list(subject.stacks()))
+
+
+def _flame_title(subject: Subject) -> str:
+    title = "Flame graph"
+    if subject.log:
+        title += f" of the {duration(subject.stacks_s)} that was profiled"
+    if len(subject.ranks) > 1:
+        title += f", the mean of {len(subject.ranks):,} ranks"
+    return title
 
 
 def _crash_of(subject: Subject) -> Crash | None:

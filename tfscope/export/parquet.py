@@ -39,7 +39,10 @@ def write(subject: Subject, path: Path) -> None:
 
 def _parts_of(subject: Subject) -> Iterator[pa.Table]:
     """There is always at least one, though it may be empty."""
-    for number, rank in enumerate(subject.ranks):
+    ranks = subject.ranks
+    if subject.table == "steps" and subject.log:
+        ranks = [subject.log]
+    for number, rank in enumerate(ranks):
         for table in _TABLES[subject.table](rank):
             yield table.add_column(0, "rank", pa.array(np.full(len(table), number)))
 

@@ -69,7 +69,9 @@ def detail_blocks(comparison: Comparison) -> Iterator[Block]:
         yield [["change", "category", "where", "before", "after"], *rows]
     if metrics := {name: metric for name, metric in comparison.metrics.items() if metric.a or metric.b}:
         rows = [[name, _value(name, m.a), _value(name, m.b), _moved(name, m)] for name, m in metrics.items()]
-        yield [["metric", "before", "after", "difference"], *rows]
+        # Unlike the seconds by category, these are not scaled to the same work.
+        title = "metric" if comparison.work is None else "each side's own"
+        yield [[title, "before", "after", "difference"], *rows]
     if comparison.environment:
         rows = [[name, each.a or "unset", each.b or "unset"] for name, each in comparison.environment.items()]
         yield [["environment", "before", "after"], *rows]

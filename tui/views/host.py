@@ -82,6 +82,8 @@ class Host(View):
     def show(self) -> None:
         choices = self.study.choices
         self._flame.border_title = "Flame graph of " + ("every thread" if choices.all_threads else "the ledger")
+        if self.study.report.steps.source == "log":  # its ledger covers more than the stacks do
+            self._flame.border_title = f"Flame graph of the {duration(self.study.detail.flame.seconds)} profiled"
         self._flame.border_subtitle = "libraries folded" if choices.fold else "libraries unfolded"
         self._flame.show(self.study.detail.flame)
         self._lines.set_rows(self.study.detail.lines)

@@ -24,7 +24,7 @@ from tfscope.report.text import counted, duration, size
 MAX_STEP_POINTS = 1600
 MAX_READINGS = 400
 MAX_BARS = 120
-MAX_EPOCH_MARKS = 60
+MAX_EPOCH_MARKS = 30
 MAX_GPUS = 8
 # Labels of epochs are at least this share of the chart's width apart, so that they do not overlap on a phone.
 LABEL_SPACING = 0.09
@@ -217,8 +217,10 @@ def _epoch_plot(work: Workload) -> Plot | None:
     whole_s = np.array([epoch.wall_s for epoch in epochs]) + warm_up_s
     group = -(-len(epochs) // MAX_BARS)
     x = Axis(0.5, math.ceil(len(epochs) / group) * group + 0.5, is_whole=True)
+    x_title = "epoch, counted through the run"
     if [epoch.index for epoch in epochs] == list(range(epochs[0].index, epochs[0].index + len(epochs))):
         x = replace(x, low=x.low + epochs[0].index - 1, high=x.high + epochs[0].index - 1)
+        x_title = "epoch"
     y = seconds_axis(whole_s.tolist(), may_be_logarithmic=False)
     slot = group / (x.high - x.low)
 
@@ -236,7 +238,7 @@ def _epoch_plot(work: Workload) -> Plot | None:
 
     notes = [f"A bar is the slowest of {group:,} epochs."] if group > 1 else []
     legend: dict[str, str] = {box.kind: box.kind for box in boxes if box.height > LEAST_SHARE}
-    return Plot("epochs", "Each epoch's time", x, y, "epoch", [Line(tops, "unseen")], boxes, legend=legend, notes=notes)
+    return Plot("epochs", "Each epoch's time", x, y, x_title, [Line(tops, "unseen")], boxes, legend=legend, notes=notes)
 
 
 def _parts_of(epoch: Epoch, warm_up_s: float) -> dict[BoxKind, float]:
