@@ -92,6 +92,7 @@ class IncidentDetector:
                     self._add_span(Unit.MODEL_SECOND, span)
             case Steps():
                 self._step_blocks.add(item)
+                self._memory.add_steps(item)
                 self._counted_ns = max(self._counted_ns, int(item.end_ns[-1]))
             case Calls():
                 self._counted_ns = max(self._counted_ns, int(item.end_ns[-1]))

@@ -12,7 +12,7 @@ from tfscope.analyzers.memory.evidence import Evidence, Series
 from tfscope.recording.health_notes import Census
 from tfscope.recording.model_notes import Fit, GraphSize
 from tfscope.recording.notes import Gpu, Pipeline, Process, Retrace, Site, SourceLine
-from tfscope.recording.tables import Counters
+from tfscope.recording.tables import Counters, StepKind, Steps
 from tfscope.report.health import Memory
 
 ASSESS_EVERY_S = 10.0
@@ -34,6 +34,7 @@ class MemoryWatch:
         self._assessed_ns = 0
         self._readings: dict[str, list[tuple[int, float]]] = defaultdict(list)
         self._epoch_starts: deque[tuple[int, int]] = deque(maxlen=KEPT_EPOCHS)
+        self._batch_sizes: list[tuple[int, int]] = []
 
     @property
     def is_training(self) -> bool:
@@ -43,6 +44,19 @@ class MemoryWatch:
         self._training_since_ns = self._training_since_ns or now_ns
         if epoch and not (self._epoch_starts and self._epoch_starts[-1][1] == epoch):
             self._epoch_starts.append((now_ns, epoch))
+
+    def add_steps(self, steps: Steps) -> None:
+        """Keep the batch size now and then, evenly over the run."""
+        training = steps[steps.kind == StepKind.TRAIN]
+        if not len(training):
+            return
+        time_ns = int(training.start_ns[0])
+        kept = self._batch_sizes
+        if kept and time_ns - kept[-1][0] < (time_ns - kept[0][0]) / KEPT_READINGS:
+            return
+        kept.append((time_ns, int(np.median(training.batch_size))))
+        if len(kept) > 2 * KEPT_READINGS:
+            del kept[1:KEPT_READINGS:2]
 
     def add(self, counters: Counters) -> None:
         """Keep the memory readings from the first step on, thinning the older ones."""
@@ -80,6 +94,7 @@ class MemoryWatch:
             lines={(line.file, line.line): line for line in notes(SourceLine)},
             steps_per_s=steps_per_s,
             exact_epochs=exact_epochs,
+            batch_sizes=self._batch_sizes,
         )
         self.memory = with_time_left(memory_of(evidence), time_left_s)
         self._assessed_ns = now_ns

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tfscope.analyzers.incidents.memory_watch import MemoryWatch
+from tfscope.analyzers.incidents.recent_notes import RecentNotes
 from tfscope.analyzers.memory import memory_of, with_time_left
 from tfscope.analyzers.memory.evidence import Evidence
 from tfscope.analyzers.memory.growth import growth_of
@@ -12,6 +14,7 @@ from tfscope.collectors.process.system import slurm_bytes
 from tfscope.recording.health_notes import Census, Kept
 from tfscope.recording.model_notes import Fit
 from tfscope.recording.notes import DatasetStage, Gpu, Pipeline, Process, Retrace, Site
+from tfscope.recording.tables import Counters, Steps
 
 S, MB = 10**9, 10**6
 T = np.arange(200)
@@ -217,3 +220,17 @@ def test_the_imports_of_a_job_that_took_no_step_are_no_leak():
 def test_a_jump_at_the_very_end_has_not_levelled_off():
     used = (1000 + 500.0 * (T > 190)) * MB
     assert "not steadily" in memory_of(evidence(counters={"memory.used_bytes": used})).summary
+
+
+@pytest.mark.parametrize(("added_each_second", "is_incident"), [(0, True), (1, False)])
+def test_a_live_jobs_growth_is_no_incident_while_its_batch_grows(added_each_second, is_incident):
+    notes = RecentNotes()
+    notes.add(Process(memory_bytes=16_000 * MB, memory_limit="machine"))
+    watch = MemoryWatch(notes)
+    for second in range(1, 200):
+        now_ns = second * S
+        watch.saw_training(now_ns, 1 + second // 20)
+        watch.add_steps(Steps.of(start_ns=[now_ns], end_ns=now_ns + 1, batch_size=64 + added_each_second * second))
+        watch.add(Counters.of(time_ns=[now_ns], name="memory.used_bytes", value=(1000 + 5 * second) * MB))
+    watch.assess(now_ns, steps_per_s=1, exact_epochs=True, time_left_s=None)
+    assert watch.is_incident(epoch=10) == is_incident

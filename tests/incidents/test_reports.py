@@ -7,6 +7,7 @@ from tfscope.analyzers.job.analysis import analyze
 from tfscope.recording import Recording
 from tfscope.recording.health_notes import Crash, Incident
 from tfscope.recording.notes import Ended, Process
+from tfscope.recording.tables import Counters
 from tfscope.render.summary import summary
 
 REDUCING = [("/job/train.py", 30, "step"), (TF + "eager/execute.py", 53, "quick_execute")]
@@ -80,3 +81,12 @@ Traceback (most recent call last):
         Recording([rank_of(a_pass(0, 100, 0.1), until_s=10, notes=[process(), crash, Ended(10 * S, True, 1)])])
     ).ending
     assert ending.summary.endswith("in windows (train.py:29): OSError: [Errno 24] Too many open files.")
+
+
+@pytest.mark.parametrize(
+    ("last_mb", "words"), [(765.2, "it used up to 765 MB and"), (900, "memory went from 765 MB to 900 MB and")]
+)
+def test_a_deaths_memory_is_given_as_a_change_only_if_it_rose(last_mb, words):
+    rank = rank_of(a_pass(0, 100, 0.1), until_s=10, notes=[process(), Ended(10 * S, True, -9)])
+    rank.counters = Counters.of(time_ns=[S, 9 * S], name="memory.rss_bytes", value=[765e6, last_mb * 1e6])
+    assert words in analyze(Recording([rank])).ending.last_minute
