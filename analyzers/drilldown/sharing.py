@@ -18,6 +18,7 @@ from tfscope.report.findings import Category
 
 # The probe gives the whole of a timed call one of these categories, whatever the stacks inside the call look like.
 _OF_WHOLE_CALLS: frozenset[Category] = frozenset({"framework", "compile", "unattributed"})
+_OWN_WORK: frozenset[Category] = frozenset({"host", "io", "blocked"})
 # Less than this is left over by rounding.
 _NEGLIGIBLE_S = 1e-12
 
@@ -49,15 +50,21 @@ class StackShares:
         by_line = _by_line(sample for samples in by_blame.values() for sample in samples)
 
         largest_first = sorted(work.seconds, key=lambda blame: -work.seconds[blame])
+        under = {blame: by_line.get(_place_of(blame), []) for blame in largest_first if not blame.where.stage}
+        whole_calls = [blame for blame in under if blame.category in _OF_WHOLE_CALLS and not blame.where.op]
+        for blame in largest_first:
+            if blame.category not in _OF_WHOLE_CALLS:
+                self._take(blame, by_blame.get(blame, []))
+        # The user's own code inside a call comes first, since only the framework's samples can be hiding ops.
+        for blame in whole_calls:
+            self._take(blame, [sample for sample in under[blame] if sample.category in _OWN_WORK])
         for blame in largest_first:
             self._take(blame, by_blame.get(blame, []))
-        under = {blame: by_line.get(_place_of(blame), []) for blame in largest_first if not blame.where.stage}
         for blame, samples in under.items():
             if not blame.where.op:
                 self._take(blame, [sample for sample in samples if sample.category == blame.category])
-        for blame, samples in under.items():
-            if not blame.where.op and blame.category in _OF_WHOLE_CALLS:
-                self._take(blame, samples)
+        for blame in whole_calls:
+            self._take(blame, [sample for sample in under[blame] if sample.category != "input"])
         for blame in largest_first:
             self._leave_on_line(blame, under.get(blame, []))
 

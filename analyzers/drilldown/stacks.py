@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from tfscope.analyzers.ledger.rank import RankAnalysis
-from tfscope.analyzers.timeline import Blame, Intervals, covered, length_s
+from tfscope.analyzers.timeline import DROP, Blame, Intervals, covered, length_s
+from tfscope.recording.notes import Drop
 from tfscope.recording.ownership import PROBE, library_of
 from tfscope.recording.tables import Column, Samples
 
@@ -44,9 +45,15 @@ class SampledStacks:
     def add(self, analysis: RankAnalysis, during: Intervals) -> None:
         """Add the training thread's samples in these intervals."""
         self.watched_s += length_s(during)
+        frames = analysis.rank.frames
+        dropping = {(drop.file, drop.line) for drop in analysis.rank.notes(Drop)}
         for frame, seconds in seconds_by_frame(analysis.stacks.training, during):
-            stacks = self.seconds.setdefault(analysis.stacks.readings[frame].blame, defaultdict(float))
-            stacks[stack_of(analysis, frame)] += seconds
+            reading = analysis.stacks.readings[frame]
+            blame, stack = reading.blame, stack_of(analysis, frame)
+            # Dropping an iterator has no frame of its own, so it looks like work on the line that drops it.
+            if (frames.file[frame], frames.line[frame]) in dropping and reading.user.file:
+                blame, stack = Blame("input", replace(reading.user, op=DROP)), (*stack, Entry(DROP))
+            self.seconds.setdefault(blame, defaultdict(float))[stack] += seconds
 
 
 def seconds_by_frame(samples: Samples, during: Intervals) -> list[tuple[int, float]]:

@@ -35,6 +35,13 @@ def test_an_eager_fit_shows_the_function_that_took_the_time_and_not_a_rare_call(
     assert seconds_by_leaf(sampled, {AT_FIT: 8.2}, 10) == approx({"reset_metrics": 0.001, "call": 8.199})
 
 
+def test_plain_python_inside_an_eager_fit_keeps_all_its_time_when_ops_take_some_of_the_frameworks():
+    in_call = Blame("host", Where(FILE, 5, "call", "python"))
+    sampled = {AT_FIT: {(MAIN, FIT): 7}, in_call: {(MAIN, FIT, CALL): 3}}
+    ledger = {AT_FIT: 6, Blame("compute", Where(op="MatMul")): 4}
+    assert seconds_by_leaf(sampled, ledger, 10) == approx({"call": 3, "fit": 3, "MatMul": 4})
+
+
 def test_time_that_no_sample_explains_stays_on_the_line_that_was_timed():
     sampled = {AT_FIT: {(MAIN, FIT, RARE): 0.001}}
     assert seconds_by_leaf(sampled, {AT_FIT: 8.2}, 10) == approx({"reset_metrics": 0.001, "main": 8.199})

@@ -146,14 +146,16 @@ def no_function_is_wider_than_its_samples(data: Exported) -> None:
 
 
 def the_users_busy_functions_are_in_the_flame_graph(data: Exported) -> None:
-    if len(data.subject.ranks) > 1 or data.subject.ranks[0].past.stretches:
+    """A function in whose own lines the samples end has most of that time, unless a device's work hid it."""
+    rank = data.subject.ranks[0]
+    if len(data.subject.ranks) > 1 or rank.past.stretches or rank.whole.asynchronous:
         return
-    drawn = {(node.file, node.name) for node, _ in _nodes(data.detail.flame)}
-    python_s = data.report.wall_s - sum(data.report.ledger[name] for name in ("compute", "input", "profiler"))
-    for (file, function), seconds in _sampled_seconds(data).items():
-        # Samples of a wait for ops or input are drawn under those, so only what they cannot explain must show.
-        if library_of(file) is None and seconds > data.report.wall_s - python_s / 2:
-            assert (file, function) in drawn
+    drawn: Counter[tuple[str, str]] = Counter()
+    for node, _ in _nodes(data.detail.flame):
+        drawn[node.file, node.name] += node.seconds
+    for (file, function), seconds in _sampled_seconds(data, depth=1).items():
+        if library_of(file) is None and seconds > VISIBLE_SHARE * data.report.wall_s:
+            assert drawn[file, function] > seconds / 2, f"{function} in {file}"
 
 
 def a_findings_line_is_in_the_flame_graph(data: Exported) -> None:
@@ -253,15 +255,15 @@ INVARIANTS = (
 )
 
 
-def _sampled_seconds(data: Exported) -> Counter[tuple[str, str]]:
-    """Return the time for which the training thread was sampled in or under each function, while the ledger ran."""
+def _sampled_seconds(data: Exported, depth: int | None = None) -> Counter[tuple[str, str]]:
+    """Return the training thread's sampled time in the ledger, for each function among the innermost `depth`."""
     analysis = data.subject.ranks[0].recent
     samples, frames = analysis.stacks.training, analysis.rank.frames
     inside_ns = covered(*analysis.phases.ledger(), samples.start_ns, samples.end_ns)
     seconds: Counter[tuple[str, str]] = Counter()
     for frame, length_ns in zip(samples.frame.tolist(), inside_ns.tolist(), strict=True):
         if length_ns:
-            for key in {(frames.file[row], frames.function[row]) for row in frames.stack(frame)}:
+            for key in {(frames.file[row], frames.function[row]) for row in frames.stack(frame)[::-1][:depth]}:
                 seconds[key] += length_ns / 1e9
     return seconds
 

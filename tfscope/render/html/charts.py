@@ -6,6 +6,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
@@ -28,6 +29,8 @@ MAX_EPOCH_MARKS = 30
 MAX_GPUS = 8
 # Labels of epochs are at least this share of the chart's width apart, so that they do not overlap on a phone.
 LABEL_SPACING = 0.09
+# A line is broken where no step was timed for this share of the chart's width.
+LEAST_PAUSE = 0.01
 BAR_WIDTH = 0.72
 # A smaller part of an epoch is not named.
 LEAST_SHARE = 0.01
@@ -98,7 +101,8 @@ def _step_plot(work: Workload, kind: StepKind) -> Plot | None:
     steps = timed_steps(work, kind)
     if len(steps) < 2:
         return None
-    shown = steps[extremes(steps.seconds, MAX_STEP_POINTS)]
+    kept = extremes(steps.seconds, MAX_STEP_POINTS)
+    shown = steps[kept]
     traced = traced_steps(work, kind)
     traced = traced[extremes(traced.seconds, MAX_READINGS)]
     drawn = TimedSteps.concat([shown, traced])
@@ -108,9 +112,11 @@ def _step_plot(work: Workload, kind: StepKind) -> Plot | None:
 
     def points(rows: TimedSteps, remark: str = "") -> list[Point]:
         columns = zip(_middles_s(rows, work).tolist(), rows.seconds.tolist(), _names(rows, work), strict=True)
-        return sorted(Point(x.at(at_s), y.at(s), f"{name}: {duration(s)}{remark}") for at_s, s, name in columns)
+        return [Point(x.at(at_s), y.at(s), f"{name}: {duration(s)}{remark}") for at_s, s, name in columns]
 
-    lines = [Line(points(shown))]
+    pauses_s = np.append(0, steps.start_ns[1:] - np.maximum.accumulate(steps.end_ns)[:-1]) / 1e9
+    stretches = np.cumsum(pauses_s > LEAST_PAUSE * (x.high - x.low))
+    lines = [_broken_line(points(shown), stretches[kept].tolist())]
     legend = {}
     if len(traced):
         lines.insert(0, Line(points(traced, ", while traced"), "scattered"))
@@ -129,6 +135,14 @@ def _step_plot(work: Workload, kind: StepKind) -> Plot | None:
     if kind == StepKind.EVAL:
         plot = replace(plot, id="evaluation", title="Evaluation step time")
     return _with_epoch_marks(plot, work)
+
+
+def _broken_line(points: list[Point], stretches: list[int]) -> Line:
+    """Join only the points of one stretch, so that a pause is not drawn as steps."""
+    joined: list[Point | None] = []
+    for _, pairs in groupby(zip(stretches, points, strict=True), key=lambda pair: pair[0]):
+        joined += [*sorted(point for _, point in pairs), None]
+    return Line(joined[:-1])
 
 
 def _middles_s(steps: TimedSteps, work: Workload) -> Column:

@@ -118,7 +118,8 @@ def _last_stages(report: Report) -> list[StageBox]:
     inputs_of = defaultdict[str | None, list[Stage]](list)
     for stage in stages:
         inputs_of[stage.parent if stage.parent in names else None].append(stage)
-    is_waiting = report.ledger["input"] > WAITING_SHARE * report.wall_s
+    # Making and dropping iterators is input too, but is no stage's fault.
+    is_waiting = sum(cause.seconds for cause in report.causes if cause.where.stage) > WAITING_SHARE * report.wall_s
 
     def boxes_feeding(name: str | None) -> list[StageBox]:
         # Stages can share a name. Taking each list only once keeps that from becoming a loop.
