@@ -72,9 +72,10 @@ def eager_step(job: Job) -> Iterator[Symptom]:
     if site.api and work.validation_passes:  # the same setting makes validation eager
         seconds = {blame: work.seconds[blame] for blame in seconds}
     is_measured = total({b: s for b, s in seconds.items() if b.category == "framework"}) >= total(seconds) / 2
-    cost = f"and dispatch takes {duration(cost_s)}"
+    took = duration(total(seconds))
+    cost = f"and that Python and dispatch take {took}"
     if not is_measured:
-        cost = f"for {duration(cost_s)}. No trace shows how much of that is dispatch, and how much the ops"
+        cost = f"for {took}. No trace shows how much of that is dispatch, and how much the ops"
     yield EagerStep(
         job=job,
         category="framework",

@@ -54,7 +54,7 @@ def fluctuation_of(work: Workload, workloads: RankWorkloads, findings: list[Find
     context = Contrast(work, workloads.blame_in_training, pauses, workloads.past.until_ns)
     found = _in_one_fit(longest(work)[1], context, findings)
     if found.summary and len(list(apart(work))) > 1:
-        return replace(found, summary=f"In the longest fit: {found.summary}")
+        return replace(found, summary=f"In the longest fit, {found.summary[0].lower()}{found.summary[1:]}")
     return found
 
 

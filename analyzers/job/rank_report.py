@@ -128,10 +128,14 @@ def _shared_out(op: Op, ranks: int) -> Op:
 
 
 def _devices(work: Workload) -> list[Device]:
-    """Traced steps that lack their CUDA graphs are longer than the rest, so there the ledger says how busy a GPU is."""
+    """Windows hold parts of steps, and steps that lack their CUDA graphs, so the ledger says how busy a GPU is.
+
+    It is of all the GPUs together, and is used for several only where their traces are known to mislead.
+    """
     peaks = peaks_of(work)
     devices = [replace(with_all_idle_time(device), peak=peaks.get(device.name)) for device in work.devices]
-    if not (work.graphs_off and work.probed and work.wall_s):
+    in_use = [each for each in devices if each.kind == "gpu" and each.in_use]
+    if not (work.probed and work.wall_s and (work.graphs_off or len(in_use) == 1)):
         return devices
     return [as_in_ledger(each, work.ledger) if each.kind == "gpu" and each.in_use else each for each in devices]
 

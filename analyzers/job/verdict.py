@@ -71,14 +71,17 @@ def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
     top = first or max(named, key=lambda finding: finding.seconds, default=None)
     if top is not None and str(top.where) and (first or category not in ("compute", "framework")):
         library = {"python": "plain Python"}.get(top.where.library or "", top.where.library)
+        # The share is of all the finding's time, of which a stage's op has only a part.
+        stage_op = top.where.op if top.where.stage else None
+        where = replace(top.where, op=None) if stage_op else top.where
         if top.seconds < 0.8 * ledger[category]:
-            # The share is of all the finding's time, of which a stage's op has only a part.
-            where = replace(top.where, op=None) if top.where.stage else top.where
             summary += f", {top.share:.0%} {_placed(where)}"
         elif category == "host" and library:
             summary = f"{title}: {top.share:.0%} of the time is {library} in {top.where}"
         else:
-            summary += " " + _placed(top.where, "from" if category == "input" else "in")
+            summary += " " + _placed(where, "from" if category == "input" else "in")
+        if stage_op:
+            summary += f", whose costliest op is {stage_op}"
     return Verdict(category, share, summary)
 
 

@@ -89,7 +89,8 @@ def settings_of(work: Workload) -> Settings:
 def step_parts(work: Workload) -> dict[StepPart, float] | None:
     """An eager op has no name of its own, so it goes by the calls in which the windows saw it."""
     training = {b.where.op: s for b, s in work.by_phase.get("train", {}).items() if b.category == "compute"}
-    if not any(training):
+    site = work.training_site
+    if not any(training) or (site and site.eager and site.api):  # Keras's own eager step is timed as one call
         return None
     parts: dict[StepPart, float] = dict.fromkeys(get_args(StepPart), 0.0)
     eager: dict[str | None, dict[StepPart, float]] = {}

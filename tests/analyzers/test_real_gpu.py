@@ -17,6 +17,8 @@ def test_a_convolutional_net_keeps_the_gpu_busy():
     report = tfscope.analyze(RECORDINGS / "healthy")
     assert (report.steps.count, len(report.epochs), report.steps.median_ms) == (160, 8, approx(74, rel=0.03))
     assert (report.verdict.category, problems(report)) == ("compute", [])
+    [gpu] = [device for device in report.devices if device.kind == "gpu"]
+    assert gpu.busy_share == approx(report.verdict.share, abs=0.03)
     # Five layers of 256 to 256 channels, forward and twice backward, on 256 images of 64 by 64.
     assert report.arithmetic.flops_per_step == approx(5 * 3 * 2 * 9 * 256**2 * 256 * 64**2, rel=0.05)
 

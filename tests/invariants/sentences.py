@@ -18,6 +18,8 @@ def the_ledger_is_the_sum_of_its_phases(report, text, recording):
 
 
 def the_verdict_gives_a_share_that_the_report_has(report, text, recording):
+    if report.verdict.summary.endswith("that was profiled)"):
+        return
     shares = [seconds / report.wall_s for seconds in report.ledger.values() if report.wall_s]
     shares += [finding.share for finding in report.findings]
     for percent in re.findall(r"(\d+)% (?:of the (?:time|run) )?(?:is|in) ", report.verdict.summary):

@@ -1,16 +1,12 @@
 """The invariants of pictures and exports, on every replay, GPU recording and public file."""
 
-from pathlib import Path
-
 import pytest
 
 from tests import replays
-from tests.conftest import SHARED
 from tests.invariants.pictures import INVARIANTS, Exported
+from tests.invariants.sources import GPU_RECORDINGS, PUBLIC
 from tfscope.storage.load import load
 
-GPU_RECORDINGS = sorted(path.parent for path in (Path(__file__).parents[1] / "gpu_recordings").glob("*/manifest.json"))
-PUBLIC = sorted(path for path in (SHARED / "public").glob("*/*") if path.is_dir())
 # One of each kind of flame graph is in the quick tests. All of them together take about two minutes.
 QUICK = {"known/serial_map", "known/shuffle_refill", "known/retracing", "known/generator_input", "samples/eager_step"}
 REPLAYS = [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in replays.names()]

@@ -156,7 +156,7 @@ def _gain(finding: Finding, wall_s: float) -> str:
     gain = f"{saving_in_words(saving)} of {duration(whole_s)}{_speed_up(saving, whole_s)}."
     if saving.basis == "bound" and saving.high >= NEARLY_ALL * whole_s:
         gain = f"Could save nearly all of the {duration(whole_s)}."
-    elif saving.basis == "bound" and saving.high > LEAST_SPEED_UP * finding.seconds:
+    elif (saving.high if saving.basis == "bound" else saving.estimate) > LEAST_SPEED_UP * finding.seconds:
         gain += " That allows for other work that it slows down."
     if finding.remedy and finding.remedy.results == "changes":
         gain += " It can change what the job computes."
