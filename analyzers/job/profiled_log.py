@@ -9,6 +9,7 @@ from typing import TypeVar
 from tfscope.analyzers.job.rank_report import Reported, counts_steps
 from tfscope.analyzers.job.ranks import Identity, Standing
 from tfscope.analyzers.job.saved_files import LOG_ALONE, name_of
+from tfscope.analyzers.job.verdict import verdict_of
 from tfscope.analyzers.workload import Workload
 from tfscope.analyzers.workload.fits import apart
 from tfscope.analyzers.workload.speed import step_stats
@@ -53,7 +54,7 @@ def with_log(report: Report, profile: Reported, log: Report, logged: Reported) -
         note += " The ledger covers only what was profiled."
     elif covered_s := _time_like_the_profile(report, profile, logged):
         covered_s = min(max(covered_s, report.wall_s), training_s)
-        joined = _spread(joined, log, covered_s)
+        joined = _spread(joined, log, covered_s, profile.work.framework)
         note += f" Only {profiled} was profiled, so the ledger and the savings are estimates."
         note += f" They take {duration(covered_s)} of training to be like it."
     else:
@@ -117,22 +118,25 @@ def _has_like_steps(fit: Workload, profile: Report) -> bool:
     return bool(logged_ms and profiled_ms and 1 / LIKE_STEPS < logged_ms / profiled_ms < LIKE_STEPS)
 
 
-def _spread(report: Report, log: Report, covered_s: float) -> Report:
+def _spread(report: Report, log: Report, covered_s: float, framework: str) -> Report:
     """Return the report over the log's time, of which `covered_s` is divided as the profile's time is."""
     factor = covered_s / report.wall_s
     profiled = duration(report.wall_s)
     training = log.phases["train"]
     phases = {**log.phases, "train": replace(training, ledger=_filled(report.ledger, factor, training.wall_s))}
+    ledger = _filled(report.ledger, factor, log.wall_s)
+    findings = [_spread_finding(finding, factor, log.wall_s, profiled) for finding in report.findings]
+    verdict = verdict_of(ledger, findings, framework)
     return replace(
         report,
         wall_s=log.wall_s,
-        ledger=_filled(report.ledger, factor, log.wall_s),
+        ledger=ledger,
         phases=phases,
         host_libraries=_scaled(report.host_libraries, factor),
         step_parts=report.step_parts and _scaled(report.step_parts, factor),
         causes=[replace(cause, seconds=cause.seconds * factor) for cause in report.causes],
-        findings=[_spread_finding(finding, factor, log.wall_s, profiled) for finding in report.findings],
-        verdict=replace(report.verdict, summary=f"{report.verdict.summary} (in the {profiled} that was profiled)"),
+        findings=findings,
+        verdict=replace(verdict, summary=f"{verdict.summary} (estimated from a profile of {profiled})"),
         what_if=_bounds(report.what_if, covered_s / log.wall_s),
         ranks=[replace(own, wall_s=log.wall_s, ledger=_filled(own.ledger, factor, log.wall_s)) for own in report.ranks],
     )

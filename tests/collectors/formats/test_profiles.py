@@ -101,7 +101,7 @@ def test_a_gzipped_xplane_under_any_name(tmp_path):
 
 
 def test_a_log_gives_the_speed_and_a_trace_the_ledger(tmp_path):
-    xplanes.gpu_job().save(tmp_path / "host.xplane.pb")
+    xplanes.gpu_job(kernel_us=10_000).save(tmp_path / "host.xplane.pb")
     write(tmp_path / "train.log", saved.keras2_log([100, 100]))
     result = report(tmp_path)
     assert (result.steps.count, result.verdict.category) == (400, "compute")
