@@ -119,7 +119,7 @@ def _compiling_at(job: Job, line: FileLine, seconds: Seconds) -> Symptom | None:
             category="compile",
             seconds=seconds,
             where=where,
-            evidence=f"Tracing{at(where)} takes {took}. Without the probe, how often it happens is unknown.",
+            evidence=f"Tracing{at(where)} takes {took}. How often each function is traced is unknown.",
             explanation=(
                 "If it goes on after the first steps, `tfscope run` or `tfscope attach` names the argument that varies."
             ),

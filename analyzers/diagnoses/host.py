@@ -170,6 +170,8 @@ def _device_waits(work: Workload) -> str:
 
 def _doubt(work: Workload, category: Category) -> str | None:
     """Stacks alone cannot show that an asynchronous device was idle. NVML can bound for how long it was."""
+    if work.is_one_traced_step:
+        return "In a trace of one step, that may be the work of the profiler, or of the callback that ran it."
     least_share, _ = (work.bounds or {}).get(category, (0, 0))
     if not work.overlap_unknown or least_share >= PROBLEM_SHARE:
         return None

@@ -24,13 +24,16 @@ PARTS = 10
 STEADY_TAIL = 2.0
 # The first or last epoch was recorded only in part if it has less than this share of the usual steps.
 WHOLE_SHARE = 0.9
+# From this share of an epoch, leaving out warm-up makes a difference that a reader would notice.
+NOTABLE_WARM_UP = 0.1
 _NO_PATTERN = "with no pattern that stands out from noise"
 
 
 def steadiness(work: Workload, cycles: Cycles, was_tested: bool) -> Fluctuation:
     epochs = _whole_epochs(work)
     if len(epochs) > 1:
-        return _of_epochs(epochs, was_tested)
+        has_warm_up = sum(work.by_phase.get("warmup", {}).values()) >= NOTABLE_WARM_UP * epochs[0].wall_s
+        return _of_epochs(epochs, was_tested, ", apart from warm-up" if has_warm_up else "")
     if not was_tested:
         return Fluctuation("insufficient_data")
     return Fluctuation("none", summary=_of_steps(cycles))
@@ -44,24 +47,25 @@ def _whole_epochs(work: Workload) -> list[Epoch]:
     return [each for at, each in enumerate(epochs) if 0 < at < len(epochs) - 1 or each.steps >= least_steps]
 
 
-def _of_epochs(epochs: list[Epoch], was_tested: bool) -> Fluctuation:
+def _of_epochs(epochs: list[Epoch], was_tested: bool, aside: str) -> Fluctuation:
+    """`aside` says that the first epoch's time leaves out its warm-up."""
     lengths_s = [each.wall_s for each in epochs]
     kind: Literal["none", "insufficient_data"] = "none" if was_tested else "insufficient_data"
     if _are_steady(lengths_s):
-        return Fluctuation(kind, summary="Epochs are steady.")
+        return Fluctuation(kind, summary=f"Epochs are steady{aside}.")
     if _are_steady(lengths_s[1:]):
         summary = f"Epochs after the first are steady, at {duration(median(lengths_s[1:]))}."
         return Fluctuation(kind, summary=summary)
     own_s = [each.wall_s - each.ledger.get("profiler", 0.0) for each in epochs]
     if _are_steady(own_s):
-        return Fluctuation(kind, summary="Epochs differ only by tfscope's own pauses.")
+        return Fluctuation(kind, summary=f"Epochs differ only by tfscope's own pauses{aside}.")
     spread = " to ".join(dict.fromkeys([duration(min(lengths_s)), duration(max(lengths_s))]))
     if len(epochs) < MIN_EPOCHS or not was_tested:
-        summary = f"The {counted(len(epochs), 'whole epoch')} took {spread} each, and are too few to show a pattern."
+        summary = f"{counted(len(epochs), 'epoch')} took {spread} each{aside}, and are too few to show a pattern."
         is_uneven = max(own_s[1:]) > UNEVEN_RATIO * min(own_s)
         return Fluctuation("insufficient_data" if is_uneven else kind, summary=summary)
     slowest = max(epochs, key=lambda each: each.wall_s)
-    summary = f"Epochs took {spread}, {_NO_PATTERN}. The longest is epoch {slowest.index}."
+    summary = f"Epochs took {spread}{aside}, {_NO_PATTERN}. Epoch {slowest.index} took the {duration(slowest.wall_s)}."
     return Fluctuation("none", summary=summary)
 
 

@@ -73,9 +73,16 @@ class Unrolled:
     through: str | None = None
 
 
+def _by_name(layers: Sequence[BuiltLayer]) -> dict[str, BuiltLayer]:
+    """Every LSTM calls its cell `lstm_cell`. Where several lines made one, the layer around it is named instead."""
+    places = {(layer.name, layer.file, layer.line) for layer in layers}
+    counts = Counter(name for name, _, _ in places)
+    return {layer.name: layer for layer in layers if counts[layer.name] == 1 or not layer.kind.endswith("Cell")}
+
+
 def origins_of(ops: Iterable[Op], graphs: Sequence[Graph], layers: Sequence[BuiltLayer]) -> dict[str, Origin]:
     """By `name:type`, as blame names an op. A fusion goes by the first of its members that the graphs know."""
-    readers = [_Reader(graph, {layer.name: layer for layer in layers}) for graph in graphs]
+    readers = [_Reader(graph, _by_name(layers)) for graph in graphs]
     found = {}
     for op in ops:
         label = f"{op.name}:{op.type}"

@@ -9,8 +9,7 @@ from tfscope.analyzers.workload import Workload
 # More of the ledger unexplained than this needs a word on why.
 UNATTRIBUTED_SHARE = 0.05
 STACKS_ALONE = (
-    "From stacks alone, time inside a TensorFlow op or function counts as compute, dispatch and all. "
-    "So does compiling with XLA."
+    "From stacks alone, a TensorFlow op or function cannot be told from its dispatch, or from compiling with XLA."
 )
 _STACKS_ALONE_ELSEWHERE = "From stacks alone, time inside Keras's step counts as compute, dispatch and all."
 

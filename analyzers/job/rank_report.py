@@ -25,8 +25,8 @@ from tfscope.recording import Rank, unique
 from tfscope.recording.model_notes import SourceEdit
 from tfscope.recording.tables import StepKind
 from tfscope.recording.verdicts import Judgement
-from tfscope.report import PHASES, SCHEMA, Epoch, Fluctuation, Phase, Report
-from tfscope.report.findings import Cause, Ledger
+from tfscope.report import PHASES, SCHEMA, Epoch, Fluctuation, Phase, Report, Verdict
+from tfscope.report.findings import Cause, Finding, Ledger
 from tfscope.report.machine import Device, Op
 from tfscope.report.speed import RankSummary
 from tfscope.report.text import is_dated
@@ -76,7 +76,7 @@ def report_of(work: Workload, source_edits: Sequence[SourceEdit] = (), judgement
         schema=SCHEMA,
         **mean_rank(work),
         epochs=_epochs(work),
-        verdict=verdict_of(work.ledger, findings, work.framework, work.bounds),
+        verdict=_verdict(work, findings),
         steps=steps,
         throughput=speed,
         progress=None,
@@ -103,6 +103,13 @@ def _started(work: Workload) -> float | None:
     """A log's rows may have a guessed year, so only a date that its reader found whole counts."""
     start_ns = (work.process.start_ns or 0) if work.logged else work.start_ns
     return start_ns / 1e9 if is_dated(start_ns) else None
+
+
+def _verdict(work: Workload, findings: list[Finding]) -> Verdict:
+    verdict = verdict_of(work.ledger, findings, work.framework, work.bounds)
+    if work.is_one_traced_step:
+        return replace(verdict, summary=f"{verdict.summary} (in one traced step, which need not be typical)")
+    return verdict
 
 
 def mean_rank(work: Workload) -> dict[str, Any]:

@@ -39,7 +39,7 @@ def memory_of(evidence: Evidence) -> Memory:
     rooms = [*evidence.series("memory.available_bytes")[1][-1:], *((process.memory_bytes or 2**63) - used[-1:])]
     suspect = suspect_of(evidence, growth) if growth.shape == "leak" else None
     memory = replace(memory, parts=_parts(evidence, growth, suspect))
-    if is_starting_up(evidence) and (suspect is None or suspect.is_guess):
+    if is_starting_up(evidence) and (suspect is None or suspect.is_guess or suspect.more_bytes == 0):
         return replace(memory, growing=None, shape="unknown", summary=_peak(memory))
     if on_gpu_growth.shape == "leak" and (card := min((gpu.memory_bytes or 0 for gpu in evidence.gpus), default=0)):
         memory, growth = replace(memory, limit="gpu", limit_bytes=card), on_gpu_growth
@@ -89,7 +89,7 @@ def _limit(memory: Memory) -> str:
 
 def _peak(memory: Memory) -> str:
     limit = f" of {_limit(memory)}" if memory.limit_bytes else ""
-    return f"Memory peaked at {size(memory.peak_bytes or 0)}{limit}."
+    return f"Memory reached {size(memory.peak_bytes or 0)}{limit}."
 
 
 def _steady(memory: Memory, growth: Growth) -> str:

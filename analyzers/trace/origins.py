@@ -45,7 +45,20 @@ def locate(stages: Sequence[Stage], pipelines: Sequence[Pipeline], producers: Mi
             located[position] = replace(
                 stages[position], file=note.file, line=note.line, function=note.function, built_as=notes, built_in=index
             )
-    return [_python_bound(stage, producers or {}) for stage in _with_inner_datasets(located)]
+    return [_python_bound(stage, producers or {}) for stage in _with_inner_datasets(_kept_apart(located))]
+
+
+def _kept_apart(stages: list[Stage]) -> list[Stage]:
+    """Two pipelines that end alike share their last stages in a trace. No stage feeds one of another pipeline."""
+    by_name = {stage.name: stage for stage in stages}
+    found = []
+    for stage in stages:
+        parent = by_name.get(stage.parent or "")
+        while parent and None not in (stage.built_in, parent.built_in) and parent.built_in != stage.built_in:
+            parent = by_name.get(parent.parent or "")
+            stage = replace(stage, parent=parent.name if parent else None)
+        found.append(stage)
+    return found
 
 
 def _ran(stages: Sequence[Stage]) -> Iterator[_Chain]:

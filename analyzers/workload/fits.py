@@ -101,7 +101,9 @@ def step_parts(work: Workload) -> dict[StepPart, float] | None:
                 seen = eager.setdefault(blame.where.op, {})
                 seen[part] = seen.get(part, 0.0) + value
     for op, seconds_s in training.items():
-        shares = {work.origins[op].part: 1.0} if op in work.origins else eager.get(op, {}) if op else {}
+        shares = eager.get(op, {}) if op else {}
+        if op in work.origins and not op.startswith("eager/"):
+            shares = {work.origins[op].part: 1.0}
         shares = shares if sum(shares.values()) > 0 else {"other": 1.0}
         for part, share in shares.items():
             parts[part] += seconds_s * share / sum(shares.values())

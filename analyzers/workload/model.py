@@ -218,6 +218,11 @@ class Workload:
         return layers_of(self.ops)
 
     @property
+    def is_one_traced_step(self) -> bool:
+        """Such a step holds the profiler's own start and end, and often those of the callback that took it."""
+        return self.from_traces and self.step_count == 1
+
+    @property
     def overlap_unknown(self) -> bool:
         """Whether time outside TensorFlow may be hidden behind a device that nothing traced."""
         return self.may_overlap and not self.device_seen

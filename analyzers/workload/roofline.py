@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from tfscope.analyzers.workload.model import Workload
+from tfscope.recording.tables import StepKind
 from tfscope.report.machine import Arithmetic, Op, Peak
 
 # More than this of a peak means that the count or the peak is wrong, or that the data never left a cache.
@@ -38,6 +39,12 @@ def rated(op: Op, peak: Peak | None) -> Op:
     return replace(op, bound=bound, share_of_peak=share if share <= IMPOSSIBLE else None)  # type: ignore[arg-type]
 
 
+def _untraced_rate(work: Workload) -> float | None:
+    steps = work.steps.of_kind(StepKind.TRAIN)
+    compute_s = work.ledger_in("train")["compute"]
+    return (work.step_flops or 0) * int(steps.count[~steps.warm_up].sum()) / compute_s if compute_s else None
+
+
 def arithmetic_of(work: Workload) -> Arithmetic | None:
     peaks = peaks_of(work)
     ops = [rated(op, peaks.get(op.device)) for op in work.ops if op.category == "compute"]
@@ -53,6 +60,8 @@ def arithmetic_of(work: Workload) -> Arithmetic | None:
         [sum(op.self_s for op in ops), *(each.busy_s for each in work.devices if each.name == name and each.busy_s)]
     )
     rate, peak = sum(op.flops or 0 for op in ops) / busy_s, _flops_peak(peaks.get(name), bits)
+    if work.probed and not (work.on_accelerator or work.asynchronous):  # tracing slows a CPU's ops
+        rate = _untraced_rate(work) or rate
     judged_s = sum(op.self_s for op in ops if op.bound)
     memory_s = sum(op.self_s for op in ops if op.bound == "memory")
     memory = memory_s / judged_s if 2 * judged_s > sum(op.self_s for op in ops) else None

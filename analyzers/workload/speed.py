@@ -13,6 +13,9 @@ from tfscope.recording.file_notes import Logged
 from tfscope.recording.tables import Column, StepKind
 from tfscope.report.speed import Spread, StepStats, Throughput
 
+# One line that calls a model this many times for each step is no single forward pass.
+MANY_CALLS = 3
+
 
 def step_stats(work: Workload) -> StepStats:
     times, source = work.durations.times, work.step_source
@@ -45,6 +48,8 @@ def throughput(work: Workload) -> Throughput:
     traced_steps = int(steps.count[(steps.kind == StepKind.TRAIN) & ~steps.warm_up & ~steady].sum()) * work.probed
     traced_s = work.disturbed_s if traced_steps else 0.0
     counts, sizes = steps.count[steady].astype(np.int64), steps.batch_size[steady].astype(np.int64)
+    if _calls_model_many_times(work):
+        sizes = np.zeros_like(sizes)
     if work.options.batch_size:
         sizes = np.full(len(counts), work.options.batch_size)
     known = sizes > 0
@@ -65,6 +70,14 @@ def throughput(work: Workload) -> Throughput:
         spread,
         examples,
     )
+
+
+def _calls_model_many_times(work: Workload) -> bool:
+    """An eager step may gather its batch from many calls, as an agent does. One call's size then says nothing."""
+    if not (work.training_site and work.training_site.eager):
+        return False
+    calls = [work.calls.get(site.id, 0) for site in work.sites.values() if site.kind == "model" and site.eager]
+    return max(calls, default=0) >= MANY_CALLS * work.step_count
 
 
 def _spread(rates: Column, seconds: Column) -> Spread:

@@ -96,7 +96,7 @@ def with_epochs(*lengths_s, steps=50):
 def test_three_uneven_epochs_are_too_few_to_tell_and_not_steady():
     found = with_epochs(10.6, 20.5, 9.5).fluctuation
     assert found.kind == "insufficient_data"
-    assert found.summary == "The 3 whole epochs took 9.5 s to 20.5 s each, and are too few to show a pattern."
+    assert found.summary == "3 epochs took 9.5 s to 20.5 s each, and are too few to show a pattern."
 
 
 def test_even_epochs_are_steady():
@@ -133,3 +133,12 @@ def test_work_after_each_epoch_is_a_pause_and_not_a_slow_step():
         "After each epoch, training pauses for 1.5 s on average, which costs 75% of the time"
     )
     assert (found.slow_steps, found.cause.where.function) == ([], "reindex")
+
+
+def test_a_range_of_epochs_says_when_it_leaves_warm_up_out():
+    job = Job()
+    job.step(5, 1, 0)
+    for epoch, step_s in enumerate((0.1, 0.3, 0.2), 1):
+        for index in range(epoch == 1, 20):
+            job.step(step_s, epoch, index)
+    assert "took 1.9 s to 6.0 s each, apart from warm-up" in job.report().fluctuation.summary

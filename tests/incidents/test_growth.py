@@ -214,7 +214,7 @@ def test_a_growing_batch_is_reported_once_the_limit_is_near():
 
 def test_the_imports_of_a_job_that_took_no_step_are_no_leak():
     memory = memory_of(on_a_large_machine(epochs=0, took_steps=False, job_ended=True))
-    assert (memory.growing, memory.summary) == (None, "Memory peaked at 2.0 GB of the machine's 25 GB.")
+    assert (memory.growing, memory.summary) == (None, "Memory reached 2.0 GB of the machine's 25 GB.")
 
 
 def test_a_jump_at_the_very_end_has_not_levelled_off():

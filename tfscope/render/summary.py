@@ -119,10 +119,12 @@ def speed_line(report: Report) -> str:
         if len(report.fits) < 2 and (lengths_s := [epoch.wall_s for epoch in report.epochs if epoch.wall_s > 0]):
             parts.append(f"{duration(median(lengths_s))} an epoch (median)")
     if steps.median_ms is not None and steps.count == 1:
-        parts.append(f"{step_time(steps.median_ms)} a step")
+        parts.append(f"it took {step_time(steps.median_ms)}")
     elif steps.median_ms is not None:
         p95 = "" if steps.p95_ms is None else f"; p95 {step_time(steps.p95_ms)}"
         parts.append(f"{step_time(steps.median_ms)} a step (median{p95})")
+    if steps.count == 1:
+        return " · ".join(parts)
     if speed.examples_per_s is not None:
         digits = 0 if speed.examples_per_s >= 100 else 1 if speed.examples_per_s >= 1 else 3
         parts.append(f"{speed.examples_per_s:,.{digits}f} examples/s (mean)")
@@ -148,7 +150,7 @@ def phase_line(report: Report) -> str:
 def device_sentence(report: Report) -> str:
     best, on_gpu = report.what_if.get("infinite_device"), report.what_if.get("gpu")
     has_steps = any(phase.steps for phase in report.phases.values())
-    if best is None or (best < LEAST_DEVICE_GAIN and not has_steps):
+    if best is None or report.steps.count == 1 or (best < LEAST_DEVICE_GAIN and not has_steps):
         return ""
     if on_gpu is not None and best >= 1.1 and on_gpu - 1 < GPU_GAIN_SHARE * (best - 1):
         return "A GPU would not help: the ops are so small that launching them would take as long."

@@ -20,6 +20,8 @@ def advise(calls: EagerCalls) -> Advice | None:
     if calls.item_loop:
         why = f"A loop{at(calls.item_loop[0])} runs TensorFlow ops for one item at a time."
         fix = "Vectorise it as one op on the whole batch, or call .numpy() once on the whole tensor and loop over that."
+        if _has_eager_step(calls):  # the loop may be under a tape, where numpy would cut the gradient
+            fix = "Vectorise it as one op on the whole batch."
     elif calls.line_calling("tensorflow.constant", "tensorflow.convert_to_tensor"):
         why = "It converts data to a tensor each time."
         fix = "Convert the data once, before the loop, and slice that. A Python list is far slower than a numpy array."
@@ -32,15 +34,19 @@ def advise(calls: EagerCalls) -> Advice | None:
     return Advice(why=why, fix=fix, effect=AtStake(calls.cost_s + _ops_s(calls)), gist="eager ops")
 
 
+def _has_eager_step(calls: EagerCalls) -> bool:
+    return bool(calls.work.training_site and calls.work.training_site.eager)
+
+
 def _ops_s(calls: EagerCalls) -> float:
     """Return the time of the eager ops themselves, and of their dispatch where no line is known."""
-    own = {(blame.where.file, blame.where.function) for blame in calls.seconds}
-    has_eager_step = bool(calls.work.training_site and calls.work.training_site.eager)
+    own = {(blame.where.file, blame.where.line) for blame in calls.seconds}
+    has_eager_step = _has_eager_step(calls)
     seconds = 0.0
     for blame, value in calls.job.seconds_in("compute", "framework", "host").items():
         where = blame.where
         is_unplaced = where.file is None and (where.op is None or where.op.startswith("eager/"))
-        if blame not in calls.seconds and ((where.file, where.function) in own or (is_unplaced and not has_eager_step)):
+        if blame not in calls.seconds and ((where.file, where.line) in own or (is_unplaced and not has_eager_step)):
             seconds += value
     return seconds
 

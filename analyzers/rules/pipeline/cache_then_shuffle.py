@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.caches import CachePoint, may_be_cached
-from tfscope.analyzers.facts.pipelines import downstream, has_batching
+from tfscope.analyzers.facts.pipelines import downstream, first_of, has_batching
 from tfscope.analyzers.facts.survey import Stages
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
@@ -25,6 +25,8 @@ def _point(wait: InputWait) -> CachePoint | None:
     moved = tuple(stage for stage in wait.upstream if stage.kind in ("Shuffle", "Repeat"))
     if wait.stage is None or not moved or isinstance(wait, ShuffleRefill):
         return None
+    if wait.stage in moved or first_of(wait.upstream, "Cache"):
+        return None  # the wait is the shuffle's own, or what is costly has a cache already
     if has_batching(wait.upstream):
         return None  # a cache here would freeze which examples share a batch
     return CachePoint(wait.pipeline, wait.stage, moved)

@@ -1,7 +1,7 @@
 """Dropping an iterator waits for tf.data's autotuner to wake. Turn the autotuner off.
 
 The autotuning thread sleeps between rounds, for a period that doubles from 10 ms up to a minute. It can miss the signal
-to stop, and the job then waits out that period. Without it, maps and prefetching need their sizes by hand.
+to stop, and the job then waits out that period.
 """
 
 from __future__ import annotations
@@ -23,16 +23,12 @@ def _autotuned(job: Job) -> list[Stages]:
 
 
 def advise(stall: IteratorStall) -> Advice | None:
-    stages = [stage for pipeline in _autotuned(stall.job) for stage in pipeline]
-    if not stages:
+    if not _autotuned(stall.job):
         return None
-    sizes = "prefetch a size of 2"
-    if any(stage.kind.endswith("Map") and not stage.python for stage in stages):
-        sizes = f"each map num_parallel_calls={int(stall.job.cores or 2)} and {sizes}"
     return Advice(
         fix=(
             "Turn the autotuner off (options = tf.data.Options(); options.autotune.enabled = False; "
-            f"data = data.with_options(options)), and give {sizes}."
+            "data = data.with_options(options)). A size that is AUTOTUNE then gets a default."
         ),
         effect=AtStake(stall.cost_s),
         gist="TensorFlow's wait for its autotuner",

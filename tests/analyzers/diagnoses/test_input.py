@@ -238,3 +238,24 @@ def test_a_shuffle_buffer_holds_no_more_than_the_dataset_has():
     shuffle = {"kind": "Shuffle", "size": 23_000, "cardinality": 3200}
     work = piped(SOURCE, DECODE, shuffle, BATCH, at="Shuffle", refilling=frozenset({"Shuffle"}))
     assert "buffer of 3,200 elements" in findings(work)[0].evidence
+
+
+def test_a_shuffle_behind_a_cache_is_not_told_to_move_behind_one():
+    work = piped(SOURCE, DECODE, {"kind": "Cache"}, {"kind": "Shuffle", "size": 3200}, BATCH, at="Shuffle")
+    assert not {"cache", "cache-then-shuffle"} & offered(work).keys()
+
+
+def test_no_stage_feeds_a_stage_of_another_pipeline():
+    kinds = (("Prefetch", "Batch", "Shuffle", "Range"), ("Prefetch", "Cache", "Map", "TensorSlice"))
+    pipelines = [
+        Pipeline(0, tuple(DatasetStage(kind, at - 1 if at else None) for at, kind in enumerate(each))) for each in kinds
+    ]
+    stages = [Stage("Prefetch", None, 0, False, "Prefetch", "Prefetch")]
+    for number, each in enumerate(kinds):
+        stages += [
+            Stage(each[at], each[at - 1], 2 - number, False, each[at], "::".join(each[: at + 1])) for at in (1, 2, 3)
+        ]
+    parents = {
+        stage.name: stage.parent for stage in workload({COMPUTE: 1}, stages=stages, pipelines=pipelines).pipeline
+    }
+    assert (parents["Batch"], parents["Cache"]) == ("Prefetch", None)

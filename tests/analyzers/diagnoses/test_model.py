@@ -7,13 +7,17 @@ import pytest
 
 from tests.written import FILE, FIT, KERAS_2, KERAS_3, S, blame, findings, offered, source, workload
 from tfscope.analyzers.job.verdict import verdict_of
+from tfscope.analyzers.ledger.extrapolation import Observed
 from tfscope.analyzers.simulator.savings import LIKELY
 from tfscope.analyzers.workload import Origin, StepRows, Unrolled
 from tfscope.analyzers.workload.fits import fits_of, step_parts
 from tfscope.analyzers.workload.passes import steps_to_read
+from tfscope.analyzers.workload.roofline import arithmetic_of
+from tfscope.analyzers.workload.speed import throughput
 from tfscope.recording.model_notes import BuiltLayer, Fit, GraphSize
 from tfscope.recording.notes import DatasetStage, Pipeline, Process, Retrace, Runtime, Site
 from tfscope.report.findings import Where
+from tfscope.report.machine import Op
 
 CONV, OTHER = blame("compute", op="net/conv/Conv2D:Conv2D"), blame("compute", op="other:Mul")
 DISPATCH = blame("framework", 50, "<module>")
@@ -214,3 +218,26 @@ def test_a_repeat_for_each_epoch_on_top_of_fits_epochs_is_dropped(count, saved_s
     data = (DatasetStage("Batch", size=32), DatasetStage("Repeat", 0, count=count), source_stage)
     found = offered(workload({CONV: 10}, pipelines=[Pipeline(0, data, "fit")]))
     assert [each.saving_s.estimate for each in found.values()] == pytest.approx(saved_s)
+
+
+EAGER_AGENT = {0: Site(0, "train", "gradient", FILE, 57, eager=True), 1: Site(1, "model", "call", FILE, 26, eager=True)}
+
+
+@pytest.mark.parametrize(("model_calls", "examples_per_s"), [(1000, 3200), (30_000, None)])
+def test_a_step_that_calls_the_model_many_times_has_no_known_batch(model_calls, examples_per_s):
+    work = workload({CONV: 10}, sites=EAGER_AGENT, calls={0: 1000, 1: model_calls})
+    assert throughput(work).examples_per_s == pytest.approx(examples_per_s)
+
+
+def test_an_eager_op_belongs_to_the_calls_that_it_was_seen_in():
+    op = blame("compute", op="eager/MatMul:MatMul")
+    observed = Observed(seconds={(0, 0): {op: 3.0}, (1, 0): {op: 1.0}})
+    parts = step_parts(
+        workload({op: 8}, sites=EAGER_AGENT, observed=observed, origins={op.where.op: Origin("forward")})
+    )
+    assert (parts["forward"], parts["backward"]) == (2, 6)
+
+
+def test_a_cpus_rate_of_arithmetic_is_that_of_the_whole_run_and_not_of_the_slowed_traces():
+    traced = Op("conv", "Conv2D", "CPU:0", 10, 1.0, category="compute", flops=1e7, bytes=1e3)
+    assert arithmetic_of(workload({CONV: 10}, ops=[traced], step_flops=1e6)).flops_per_s == pytest.approx(1e8)

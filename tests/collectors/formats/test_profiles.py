@@ -26,7 +26,7 @@ def test_an_eager_ops_own_frame_is_compute_and_the_frames_above_it_are_dispatch(
     stacks = f"{above};conv2d (tensorflow/python/ops/gen_nn_ops.py:7) 300\n{above} 100\n"
     result = report(write(tmp_path / "stacks", stacks))
     assert (result.ledger["compute"], result.ledger["framework"]) == pytest.approx((3, 1))
-    assert any("dispatch and all" in warning for warning in result.warnings)
+    assert any("cannot be told from its dispatch" in warning for warning in result.warnings)
 
 
 FETCHING = "train (train.py:3);iterator_get_next (tensorflow/python/ops/gen_dataset_ops.py:9)"
@@ -44,7 +44,7 @@ def test_stacks_put_tracing_on_the_calling_line_and_do_not_say_that_it_happens_o
     stacks = f"{tracing};tf__step (__autograph_generated_filew6.py:12) 300\n{EXECUTING} 100\n"
     [finding] = report(write(tmp_path / "stacks", stacks)).findings
     assert (finding.id, finding.where.place, finding.seconds) == ("tracing", "train.py:4", approx(3))
-    assert "how often it happens is unknown" in finding.evidence
+    assert "How often each function is traced is unknown" in finding.evidence
 
 
 @pytest.mark.parametrize(("waits_in", "severity"), [("quick_execute", "problem"), ("_numpy", "info")])
