@@ -31,7 +31,7 @@ class TuningApp(App[None]):
     def compose(self) -> ComposeResult:
         tuning = self._tuning
         title = Heading(f"tfscope tune -- {shlex.join(tuning.command)}")
-        blocks = [title, *tuning_blocks(tuning, diff=False), Diff(diff_lines(tuning.diff))]
+        blocks = [title, *tuning_blocks(tuning, diff=False), Diff(diff_lines(tuning.diff + tuning.package_diff))]
         with VerticalScroll():
             yield Static(Group(*renderables(blocks)))
         yield Footer()

@@ -12,6 +12,8 @@ from scipy import special
 from tfscope.report.comparison import Ratio
 
 WARM_UP_STEPS = 3
+# Once a copy has caught up with a kept one and they have taken this many turns, only those turns count.
+LEAST_SHARED_TURNS = 3
 # A step that takes this much longer than its like is counted in full, in whichever copy. Noise is seldom so large.
 RARE_S, RARE_TIMES = 0.1, 4
 # A turn whose ratio is further out than this many robust deviations is drawn in to there.
@@ -70,6 +72,14 @@ class Log:
         return self.position[-1] if self.position else 0
 
     @property
+    def warm_up_s(self) -> float:
+        """Return what the first steps took beyond later ones, which is tracing and compiling."""
+        rows = [(seconds, steps) for seconds, steps in zip(self.seconds, self.steps, strict=True) if steps]
+        later = [seconds / steps for seconds, steps in rows[WARM_UP_STEPS:]] or [0.0]
+        usual_s = float(np.median(later))
+        return sum(max(seconds - steps * usual_s, 0.0) for seconds, steps in rows[:WARM_UP_STEPS])
+
+    @property
     def slowest_s(self) -> float:
         return max(self.seconds, default=0.0)
 
@@ -82,6 +92,8 @@ class Pair:
     together: bool = True
     stalls: bool = False
     """Whether they count. They strike at random, and grow with the time that a copy waits for its turns."""
+    joined: int = 0
+    """The position that A had reached before B started. Up to there, the two did not meet the same noise."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +118,8 @@ class Timing:
     ended: bool
     stalled: tuple[float, float] = (0.0, 0.0)
     """For what share of its time each stalled, if that was left out."""
+    in_turns: bool = True
+    """Whether the two copies met the same noise."""
 
     @property
     def speedup(self) -> Ratio:
@@ -144,6 +158,11 @@ class _Spans:
         self.steady = steady
         early = np.arange(len(steady)) < (np.argmax(steady) if steady.any() else 0)
         self.warm_up_steps, self.warm_up_s = int(self.steps[early].sum()), float(self.a[early].sum())
+        self.in_turns = pair.together and not pair.joined
+        shared = steady & (np.array(pair.a.position)[in_a[1:]] > pair.joined)
+        if pair.together and pair.joined and len(np.unique(self.turn[shared])) >= LEAST_SHARED_TURNS:
+            self.steady = shared
+            self.in_turns = True
         last_s = [float(each[self.kind == Kind.EXIT].sum()) for each in (self.a, self.b)]
         self.once_s = float((self.b - self.a)[early].sum()) + _beyond_noise(*last_s)
         self.once_s += _beyond_noise(pair.a.startup_s, pair.b.startup_s)
@@ -190,7 +209,8 @@ def timing(pairs: Sequence[Pair], skip_steps: int = 0) -> Timing | None:
     spans = [each for each in spans if each.later_pass] or spans
     if not spans:
         return None
-    together = pairs[0].together
+    spans = [each for each in spans if each.in_turns] or spans
+    together = spans[0].in_turns
     each_pair = [each.by_turn(together) for each in spans]
     a, b = np.concatenate(each_pair, axis=1)
     estimate, turns = b.sum() / a.sum(), len(a)
@@ -219,4 +239,5 @@ def timing(pairs: Sequence[Pair], skip_steps: int = 0) -> Timing | None:
         furthest.later_pass,
         any(pair.ended for pair in pairs),
         (_stalled([p.a for p in pairs if not p.stalls]), _stalled([p.b for p in pairs if not p.stalls])),
+        together,
     )

@@ -56,10 +56,10 @@ class Search:
     """Every place in a job where a rule's change could be made."""
 
     changes: Callable[[Job], Iterable[Change]]
-    categories: tuple[Category, ...]
-    """The time that it may save."""
-    odds: float
-    """What share of that time it tends to save. This only orders the trials."""
+    gain: Callable[[Job], float]
+    """Predicts the share of the run that it would save. This only orders the trials."""
+    saves: Category | None = None
+    """The time that it saves, if it seldom harms. It is then tried together with changes that save other time."""
     undoes: str | None = None
     """The rule whose change it would take back."""
 

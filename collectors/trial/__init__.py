@@ -26,7 +26,7 @@ def start(directory: str) -> None:
     seeds.fix(imports, settings["deterministic"])
     if settings["check"]:
         start_checking(imports, turns, directory, settings)
-    if settings["check"] and not settings["rehearsal"]:
+    if settings["survey"]:
         Survey(imports, turns)
     Steps(imports, turns)
     imports.watch()

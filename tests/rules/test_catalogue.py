@@ -15,7 +15,7 @@ from tfscope.analyzers.rules.catalogue import FAMILIES, RULES
 from tfscope.analyzers.simulator import AtStake
 from tfscope.recording.model_notes import Choice
 from tfscope.recording.notes import CallPlace
-from tfscope.tune.proposals import proposals_for
+from tfscope.tune.proposals import RuleChoice, predicted_gain, proposals_for, why_ruled_out
 
 
 def test_each_rule_is_the_one_file_that_has_its_name():
@@ -134,3 +134,17 @@ def test_the_report_and_tune_agree_on_steps_per_execution(fit, steps):
     wanted = [f"steps_per_execution={steps}"] if steps else []
     assert advised == [f"Pass {each} to compile." for each in wanted]
     assert [change.name for change in changes if not change.not_tried] == wanted
+
+
+def test_only_and_skip_choose_the_rules_and_every_other_has_its_reason():
+    job = Job.recorded(workload({blame("compute", op="net/Conv2D:Conv2D"): 10}))
+    choice = RuleChoice(only=["jit-on", "cache"], skipped=["cache"])
+    reasons = why_ruled_out(job, None, choice)
+    assert (reasons["cache"], reasons["prefetch"]) == ("--skip names it", "--only does not name it")
+    assert why_ruled_out(job, None, RuleChoice())["cache"] == "the job has no call that it applies to"
+
+
+@pytest.mark.parametrize(("op", "is_likely"), [("net/Conv2D:Conv2D", False), ("adam/Mul:Mul", True)])
+def test_xla_on_a_cpu_is_predicted_from_the_jobs_own_ops(op, is_likely):
+    job = Job.recorded(workload({blame("compute", op=op): 10}))
+    assert (predicted_gain(RULES["jit-on"], job, None) >= 0.05) == is_likely

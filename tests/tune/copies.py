@@ -37,7 +37,9 @@ class CheckedJob:
         place = Place(choose("auto", self.path.parent), self.path.parent, time.monotonic() + 3600)
         self.laboratory = Laboratory(place, directory)
         self.original = Variant([sys.executable, "train.py", *map(str, arguments)], {}, dict(environment))
-        self.check = self.laboratory.scout(self.original, 0.0, lambda _: to_the_end)
+        self.check = self.laboratory.scout(
+            self.original, 0.0, lambda _: to_the_end, self.laboratory.new_log("original")
+        )
         self.referee = Referee(self.laboratory, self.original, self.check)
 
     def patched(self, *replacements):

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from tfscope.analyzers.compare.turns import Timing
 from tfscope.analyzers.rules.catalogue import RULES
 from tfscope.report.comparison import Ratio
-from tfscope.tune import budget, proposals, session
+from tfscope.tune import budget, session
 from tfscope.tune.laboratory import Laboratory
 
 # The first argument is the epoch or the step at which the job does something new.
@@ -38,9 +38,9 @@ class Tuner:
         """The patched job's time over the original's, in the next timings. After those it is a half."""
         self._monkeypatch = monkeypatch
         monkeypatch.chdir(directory)
-        monkeypatch.setattr(Laboratory, "profile", lambda *_: None)
+        monkeypatch.setattr(Laboratory, "profile", lambda *_: (None, None))
         monkeypatch.setattr(Laboratory, "match", lambda *_: SimpleNamespace(time=self._timing))
-        monkeypatch.setattr("tfscope.tune.search.CHECK", 0)
+        monkeypatch.setattr("tfscope.tune.first_look.CHECK", 0)
         monkeypatch.setattr(budget, "LEAST_S", 0.2)
 
     def _timing(self, *_, **__):
@@ -51,10 +51,10 @@ class Tuner:
         self.path.write_text(PRELUDE + textwrap.dedent(source))
 
     def tune(self, *rules, late=NEVER, rehearses=False, **options):
-        self._monkeypatch.setattr(proposals, "RULES", {each: RULES[each] for each in rules})
+        options |= {"only": rules} if rules else {"skipped": list(RULES)}
         self._monkeypatch.setattr(budget, "REHEARSAL", 1 / 4 if rehearses else 0)
         request = session.Request([sys.executable, "train.py", str(late)], budget_s=BUDGET_S, **options)
-        return session.tune(request, time.monotonic(), lambda _: None)[0]
+        return session.Session(request, time.monotonic(), lambda _: None).run()[0]
 
     def patch(self, name, *replacements):
         """Write a patch of the user's."""
@@ -63,7 +63,7 @@ class Tuner:
             assert old in source
             source = source.replace(old, new)
         project = session.Project(self.directory)
-        (self.directory / name).write_bytes(project.diff({self.path: source.encode()}))
+        (self.directory / name).write_bytes(project.diff({self.path: source.encode()}, self.directory))
         return self.directory / name
 
     def apply(self, patch):

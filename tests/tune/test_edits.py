@@ -19,7 +19,7 @@ from tfscope.tune import candidates
 from tfscope.tune.laboratory import Profile
 from tfscope.tune.patches import Project
 from tfscope.tune.proposals import Proposal
-from tfscope.tune.versions import Version
+from tfscope.tune.versions import Part, Version
 
 MACHINE, KERAS_3 = Process(cores=4, cpu_flags=("avx512_bf16",)), Fit(keras="3.9.0", dtype_policy="float32")
 
@@ -56,9 +56,9 @@ class Script:
     def candidate(self, name, survey, allow_precision=False, files=(), profile=None):
         """The job has been seen to begin a second pass, so that a cache can be tried."""
         check = SimpleNamespace(survey=replace(survey, files=(str(self.path),)), steps=200, first_pass=100)
-        version = Version(Variant(["python"], dict(files)), check, profile)
+        version = Version(Variant(["python"], dict(files)), check.survey, check, profile)
         found = candidates.Candidates(Project(self.path.parent), candidates.Wishes((), allow_precision)).after(
-            version, version, []
+            version, check
         )
         return next((each for each in found if each.trial.name == name), None)
 
@@ -113,10 +113,10 @@ def test_an_edit_among_unseen_arguments_is_for_a_trial_only(script):
     assert edited == "m.compile(**{**options, 'jit_compile': True})" and "from elsewhere" in script.last.doubt
 
 
-def test_an_edit_in_an_installed_package_is_for_a_trial_only(tmp_path):
+def test_an_edit_in_an_installed_package_is_for_the_second_patch(tmp_path):
     (package := tmp_path / "site-packages" / "trainer").mkdir(parents=True)
     script = Script(package)("m.compile()")
-    assert script.edited("jit_compile=True", script.fit()) and script.last.doubt == "it is in an installed package"
+    assert script.edited("jit_compile=True", script.fit()) and script.last.part == Part.PACKAGE
 
 
 def test_steps_per_execution_divides_the_limits_and_never_starves_a_callback(script):

@@ -22,7 +22,7 @@ def test_git_and_patch_take_the_diff_below_a_repositorys_root(project, tmp_path,
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
     (project.directory / "my job.py").write_bytes(b"a\r\nb\x0c\xe9\r\nc")
     files = {project.directory / "my job.py": b"a\r\nb\x0c\xe9\r\nd", project.directory / "new.py": b"n\n"}
-    (tmp_path / "p").write_bytes(project.diff(files))
+    (tmp_path / "p").write_bytes(project.diff(files, project.directory))
     subprocess.run([*tool, tmp_path / "p"], cwd=project.directory, check=True, capture_output=True)
     assert {path: path.read_bytes() for path in files} == files
 
@@ -60,7 +60,7 @@ def test_a_latin_1_patch_keeps_its_bytes(project, tmp_path, newline):
     [
         (PATCH.replace("x = 1", "y = 1"), "does not apply"),
         ("not a patch", "does not apply"),
-        (PATCH.replace("/src", "/../other"), "outside the working directory"),
+        (PATCH.replace("/src", "/../other"), "outside the project"),
     ],
 )
 def test_a_bad_patch_is_refused_by_name(project, tmp_path, text, said):
@@ -79,3 +79,16 @@ def test_a_file_that_was_edited_meanwhile_is_noticed_and_applying_keeps_the_mode
         0o751,
         [path],
     )
+
+
+def test_an_edit_outside_the_working_directory_applies_at_the_top_of_the_work_tree(tmp_path):
+    (tmp_path / ".git").mkdir()
+    (tmp_path / "scripts").mkdir()
+    (library := tmp_path / "data.py").write_text("rows = 1\n")
+    project, files = Project(tmp_path / "scripts"), {library: b"rows = 2\n"}
+    assert project.base_for([tmp_path / "scripts/train.py"]) == tmp_path / "scripts"
+    assert project.base_for(files) == tmp_path
+    (tmp_path / "p").write_bytes(project.diff(files, tmp_path))
+    assert project.with_patch({}, tmp_path / "p") == files
+    subprocess.run(["patch", "-p1", "-i", "p"], cwd=tmp_path, check=True)
+    assert library.read_text() == "rows = 2\n"

@@ -44,7 +44,7 @@ def world(tmp_path):
 def scouted(command, directory, sandbox, logs):
     laboratory = Laboratory(Place(sandbox, directory, time.monotonic() + 600), logs)
     variant = Variant([sys.executable, *map(str, command)])
-    return Version(variant, laboratory.scout(variant, 0.1, lambda _: True))
+    return Version.original(variant, laboratory.scout(variant, 0.1, lambda _: True, laboratory.new_log("original")))
 
 
 @pytest.mark.slow
@@ -57,7 +57,7 @@ def test_a_whole_run_touches_no_checkpoint_or_server_and_no_cache_follows_the_au
     check = original.check
     assert (check.survey.ended, check.steps, check.first_pass) == (True, 240, 20)
     assert [row.kind for row in check.observed.rows] == [RowKind.BATCH, RowKind.LOSS] * 240
-    found = [each for each in Candidates(project, Wishes()).after(original, original, []) if each.variant]
+    found = [each for each in Candidates(project, Wishes()).after(original, check) if each.variant]
     edited = {each.trial.name: each.variant.files.get(world / "job/train.py", b"").decode() for each in found}
     source = (JOBS / "tunable.py").read_text()
     assert edited["cache"] == source.replace("map(decode)", "map(decode).cache()")

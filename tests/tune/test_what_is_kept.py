@@ -1,6 +1,7 @@
 """Only a change that is proved reaches the patch. One that only may be safe is left to the user."""
 
 import re
+import sys
 
 import pytest
 
@@ -85,6 +86,26 @@ def test_a_users_patch_that_could_freeze_something_has_to_be_rehearsed_to_the_en
 def test_accept_takes_only_a_rule_or_a_patch(tmp_path):
     done = tfscope("tune", "--accept", "cashe", "--", "true", cwd=tmp_path)
     assert done.returncode == 2 and "--accept cashe: that is neither a rule nor a patch" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--only", "cashe"], "--only cashe: there is no such rule"),
+        (["--skip", "cashe"], "--skip cashe: there is no such rule"),
+        (["--only", "vectorise"], "has no edit that tune can try"),
+        (["--from", "missing"], "missing"),
+    ],
+)
+def test_a_wrong_choice_is_refused_before_anything_runs(tmp_path, options, words):
+    done = tfscope("tune", *options, "--", "true", cwd=tmp_path)
+    assert (done.returncode, list(tmp_path.iterdir())) == (2, []) and words in done.stderr
+
+
+def test_a_job_that_takes_no_step_is_told_of_caches_and_its_log(tmp_path):
+    done = tfscope("tune", "-o", "out", "--", sys.executable, "-c", "print('restored from cache')", cwd=tmp_path)
+    assert done.returncode == 2 and "clear that cache" in done.stderr
+    assert "restored from cache" in (tmp_path / done.stderr.split()[-1]).read_text()
 
 
 NOISE_PASSED_IN = (

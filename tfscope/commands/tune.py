@@ -14,7 +14,7 @@ import typer
 from tfscope.commands._options import AllowNetwork, Json, Sandbox
 
 if TYPE_CHECKING:
-    from tfscope.tune.search import Search
+    from tfscope.tune.session import Progress
 
 INTERRUPTED = 130
 # About what Python takes to get here.
@@ -25,7 +25,12 @@ def tune(
     command: Annotated[list[str], typer.Argument(metavar="-- CMD...", help="The job's usual command line.")],
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="DIR", help="For the result. [default: tfscope-runs/NAME-tune-N]"),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="DIR",
+            help="For the result, or to go on from. [default: tfscope-runs/NAME-tune-N]",
+        ),
     ] = None,
     budget: Annotated[float, typer.Option(min=1, metavar="SECONDS", help="Be done by then.")] = 600,
     patches: Annotated[
@@ -34,6 +39,11 @@ def tune(
     allow_precision: Annotated[bool, typer.Option("--allow-precision", help="Also try mixed precision.")] = False,
     accept: Annotated[
         list[str] | None, typer.Option(metavar="RULE", help="Say yes to a change that would be your call.")
+    ] = None,
+    only: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Try only these rules.")] = None,
+    skip: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Do not try this rule.")] = None,
+    recording: Annotated[
+        Path | None, typer.Option("--from", metavar="RECORDING", help="Start from this profile of the job.")
     ] = None,
     apply: Annotated[bool, typer.Option("--apply", help="Make the confirmed changes to your files.")] = False,
     sandbox: Sandbox = "auto",
@@ -48,10 +58,21 @@ def tune(
     from tfscope.tune import session
 
     request = session.Request(
-        command, output, budget, patches or (), allow_precision, apply, sandbox, allow_network, accept or ()
+        command,
+        output=output,
+        budget_s=budget,
+        patches=patches or (),
+        allow_precision=allow_precision,
+        apply=apply,
+        sandbox=sandbox,
+        network=allow_network,
+        accepted=accept or (),
+        only=only or (),
+        skipped=skip or (),
+        recording=recording,
     )
     with _progress() as show:
-        tuning, interrupted = session.tune(request, began, show)
+        tuning, interrupted = session.Session(request, began, show).run()
     if json:
         sys.stdout.buffer.write((as_json(tuning) + "\n").encode())
     else:
@@ -61,7 +82,7 @@ def tune(
 
 
 @contextlib.contextmanager
-def _progress() -> Iterator[Callable[[Search], None]]:
+def _progress() -> Iterator[Callable[[Progress], None]]:
     """A table that is drawn once a second, so as not to disturb the timing; or, with no terminal, a line at a time."""
     from rich.console import Group
     from rich.live import Live
@@ -71,25 +92,29 @@ def _progress() -> Iterator[Callable[[Search], None]]:
     from tfscope.render.tuning import trial_row, trial_table
     from tfscope.report.text import printable
 
-    console, shown, listed = console_for(sys.stderr), "", 0
+    console = console_for(sys.stderr)
+    shown = ""
+    printed: set[str] = set()
     with (
         Live(console=console, auto_refresh=False, transient=True)
         if console.is_terminal
         else contextlib.nullcontext() as live
     ):
 
-        def show(search: Search) -> None:
-            nonlocal shown, listed
-            minutes, seconds = divmod(int(max(search.deadline - time.monotonic(), 0)), 60)
-            status = f"{search.doing}: {minutes}:{seconds:02} left"
+        def show(progress: Progress) -> None:
+            nonlocal shown
+            minutes, seconds = divmod(int(progress.left_s), 60)
+            status = f"{progress.doing}: {minutes}:{seconds:02} left"
             if live and status != shown:
-                blocks = [search.verdict, trial_table(search.trials) if search.trials else None, status]
+                blocks = [*progress.notes, trial_table(progress.trials) if progress.trials else None, status]
                 live.update(Group(*renderables(filter(None, blocks))), refresh=True)
             elif not live:
-                lines = ["  " + "  ".join(filter(None, trial_row(trial))) for trial in search.trials[listed:]]
-                for line in lines + [status] * (search.doing not in ("", shown)):
+                rows = ("  " + "  ".join(filter(None, trial_row(trial))) for trial in progress.trials)
+                lines = [line for line in (*progress.notes, *rows) if line not in printed]
+                printed.update(lines)
+                for line in lines + [status] * (progress.doing not in ("", shown)):
                     console.print(printable(line), soft_wrap=True)
-            shown, listed = status if live else search.doing, len(search.trials)
+            shown = status if live else progress.doing
 
         yield show
 

@@ -10,6 +10,8 @@ from tfscope.report.findings import Where
 from tfscope.report.tabular import Tabular
 
 Outcome = Literal["identical", "rounding", "changed", "unknown", "failed"]
+NOT_TRIED = "not tried: the budget ran out"
+NOT_TIMED = "not timed: the budget ran out"
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,15 @@ class Trial:
     """The path of such a change's own diff, which applies after the main one."""
     relies_on: list[str] = field(default_factory=list)
     """The files that must not change while the job runs, with `*` for any part of a name."""
+    tried_with: list[str] = field(default_factory=list)
+    """The changes that it was timed together with. `speedup` is then that of them all."""
+    patch_directory: str | None = None
+    """Where its own `patch` applies."""
+
+    @property
+    def is_waiting(self) -> bool:
+        """Tell whether only the budget kept it from being timed."""
+        return self.reason in (NOT_TRIED, NOT_TIMED)
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,15 @@ class Projection:
     steps: int
     before_s: float
     after_s: float
+
+
+@dataclass(frozen=True)
+class WholeJob:
+    """The projected training, with the job's start-up."""
+
+    before_s: float
+    after_s: float
+    speedup: float
 
 
 @dataclass(frozen=True)
@@ -66,7 +86,7 @@ class Tuning(Tabular):
 
     schema: int
     speedup: Ratio | None
-    """The original's time over the patched source's, in the steady state. With no patch, it is `environment`'s."""
+    """The original's time over the patched source's, in the steady state. With no patch, it is the next part's."""
     results: Outcome
     patch: str | None
     trials: list[Trial]
@@ -95,3 +115,16 @@ class Tuning(Tabular):
     """In Unix seconds."""
     rehearsal: Rehearsal | None = None
     """None if there is no patch, or there was no time to rehearse it."""
+    working_directory: str = ""
+    whole_job: WholeJob | None = None
+    """None where the job's length is unknown."""
+    patch_directory: str | None = None
+    """Where `patch` applies."""
+    package_patch: str | None = None
+    """The path of a second diff, of installed packages, which applies in `package_directory`."""
+    package_directory: str | None = None
+    package_diff: str = ""
+    package_speedup: Ratio | None = None
+    """What it adds to `patch`."""
+    ruled_out: dict[str, str] = field(default_factory=dict)
+    """For each rule that has no trial, the reason."""

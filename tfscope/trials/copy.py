@@ -33,7 +33,7 @@ from tfscope.trials.reference import Reference, allowed_bytes
 from tfscope.trials.sandbox import Sandbox
 from tfscope.trials.warden import layer_reads, refusals
 
-Mode = Literal["timing", "check", "deterministic", "rehearsal"]
+Mode = Literal["timing", "survey", "check", "deterministic", "rehearsal"]
 POLL_S = 0.1
 CLOSING_S = 5.0
 # A copy is ended before it takes the last of the machine's memory, or of the disk that holds its writes.
@@ -96,9 +96,11 @@ class Copy:
         A checked copy saves a reference of its own, unless it `follows` another's and is given those variables.
         """
         self._follows = follows
-        self.variant, self._place, self._output = variant, place, log
+        self.variant, self.place, self._output = variant, place, log
         self.log = Log()
         self.ended = False
+        self.is_waiting = False
+        """Whether it is stopped between two turns."""
         self.peak_bytes = 0
         self.longest_wait_s = 0.0
         self.facts: dict[str, Any] = {}
@@ -114,8 +116,8 @@ class Copy:
             self._stack = stack.pop_all()
 
     def _start(self, variant: Variant, mode: Mode, record: Path | None, stack: contextlib.ExitStack) -> None:
-        sandbox, io = self._place.sandbox, self._scratch / "io"
-        setup = sandbox.set_up(variant.command, self._place.directory, variant.files, self._scratch)
+        sandbox, io = self.place.sandbox, self._scratch / "io"
+        setup = sandbox.set_up(variant.command, self.place.directory, variant.files, self._scratch)
         self.layer = setup.layer
         (io / "out").mkdir()
         (io / "claim").touch()
@@ -132,7 +134,8 @@ class Copy:
         else:
             stack.callback(setattr, self.reference, "is_complete", True)
         settings = {
-            "check": mode != "timing",
+            "check": mode not in ("timing", "survey"),
+            "survey": mode not in ("timing", "rehearsal"),
             "deterministic": mode == "deterministic",
             "rehearsal": mode == "rehearsal",
             "follows_reference": self._follows is not None,
@@ -178,6 +181,7 @@ class Copy:
 
     def close(self) -> None:
         """End it. What it has reported stays."""
+        self.is_waiting = False
         self._stack.close()
 
     @property
@@ -217,6 +221,7 @@ class Copy:
             self._launch.poll()
 
     def _order(self, **order: object) -> None:
+        self.is_waiting = False
         os.write(self._orders, json.dumps(order).encode() + b"\n")
         self._signal(signal.SIGCONT)
 
@@ -238,6 +243,7 @@ class Copy:
                 self._take(report)
                 if waits:
                     self._look()
+                    self.is_waiting = True
             if not all(report.get("last") for report in reports):
                 return True
         if exited and self._warden.returncode:
@@ -273,8 +279,8 @@ class Copy:
         if self._launch:
             self._launch.poll()
         self._pass_on_reference()
-        self._place.idle()
-        if time.monotonic() > self._place.deadline:
+        self.place.idle()
+        if time.monotonic() > self.place.deadline:
             raise OutOfTime
         if patience_s and time.monotonic() - since > patience_s:
             raise Failed(self, f"hung: it finished no turn in {patience_s:.0f} s (see {self._output})")
@@ -287,7 +293,7 @@ class Copy:
         with open(self._output, "rb") as file:
             file.seek(max(self._output.stat().st_size - 20_000, 0))
             output = file.read().decode(errors="replace")
-        sandbox = self._place.sandbox
+        sandbox = self.place.sandbox
         layer = Layer(str(self.layer), sandbox.largest_copy_bytes) if self.layer else None
         ending = Ending(status, output, time.monotonic(), refusals.read(str(self._scratch)), layer)
         error = mask_text(ending.error_line)[:200]

@@ -6,7 +6,7 @@ import contextlib
 import os
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from tfscope.analyzers.compare.turns import Pair, Timing, timing
 from tfscope.collectors.process import system
 from tfscope.recording import InputError
 from tfscope.trials.copy import RANKS_ADVICE, Copy, OutOfTime, Place, Variant, arrive_together, free_bytes
+from tfscope.trials.kept import KeptCopies
 
 # A turn is short, so that both copies meet the same noise. The first are shorter, so that a short job has enough.
 FIRST_TURN_S, TURN_S = 0.05, 0.2
@@ -24,6 +25,9 @@ TURN_STEPS, LONG_TURN_S, PYTHON_TURN_S = 16, 0.4, 1.2
 PATIENCE_S, PATIENCE_TIMES = 30.0, 10
 # Beside a second copy, there must be room for caches and for both to grow.
 ROOM = 2.5
+# A machine's speed may drift by this factor between two copies that do not take turns.
+DRIFT = 4 / 3
+OVERTIME = 4
 # After this, a fresh pair tells more than further turns do.
 LONGEST_PAIR_S = 30.0
 _LAUNCHERS = ("mpirun", "mpiexec", "horovodrun", "srun", "sbatch", "torchrun", "docker", "podman", "ssh")
@@ -38,14 +42,14 @@ class Needs:
     patience_s: float = PATIENCE_S
     startup_s: float = 0.0
     long_turn_s: float = PYTHON_TURN_S
+    warm_up_s: float = 0.0
 
     @staticmethod
     def of(scout: Copy) -> Needs:
         log, together = scout.log, not scout.facts.get("accelerators") and ROOM * scout.peak_bytes < free_bytes()
         patience_s = PATIENCE_S + PATIENCE_TIMES * log.slowest_s + 3 * log.startup_s
-        return Needs(
-            together, patience_s, log.startup_s, PYTHON_TURN_S if scout.facts.get("python_input") else LONG_TURN_S
-        )
+        long_turn_s = PYTHON_TURN_S if scout.facts.get("python_input") else LONG_TURN_S
+        return Needs(together, patience_s, log.startup_s, long_turn_s, log.warm_up_s)
 
 
 class Match:
@@ -56,13 +60,18 @@ class Match:
         logs: tuple[Path, Path],
         needs: Needs,
         stalls: bool = False,
+        kept: KeptCopies | None = None,
     ) -> None:
-        """TensorFlow's `stalls` can count only in copies that never wait for a turn."""
+        """TensorFlow's `stalls` can count only in copies that never wait for a turn.
+
+        With `kept`, the first pair uses the copy of A that is there, and the last pair's copies are left there.
+        """
+        self._kept = kept
         self.place, self.variants, self.logs, self.stalls = place, variants, logs, stalls
         self.together, self.patience_s, self._startup_s = (
             needs.together and not stalls,
             needs.patience_s,
-            needs.startup_s,
+            needs.startup_s + needs.warm_up_s,
         )
         self.pairs: list[Pair] = []
         self.versions: list[dict[str, str]] = [{}, {}]
@@ -77,18 +86,24 @@ class Match:
         least_steps: int = 0,
         least_pairs: int = 1,
         most_pairs: int = 1000,
+        needs_more: Callable[[Timing], bool] = lambda _: False,
     ) -> Timing | None:
         """Run pairs of fresh copies for `seconds` of steps in all, or until it `is_decided`, or to the deadline.
 
         Each pair goes as far as `least_steps`, unless B is plainly slower. `skip_steps` are left out of the timing.
+        While it `needs_more`, it goes on for several times the `seconds`.
         """
         pairs, looked = self.pairs, time.monotonic()
-        least_pairs = least_pairs if self.together else max(least_pairs, 2)
+        least_pairs = least_pairs if self.together or self._kept else max(least_pairs, 2)
         pair_s = min(seconds / least_pairs, LONGEST_PAIR_S)
 
         def is_over() -> bool:
             found = timing(pairs, skip_steps)
-            return found is not None and len(pairs) >= least_pairs and (is_decided(found) or _spent_s(pairs) >= seconds)
+            if found is None or len(pairs) < least_pairs:
+                return False
+            if self.together and not found.in_turns:
+                return is_decided(found) and _is_beyond_drift(found)
+            return is_decided(found) or _spent_s(pairs) >= seconds * (OVERTIME if needs_more(found) else 1)
 
         def is_enough() -> bool:
             nonlocal looked
@@ -96,8 +111,11 @@ class Match:
                 return False
             own, looked = timing(pairs[-1:], skip_steps), time.monotonic()
             if own is None or own.steps < least_steps:
-                return own is not None and is_decided(own) and own.speedup.high < 1
-            return is_over() or (own.turns > 3 and _spent_s(pairs[-1:]) >= pair_s)
+                return own is not None and is_decided(own) and own.speedup.high < (1 if own.in_turns else 1 / DRIFT)
+            has_had_its_share = own.in_turns and own.turns > 3 and _spent_s(pairs[-1:]) >= pair_s
+            if has_had_its_share and len(pairs) >= least_pairs and needs_more(own):
+                return is_over()  # going on costs less than a fresh pair
+            return is_over() or has_had_its_share
 
         with contextlib.suppress(OutOfTime):
             while not is_over() and (not pairs or self.place.deadline - time.monotonic() > 1.5 * self._startup_s + 3):
@@ -112,11 +130,28 @@ class Match:
     def _copy(self, side: int) -> Copy:
         return Copy(self.variants[side], self.place, self.logs[side])
 
+    @contextlib.contextmanager
+    def _pair(self) -> Iterator[tuple[Copy, Copy]]:
+        """Give both copies once they have started. A stays kept even if B fails."""
+        if self._kept is None:
+            with self._copy(0) as a, self._copy(1) as b:
+                arrive_together([a, b], self.patience_s)
+                yield a, b
+            return
+        earlier = None if self.pairs else self._kept.take(self.variants[0], self.place)
+        self._kept.end()
+        with self._kept.holding(earlier or self._copy(0)) as a, self._kept.holding(self._copy(1)) as b:
+            arrive_together([copy for copy in (a, b) if not copy.log.position], self.patience_s)
+            yield a, b
+
     def _in_turns(self, pairs: list[Pair], is_enough: Callable[[], bool]) -> None:
-        with self._copy(0) as a, self._copy(1) as b:
-            arrive_together([a, b], self.patience_s)
-            pairs.append(pair := Pair(a.log, b.log))
+        with self._pair() as (a, b):
+            pairs.append(pair := Pair(a.log, b.log, joined=a.log.reached if any(a.log.steps) else 0))
             self.versions = [copy.facts.get("versions", {}) for copy in (a, b)]
+            while not b.ended and b.log.reached < pair.joined:
+                b.turn(TURN_S, patience_s=max(self.patience_s, PATIENCE_TIMES * a.longest_wait_s))
+                if is_enough():
+                    return
             while not (a.ended and b.ended):
                 first, second = random.sample([a, b], 2)
                 patience_s = max(self.patience_s, PATIENCE_TIMES * a.longest_wait_s)
@@ -134,7 +169,14 @@ class Match:
     def _one_after_another(self, pairs: list[Pair], seconds: float, steps: int) -> None:
         """A then B, and next time B then A, so that drift falls on both alike."""
         copies = {}
+        earlier = self._kept.find(self.variants[0]) if self._kept and not pairs else None
+        if earlier and (earlier.ended or sum(earlier.log.steps) >= steps):
+            copies[0] = earlier
+            self._reach = 2**62 if earlier.ended else earlier.log.reached
+            self._reach_s = sum(earlier.log.seconds)
         for side in (1, 0) if len(pairs) % 2 else (0, 1):
+            if side in copies:
+                continue
             with self._copy(side) as copies[side]:
                 copy = copies[side]
                 copy.arrive(self.patience_s)
@@ -143,16 +185,24 @@ class Match:
                 while not copy.ended and copy.log.reached < self._reach:
                     copy.turn(position=self._reach, patience_s=patience_s + 10 * self._reach_s)
                 while not (copy.ended or self._reach):
-                    copy.turn(seconds / 8, patience_s=patience_s)
+                    copy.turn(seconds / 12, patience_s=patience_s)
                     steady_s = sum(copy.log.seconds) - copy.log.slowest_s
                     if steady_s >= seconds and sum(copy.log.steps) >= max(steps, TURN_STEPS):
                         self._reach = copy.log.reached
                 self._reach, self._reach_s = self._reach or 2**62, self._reach_s or sum(copy.log.seconds)
+            if self._kept:
+                self._kept.add(copies[side])
         pairs.append(Pair(copies[0].log, copies[1].log, copies[0].ended and copies[1].ended, False, self.stalls))
 
 
 def _spent_s(pairs: list[Pair]) -> float:
-    return sum(sum(pair.a.seconds) + sum(pair.b.seconds) for pair in pairs)
+    """Leave out what a kept copy ran earlier, and what the other needed to catch up with it."""
+    logs = ((log, pair.joined) for pair in pairs for log in (pair.a, pair.b))
+    return sum(s for log, joined in logs for s, at in zip(log.seconds, log.position, strict=True) if at > joined)
+
+
+def _is_beyond_drift(found: Timing) -> bool:
+    return found.ratio.low > DRIFT or found.ratio.high < 1 / DRIFT
 
 
 def refuse_ranks(command: Sequence[str]) -> None:

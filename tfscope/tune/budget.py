@@ -1,25 +1,36 @@
-"""How the budget is shared out among a search's parts."""
+"""What each part of a search costs, and how the budget is shared out among them."""
 
 from __future__ import annotations
 
 import time
 from dataclasses import dataclass
 
-from tfscope.tune.laboratory import Check, Laboratory
+from tfscope.trials.lockstep import Needs
+from tfscope.tune.laboratory import Check
 
 # The shares of the budget for the first check, a profile, one trial, and the confirmation.
-CHECK, PROFILE, TRIAL, CONFIRM = 1 / 100, 1 / 100, 1 / 20, 1 / 10
-# The rehearsal may take the first of these shares, and a search keeps the second back for it.
-REHEARSAL, KEPT_FOR_REHEARSAL = 1 / 4, 1 / 6
-KEPT_FOR_CONFIRMATION = 1 / 4
+CHECK = 1 / 100
+PROFILE = 1 / 100
+TRIAL = 1 / 20
+CONFIRM = 1 / 10
+# No share is shorter than this.
+LEAST_S = 2.5
+# The rehearsal may take the first of these shares. A search keeps up to the second back for it.
+REHEARSAL = 1 / 4
+KEPT_FOR_REHEARSAL = 1 / 5
+# A rehearsal that has less time than this many starts of the job would not get past its first steps.
+LEAST_REHEARSAL_STARTS = 1.7
 # Two copies that start side by side take this many times what one does.
 STARTS_SIDE_BY_SIDE = 1.4
-LEAST_S, MOST_PAIRS = 2.5, 3
+# Each copy of a pair has to take this many steps to be timed.
+LEAST_TIMED_STEPS = 16
+MOST_PAIRS = 3
+# A start may take this many times what the first did.
+MARGIN = 1.1
 
 
 @dataclass(frozen=True)
 class Budget:
-    laboratory: Laboratory
     total_s: float
     deadline: float
     """On the monotonic clock."""
@@ -31,35 +42,61 @@ class Budget:
     def share(self, share: float) -> float:
         return max(share * self.total_s, LEAST_S)
 
-    def pair_s(self, check: Check) -> float:
-        """Return what one pair of fresh copies needs in order to be timed."""
-        needs = self.laboratory.needs
-        return (
-            (STARTS_SIDE_BY_SIDE if needs.together else 2) * needs.startup_s + 3 * LEAST_S + 2 * sum(check.log.seconds)
-        )
 
-    def trial_s(self, check: Check, has_gain: bool) -> float:
-        """Return the least time in which to start a trial. Until something helps, even a slim chance is taken."""
-        startup_s = self.laboratory.needs.startup_s
-        if not has_gain:
-            return STARTS_SIDE_BY_SIDE * startup_s + LEAST_S
-        return (STARTS_SIDE_BY_SIDE + 1) * startup_s + self.share(TRIAL) + sum(check.log.seconds)
+@dataclass(frozen=True)
+class Costs:
+    """The seconds that each part is expected to take, going by the first copy."""
 
-    def to_prove_s(self, check: Check, has_gain: bool) -> float:
-        """Return what a search keeps back. Until something helps, that is only enough to confirm it."""
-        least_s = min(self.pair_s(check), self.total_s / 3)
-        if not has_gain:
-            return least_s
-        wanted_s = 2 * MOST_PAIRS * self.laboratory.needs.startup_s + self.share(CONFIRM)
-        confirmation_s = max(least_s, min(wanted_s, KEPT_FOR_CONFIRMATION * self.total_s))
-        return confirmation_s + (0 if check.survey.ended else KEPT_FOR_REHEARSAL * self.total_s)
+    budget: Budget
+    needs: Needs
+    original: Check
 
-    def rehearsal_s(self, check: Check, is_confirmed: bool) -> float:
-        """Return the time for a rehearsal, which must leave enough for a confirmation that is still to come."""
-        return min(REHEARSAL * self.total_s, self.left_s - (0 if is_confirmed else self.pair_s(check)))
+    @property
+    def start_s(self) -> float:
+        """Return the time until a copy's steps are steady, with tracing and compiling."""
+        return self.needs.startup_s + self.needs.warm_up_s
 
-    def least_steps(self, check: Check, fills_after: int | None) -> int:
+    @property
+    def check_s(self) -> float:
+        return self.needs.startup_s + sum(self.original.log.seconds)
+
+    def _timing_s(self, fills_after: int | None) -> float:
+        steps = max(self.least_steps(fills_after), LEAST_TIMED_STEPS)
+        return max(2 * steps * self.original.step_s, 2 * LEAST_S)
+
+    def starts_s(self, has_baseline: bool) -> float:
+        """Return what a pair needs before it is timed. Two fresh copies start side by side, but compile in turns."""
+        if has_baseline:
+            return self.start_s
+        return self.needs.startup_s * (STARTS_SIDE_BY_SIDE if self.needs.together else 2) + 2 * self.needs.warm_up_s
+
+    def pair_s(self, fills_after: int | None = None) -> float:
+        return MARGIN * self.starts_s(has_baseline=False) + self._timing_s(fills_after)
+
+    def trial_s(self, has_baseline: bool) -> float:
+        return MARGIN * self.starts_s(has_baseline) + self._timing_s(None)
+
+    def confirmation_s(self, parts: int, fills_after: int | None) -> float:
+        """Return the least, which is one pair for each part. More are run if there is time."""
+        return parts * self.pair_s(fills_after)
+
+    @property
+    def least_rehearsal_s(self) -> float:
+        return LEAST_REHEARSAL_STARTS * self.start_s
+
+    @property
+    def kept_for_rehearsal_s(self) -> float:
+        """Keep nothing back for a job that the check runs to its end, or where that would not be enough."""
+        kept_s = KEPT_FOR_REHEARSAL * self.budget.total_s
+        if self.original.survey.ended or self.least_rehearsal_s > REHEARSAL * self.budget.total_s:
+            return 0.0
+        return max(kept_s, self.least_rehearsal_s + LEAST_S)
+
+    def rehearsal_s(self, kept_back_s: float) -> float:
+        return min(REHEARSAL * self.budget.total_s, self.budget.left_s - kept_back_s)
+
+    def least_steps(self, fills_after: int | None) -> int:
         """Return enough for a whole second pass, where the first check saw one begin."""
-        steps = fills_after or check.first_pass or 0
-        more = steps if steps * check.step_s < self.share(TRIAL) / 2 else min(steps, 50)
+        steps = fills_after or self.original.first_pass or 0
+        more = steps if steps * self.original.step_s < self.budget.share(TRIAL) / 2 else min(steps, 50)
         return steps + more + 1 if steps else 0

@@ -9,7 +9,9 @@ from functools import cache
 from pathlib import Path
 
 from tfscope.analyzers.facts import Job
+from tfscope.analyzers.facts.survey import Survey
 from tfscope.analyzers.rules import Change
+from tfscope.analyzers.rules.catalogue import RULES
 from tfscope.analyzers.workload import Workload
 from tfscope.analyzers.workload.fits import current
 from tfscope.assumptions.judge import SourceJudge
@@ -20,34 +22,22 @@ from tfscope.editing.diffs import changed_lines
 from tfscope.editing.editor import Obstacle, shown
 from tfscope.recording import InputError
 from tfscope.recording.notes import CallPlace
-from tfscope.recording.verdicts import SAFE, Verdict, unknown, worst
+from tfscope.recording.secrets import masked
+from tfscope.recording.verdicts import Verdict, unknown, worst
 from tfscope.report import Report
-from tfscope.report.findings import Where
+from tfscope.report.findings import Category, Where
 from tfscope.report.tuning import Trial
 from tfscope.trials.copy import Variant, free_bytes
 from tfscope.tune.laboratory import Check, Profile
 from tfscope.tune.patch_hazards import Side, verdict_on_patch
 from tfscope.tune.patches import Files, Project
-from tfscope.tune.proposals import Proposal, proposals_for
+from tfscope.tune.proposals import ALL_RULES, Proposal, RuleChoice, proposals_for, why_ruled_out
 from tfscope.tune.survey import real_path
-from tfscope.tune.versions import Version
+from tfscope.tune.table import Key, key_of
+from tfscope.tune.versions import Candidate, Part, Version
 
 # The share of the budget that a first pass over the data may take.
 FIRST_PASS = 1 / 10
-
-
-@dataclass(frozen=True)
-class Candidate:
-    trial: Trial
-    change: Change
-    variant: Variant | None
-    """None if it cannot be tried."""
-    doubt: str | None = None
-    """Why it cannot go in the patch."""
-    forced: bool = False
-    """Whether its edit is one that no person would write."""
-    verdict: Verdict = SAFE
-    """An unknown one makes it the user's call."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +48,7 @@ class Wishes:
     allow_precision: bool = False
     accepted: Collection[str] = ()
     """The rules, and the names of the patches, whose question the user has answered with yes."""
+    rules: RuleChoice = ALL_RULES
 
     def accepts(self, trial: Trial) -> bool:
         return (trial.remedy or trial.name) in self.accepted
@@ -69,10 +60,11 @@ class Candidates:
         self.wishes = wishes
         self._machine = system.describe(os.getpid(), "run")
         self._judges: dict[Hashable, SourceJudge] = {}
+        self._found: tuple[Hashable, list[Candidate]] = (None, [])
 
     def _judge(self, version: Version) -> SourceJudge:
         files = version.variant.files
-        survey = version.check.survey
+        survey = _survey_of(version)
         key = frozenset(files.items()), survey.files, survey.seen_calls
         if key not in self._judges:
             self._judges[key] = SourceJudge(
@@ -100,13 +92,27 @@ class Candidates:
     def proposals(self, best: Version) -> list[Proposal]:
         profile = best.profile
         if profile is None:
-            return proposals_for(self._job(best, Workload()), None)
+            return proposals_for(self._job(best, Workload()), None, (), self.wishes.rules)
         advised = self._still_in_place(profile, best.variant.files)
-        return proposals_for(self._job(best, profile.work), profile.report, advised)
+        return proposals_for(self._job(best, profile.work), profile.report, advised, self.wishes.rules)
+
+    def why_ruled_out(self, best: Version) -> dict[str, str]:
+        job = self._job(best, best.profile.work if best.profile else Workload())
+        return why_ruled_out(job, best.report, self.wishes.rules)
+
+    def may_round_more(self, version: Version) -> bool:
+        """Tell whether it may differ from the original by a 16-bit type's rounding."""
+        has_users_patch = any(each.is_users for each in version.changes)
+        return version.changes_precision or (self.wishes.allow_precision and has_users_patch)
+
+    def seldom_harms(self, candidate: Candidate) -> Category | None:
+        """Return the time that it saves, if it can be tried together with other changes."""
+        search = RULES[candidate.trial.remedy].search if candidate.trial.remedy else None
+        return search.saves if search else None
 
     def _job(self, best: Version, work: Workload) -> Job:
-        """The times are the profile's. What the job does is taken from the newest check, which has every edit."""
-        survey = best.check.survey
+        """The times are the profile's. What the job does is taken from the survey, which has every edit."""
+        survey = _survey_of(best)
         process = replace(self._machine, environment={**os.environ, **best.variant.environment})
         fit = survey.fits[0].settings if survey.fits else current(work)
         return Job(replace(work, process=process), survey, fit, free_bytes(), self._judge(best))
@@ -123,33 +129,52 @@ class Candidates:
         for proposal in profile.advised:
             yield replace(proposal, change=proposal.change.with_places(moved))
 
-    def after(self, best: Version, original: Version, trials: Sequence[Trial]) -> Iterator[Candidate]:
-        """Those that would be the user's call come last, since they cannot be built on."""
-        tried = {(trial.name, trial.where) for trial in trials}
-        kept = {(trial.remedy, trial.where) for trial in trials if trial.kept}
-        for patch in self.wishes.patches:
-            if (patch.name, Where(str(patch))) not in tried:
-                yield self._from_patch(patch, best.variant)
-        doubtful: list[Candidate] = []
+    def after(self, best: Version, original: Check) -> list[Candidate]:
+        """Return them in the order in which to try them.
+
+        In each part, those that would be the user's call come last, since they cannot be built on.
+        """
+        key = best, id(best.survey), id(best.profile)
+        if self._found[0] != key:
+            made = set(map(key_of, best.changes))
+            patches = [each for each in self.wishes.patches if (each.name, Where(str(each))) not in made]
+            rules: dict[Key, Candidate] = {}
+            for each in self._of_rules(best, original):
+                if key_of(each) not in made:
+                    rules.setdefault(key_of(each), each)
+            ordered = sorted(rules.values(), key=lambda each: (each.part, not self._can_be_kept(each)))
+            self._found = key, [*(self._from_patch(each, best.variant) for each in patches), *ordered]
+        return self._found[1]
+
+    def _can_be_kept(self, candidate: Candidate) -> bool:
+        return candidate.doubt is None and (candidate.verdict.is_safe or self.wishes.accepts(candidate.trial))
+
+    def _of_rules(self, best: Version, original: Check) -> Iterator[Candidate]:
+        kept = {(each.trial.remedy, each.trial.where) for each in best.changes}
         for proposal in self.proposals(best):
             change = proposal.change
             trial = Trial(change.name, proposal.rule.id, self._original_place(change, best.variant))
             undoes = proposal.rule.search.undoes if proposal.rule.search else None
-            if (trial.name, trial.where) in tried or (undoes and (undoes, trial.where) in kept):
+            if undoes and (undoes, trial.where) in kept:
                 continue
-            tried.add((trial.name, trial.where))
-            if reason := self._why_not_tried(change, original.check, best.report):
-                yield Candidate(replace(trial, reason=f"not tried: {reason}"), change, None)
-                continue
-            if change.environment:
-                yield from doubtful
-                doubtful.clear()
-            candidate = self._from_change(trial, change, best)
-            if candidate.verdict.is_safe or self.wishes.accepts(trial):
-                yield candidate
-            else:
-                doubtful.append(candidate)
-        yield from doubtful
+            reason = self._why_not_tried(change, original, best.report)
+            candidate = Candidate(trial, change, None) if reason else self._from_change(trial, change, best)
+            if candidate.variant and candidate.part < best.part and self._can_be_kept(candidate):
+                reason = "it came up only after a change outside your project; apply those, and tune again"
+            if reason:
+                candidate = Candidate(replace(trial, reason=f"not tried: {reason}"), change, None)
+            yield replace(candidate, gain=proposal.gain)
+
+    def together(self, best: Version, group: Sequence[Candidate]) -> Variant | None:
+        """Return the variant that has all their edits, or None if the edits get in each other's way."""
+        try:
+            edited = apply_edits([edit for each in group for edit in each.change.edits], self._judge(best))
+        except Obstacle:
+            return None
+        if edited.unseen_arguments or not edited.verdict.is_safe:
+            return None
+        files = {Path(file): content for file, content in edited.files.items()}
+        return replace(best.variant, files={**best.variant.files, **files})
 
     def _original_place(self, change: Change, best: Variant) -> Where:
         if change.place is None:
@@ -174,49 +199,48 @@ class Candidates:
         return Candidate(trial, change, replace(best, files=files))
 
     def stands_alone(self, version: Version) -> bool:
-        """Whether it is one patch of the user's, and nothing else."""
-        trial = version.results
-        if trial is None or trial.remedy or not trial.where.file:
+        """Tell whether it is one patch of the user's, and nothing else."""
+        last = version.added[-1]
+        if not (last.is_users and last.trial.where.file):
             return False
-        return version.variant.files == self._project.with_patch({}, Path(trial.where.file))
+        return version.variant.files == self._project.with_patch({}, Path(last.trial.where.file))
 
     def _from_change(self, trial: Trial, change: Change, best: Version) -> Candidate:
         variant = replace(best.variant, environment={**best.variant.environment, **change.environment})
         if not change.edits:
-            return Candidate(trial, change, variant)
+            return Candidate(trial, change, variant, Part.ENVIRONMENT)
         try:
             edited = apply_edits(change.edits, self._judge(best))
         except Obstacle as obstacle:
             return Candidate(replace(trial, reason=f"not tried: {obstacle}"), change, None)
         files = {Path(file): content for file, content in edited.files.items()}
-        doubts = [*map(self._project.why_not_patched, files)]
+        doubt = None
         if edited.unseen_arguments:
-            doubts.append(f"the call at {shown(edited.unseen_arguments)} takes arguments from elsewhere")
+            doubt = f"the call at {shown(edited.unseen_arguments)} takes arguments from elsewhere"
         verdicts = [change.verdict, edited.verdict]
         if change.side_effect:
             verdicts.append(unknown(change.side_effect, f"Is it all right that {change.side_effect}?"))
-        return Candidate(
-            trial,
-            change,
-            replace(variant, files={**variant.files, **files}),
-            doubt=next(filter(None, doubts), None),
-            forced=edited.unseen_arguments is not None,
-            verdict=worst(verdicts),
-        )
+        parts = {Part.PACKAGE if self._project.is_in_package([path]) else Part.PATCH for path in files}
+        if len(parts) > 1:
+            return Candidate(replace(trial, reason="not tried: it edits both your files and a package's"), change, None)
+        variant = replace(variant, files={**variant.files, **files})
+        return Candidate(trial, change, variant, parts.pop(), doubt=doubt, verdict=worst(verdicts))
 
-    def on_top_of(self, best: Version, original: Version, trial: Trial) -> Files | None:
+    def on_top_of(self, best: Version, original: Check, trial: Trial) -> Files | None:
         """Return the files that a trial's change gives when it is made to this version."""
-        for candidate in self.after(best, original, []):
-            if candidate.variant and (candidate.trial.name, candidate.trial.where) == (trial.name, trial.where):
+        for candidate in self.after(best, original) if best.survey else ():
+            if candidate.variant and masked(key_of(candidate)) == (trial.name, trial.where):
                 return candidate.variant.files
         return None
 
-    def in_words(self, best: Version, candidate: Candidate) -> str:
-        assert candidate.variant
+    def in_words(self, candidate: Candidate) -> str:
         trial = candidate.trial
-        if candidate.forced:
-            return f"Add {trial.name} to the arguments that reach {trial.where.file}:{trial.where.line}."
-        return " ".join(self._project.in_words(best.variant.files, candidate.variant.files))
+        return f"Add {trial.name} to the arguments that reach {trial.where.file}:{trial.where.line}."
+
+
+def _survey_of(version: Version) -> Survey:
+    assert version.survey
+    return version.survey
 
 
 def _out_of_reach(change: Change, check: Check, report: Report | None) -> str | None:

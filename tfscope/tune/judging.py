@@ -16,9 +16,21 @@ UNSEEN_TIMES = 5
 
 
 def has_enough_turns(timing: Timing) -> bool:
+    """Copies that did not take turns are judged by their steps."""
+    if not timing.in_turns:
+        return timing.steps >= LEAST_TURNS
+    return timing.turns >= (LEAST_CLEAR_TURNS if is_clear(timing) else LEAST_TURNS)
+
+
+def is_clear(timing: Timing) -> bool:
+    return timing.speedup.low > CLEAR_GAIN or timing.speedup.high < 1 / CLEAR_GAIN
+
+
+def is_unproved(timing: Timing) -> bool:
+    """Tell whether it looks like a gain, but has too few turns or too wide an interval to be claimed."""
     speedup = timing.speedup
-    is_clear = speedup.low > CLEAR_GAIN or speedup.high < 1 / CLEAR_GAIN
-    return timing.turns >= (LEAST_CLEAR_TURNS if is_clear else LEAST_TURNS)
+    is_vague = timing.in_turns and timing.turns < LEAST_TURNS
+    return speedup.estimate >= LEAST_GAIN and (is_vague or speedup.low <= LEAST_LOW)
 
 
 def is_decided(timing: Timing, usual_s: float) -> bool:
@@ -26,7 +38,7 @@ def is_decided(timing: Timing, usual_s: float) -> bool:
     speedup = timing.speedup
     if not has_enough_turns(timing):
         return False
-    if timing.seconds >= usual_s:
+    if timing.seconds >= usual_s or not timing.in_turns:
         return speedup.estimate < LEAST_GAIN or speedup.low > LEAST_LOW
     return speedup.high < LEAST_GAIN or speedup.low > LEAST_GAIN
 

@@ -23,6 +23,7 @@ from tfscope.report.options import Options
 from tfscope.storage.load import load
 from tfscope.trials.copy import Copy, Failed, Mode, Place, Variant
 from tfscope.trials.first_copy import run_first
+from tfscope.trials.kept import KeptCopies
 from tfscope.trials.lockstep import Match, Needs
 from tfscope.trials.reference import Reference
 from tfscope.tune.patches import Files
@@ -30,6 +31,9 @@ from tfscope.tune.proposals import Proposal, advised_in
 from tfscope.tune.survey import real_path, survey_of
 
 LEAST_STEPS = 12
+# A kept baseline starts again once it has taken this share of the job's steps, or has run for this long.
+LAST_SHARE = 0.6
+LONGEST_CATCH_UP_S = 30.0
 
 
 @dataclass(frozen=True)
@@ -55,8 +59,8 @@ class Check:
 
     @property
     def step_s(self) -> float:
-        each = [seconds / steps for seconds, steps in zip(self.log.seconds, self.log.steps, strict=True) if steps]
-        return float(np.mean(each[1:] or each or [0]))
+        stepping_s = sum(seconds for seconds, steps in zip(self.log.seconds, self.log.steps, strict=True) if steps)
+        return max(stepping_s - self.log.warm_up_s, 0.0) / max(self.steps, 1)
 
     @property
     def pass_steps(self) -> int | None:
@@ -79,12 +83,31 @@ class Profile:
     """The version that was profiled. With `layer`, it says what the places in `advised` refer to."""
     layer: Path | None
 
+    def after_first_epoch(self) -> Profile:
+        """Return the same profile with the shares of the later epochs, in which a cache is full."""
+        later = self.report.epochs[1:]
+        ledger = {category: sum(epoch.ledger[category] for epoch in later) for category in self.report.ledger}
+        wall_s = sum(ledger.values())
+        if not wall_s:
+            return self
+        first = self.work.first_epoch
+        seconds = {blame: max(each - first.get(blame, 0.0), 0.0) for blame, each in self.work.seconds.items()}
+        findings = [each for each in self.report.findings if ledger[each.category] >= each.seconds / 2]
+        report = replace(self.report, ledger=ledger, wall_s=wall_s, findings=findings)
+        return replace(self, report=report, work=replace(self.work, by_phase={"train": seconds}))
+
 
 class Laboratory:
     def __init__(self, place: Place, directory: Path) -> None:
-        self.place, self._directory, self._numbers = place, directory, itertools.count(1)
+        self.place = place
         self.needs = Needs()
-        (directory / "logs").mkdir()
+        self._logs = directory / "logs"
+        self._logs.mkdir(exist_ok=True)
+        earlier = (each.name.partition("-")[0] for each in self._logs.iterdir())
+        self._numbers = itertools.count(max((int(each) for each in earlier if each.isdecimal()), default=0) + 1)
+        self._profiles = directory / "profiles"
+        self._original_profile = directory / "original-profile"
+        self._kept = KeptCopies()
 
     @property
     def left_s(self) -> float:
@@ -94,9 +117,9 @@ class Laboratory:
         self.place = replace(self.place, deadline=deadline)
 
     def new_log(self, name: str) -> Path:
-        return self._directory / "logs" / f"{next(self._numbers):02}-{name}.log"
+        return self._logs / f"{next(self._numbers):02}-{name}.log"
 
-    def scout(self, variant: Variant, seconds: float, is_wanted: Callable[[Check], bool]) -> Check:
+    def scout(self, variant: Variant, seconds: float, is_wanted: Callable[[Check], bool], log: Path) -> Check:
         """The first check: for `seconds`, and then while more `is_wanted`. It also shows what a copy needs."""
 
         def observe(copy: Copy) -> Check:
@@ -105,14 +128,14 @@ class Laboratory:
                 check = _check_of(copy)
                 if copy.ended or (turn > 1 and check.steps >= LEAST_STEPS and not is_wanted(check)):
                     break
-                if turn > 1 and check.steps > 3 and self.left_s < 3 * sum(copy.log.seconds):
+                if turn > 1 and check.steps > 3 and self.left_s < 3 * (sum(copy.log.seconds) - copy.log.warm_up_s):
                     break
                 copy.turn(seconds if turn == 1 else 0.5 * bool(turn), steps=1, enough_s=np.inf if turn == 0 else 0)
             self.needs = Needs.of(copy)
             copy.finish()
             return _check_of(copy)
 
-        check, self.place = run_first(variant, self.place, self.new_log("original"), "check", observe)
+        check, self.place = run_first(variant, self.place, log, "check", observe)
         return check
 
     def check(self, variant: Variant, like: Check, mode: Mode = "check") -> Check:
@@ -132,28 +155,78 @@ class Laboratory:
             copy.finish()
             return _check_of(copy)
 
-    def profile(self, variant: Variant, seconds: float, position: int) -> Profile | None:
-        """For `seconds` after its first step, and at least to `position`. None if that shows nothing."""
-        recording = self._directory / "profiles" / str(len(list(self._directory.glob("profiles/*"))) + 1)
+    def profile(
+        self, variant: Variant, like: Check, seconds: float, surveys: bool
+    ) -> tuple[Survey | None, Profile | None]:
+        """Record `seconds` after the first step, and go as far as the check did where that is needed.
+
+        A copy that `surveys` also shows where the variant makes its choices.
+        """
+        recording = self._profiles / str(len(list(self._profiles.glob("*"))) + 1)
+        position = like.log.reached if surveys or like.first_pass else 0
         try:
-            with Copy(variant, self.place, self.new_log("profile"), record=recording) as copy:
+            with Copy(
+                variant, self.place, self.new_log("profile"), "survey" if surveys else "timing", recording
+            ) as copy:
                 copy.arrive(self.needs.patience_s)
                 while not copy.ended and not any(copy.log.steps):
                     copy.turn(patience_s=self.needs.patience_s)
                 if not copy.ended:
                     copy.turn(seconds, position)
                 copy.finish()
-            loaded = load([recording])
-        except (Failed, InputError):
-            return None
-        options = Options()
-        parts = [reported(RankWorkloads(rank, options)) for rank in loaded.ranks]
-        work = max((part.work for part in parts), key=lambda work: work.step_count, default=Workload())
-        report = merged(parts, options, loaded.warnings)
-        return Profile(report, work, advised_in(Job.recorded(work)), variant.files, copy.layer)
+        except Failed:
+            return None, None
+        survey = survey_of(copy.facts, copy.layer, like.survey.ended) if surveys else None
+        try:
+            profile = profile_in(recording, variant.files, copy.layer)
+        except InputError:
+            return survey, None
+        if not (variant.files or variant.environment or copy.layer):
+            self._original_profile.write_text(recording.name)
+        return survey, profile
 
-    def match(self, before: Variant, after: Variant, stalls: bool) -> Match:
-        return Match(self.place, (before, after), (self.new_log("before"), self.new_log("after")), self.needs, stalls)
+    def earlier_profile(self) -> Profile | None:
+        """Return the profile of the original that an earlier search has left in the directory."""
+        try:
+            return profile_in(self._profiles / self._original_profile.read_text(), {}, None)
+        except (OSError, InputError):
+            return None
+
+    def match(self, before: Variant, after: Variant, stalls: bool, kept: KeptCopies | None = None) -> Match:
+        logs = self.new_log("before"), self.new_log("after")
+        return Match(self.place, (before, after), logs, self.needs, stalls, kept)
+
+    def trial(self, before: Variant, after: Variant, stalls: bool, planned_steps: int | None) -> Match:
+        """Return a match against the kept baseline. Stalls grow while a copy waits, so they need a fresh one."""
+        baseline = self._kept.find(before)
+        if baseline and self.needs.together and self._is_worn_out(baseline, planned_steps):
+            self._kept.end()
+        return self.match(before, after, stalls, None if stalls else self._kept)
+
+    def _is_worn_out(self, baseline: Copy, planned_steps: int | None) -> bool:
+        """Tell whether it is near its end, or so far on that catching up with it would cost more than a start."""
+        if planned_steps and sum(baseline.log.steps) > LAST_SHARE * planned_steps:
+            return True
+        run_s = sum(baseline.log.seconds) - baseline.log.warm_up_s
+        return run_s > max(LONGEST_CATCH_UP_S, 3 * (self.needs.startup_s + self.needs.warm_up_s))
+
+    def has_baseline(self, variant: Variant) -> bool:
+        return self._kept.find(variant) is not None
+
+    def keep_only(self, variant: Variant) -> None:
+        self._kept.end(but=variant)
+
+    def end_baseline(self) -> None:
+        self._kept.end()
+
+
+def profile_in(recording: Path, files: Files, layer: Path | None) -> Profile:
+    loaded = load([recording])
+    options = Options()
+    parts = [reported(RankWorkloads(rank, options)) for rank in loaded.ranks]
+    work = max((part.work for part in parts), key=lambda work: work.step_count, default=Workload())
+    report = merged(parts, options, loaded.warnings)
+    return Profile(report, work, advised_in(Job.recorded(work)), files, layer)
 
 
 def _check_of(copy: Copy) -> Check:

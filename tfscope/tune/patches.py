@@ -8,7 +8,8 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from tfscope.editing.diffs import lines_of, masked_file, unified_diff
@@ -22,7 +23,7 @@ MAX_PATCH_BYTES = 16 * 2**20
 
 
 class Project:
-    """The working directory. Each file is remembered as it was when first read."""
+    """The job's own files, wherever they are. Each file is remembered as it was when first read."""
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
@@ -33,10 +34,23 @@ class Project:
             self._originals[path] = _read(path)
         return self._originals[path]
 
-    def why_not_patched(self, path: Path) -> str | None:
-        if is_installed(str(path)):
-            return "it is in an installed package"
-        return None if path.is_relative_to(self.directory) else "its file is outside the working directory"
+    @cached_property
+    def root(self) -> Path:
+        """Return the top of the git work tree that the working directory is in, or else that directory."""
+        return next(
+            (each for each in (self.directory, *self.directory.parents) if (each / ".git").exists()), self.directory
+        )
+
+    def is_in_package(self, paths: Iterable[Path]) -> bool:
+        return any(is_installed(str(path)) for path in paths)
+
+    def base_for(self, paths: Iterable[Path]) -> Path:
+        """Return where a patch of the project's files among these is to be applied."""
+        own = [path for path in paths if not self.is_in_package([path])]
+        for base in (self.directory, self.root):
+            if all(path.is_relative_to(base) for path in own):
+                return base
+        return Path(os.path.commonpath([self.directory, *own]))
 
     def content(self, files: Files, path: Path) -> bytes | None:
         return files[path] if path in files else self.original(path)
@@ -56,34 +70,19 @@ class Project:
                 return min(new_start + line - old_start, max(new_end, 1))
         return line
 
-    def diff(self, files: Files, since: Files | None = None) -> bytes:
-        """Return the diff from the original files, or from another version of them."""
+    def diff(self, files: Files, base: Path, since: Files | None = None) -> bytes:
+        """Return the diff from the original files, or from another version of them. Its paths start at `base`."""
         before = {path: self.content(since or {}, path) for path in sorted(files)}
-        return b"".join(unified_diff(self._name(path), old, files[path]) for path, old in before.items())
+        return b"".join(unified_diff(_name(path, base), old, files[path]) for path, old in before.items())
 
-    def shown_diff(self, files: Files) -> str:
+    def shown_diff(self, files: Files, base: Path) -> str:
         """Return the diff with secrets masked."""
         diffs = []
         for path in sorted(files):
             original = self.original(path)
             before = None if original is None else _masked(path, original).encode()
-            diffs.append(unified_diff(self._name(path), before, _masked(path, files[path]).encode()))
+            diffs.append(unified_diff(_name(path, base), before, _masked(path, files[path]).encode()))
         return b"".join(diffs).decode(errors="replace")
-
-    def _name(self, path: Path) -> bytes:
-        return os.fsencode(path.relative_to(self.directory))
-
-    def in_words(self, before: Files, after: Files) -> Iterator[str]:
-        for path, content in after.items():
-            old = _masked(path, before.get(path, self.original(path) or b"")).splitlines()
-            new = _masked(path, content).splitlines()
-            for how, start, end, first, last in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-                was, now = (" ".join(line.strip() for line in each) for each in (old[start:end], new[first:last]))
-                place = f"{path}:{self.original_line(before, path, start + 1)}"
-                if how != "equal":
-                    yield f"At {place}, " + {"insert": f"add `{now}`.", "delete": f"remove `{was}`."}.get(
-                        how, f"write `{now}`."
-                    )
 
     def changed_since(self, files: Files) -> list[Path]:
         return [path for path in files if _read(path) != self.original(path)]
@@ -109,11 +108,11 @@ class Project:
             raise InputError(f"{patch}: a patch may be at most {MAX_PATCH_BYTES // 2**20} MiB")
         text = _for_git(patch.read_bytes())
         with tempfile.TemporaryDirectory(prefix="tfscope-patch-") as scratch:
-            strip, names = self._names_in(patch, text, scratch)
-            paths = {name: (self.directory / name).resolve() for name in names}
+            base, strip, names = self._names_in(patch, text, scratch)
+            paths = {name: (base / name).resolve() for name in names}
             for name, path in paths.items():
-                if not path.is_relative_to(self.directory) or ".." in Path(name).parts or os.path.isabs(name):
-                    raise InputError(f"{patch}: {name} is outside the working directory")
+                if not path.is_relative_to(self.root) or ".." in Path(name).parts or os.path.isabs(name):
+                    raise InputError(f"{patch}: {name} is outside the project")
                 if (content := files.get(path, self.original(path))) is not None:
                     Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
                     Path(scratch, name).write_bytes(content.replace(b"\r\n", b"\n"))
@@ -125,13 +124,24 @@ class Project:
                 patched[path] = content.replace(b"\n", b"\r\n") if b"\r\n" in (self.original(path) or b"") else content
         return patched
 
-    def _names_in(self, patch: Path, text: bytes, scratch: str) -> tuple[str, list[str]]:
-        """With as many leading directories dropped as makes them this directory's."""
+    def _names_in(self, patch: Path, text: bytes, scratch: str) -> tuple[Path, str, list[str]]:
+        """Return the directory that it applies in, with as many leading directories dropped as makes it fit."""
         listed = _git(patch, text, scratch, "-p0", "--numstat", "-z").split(b"\0")[:-1]
         names = [Path(os.fsdecode(each.split(b"\t", 2)[-1])).parts for each in listed]
         depths = [1, 0, *range(2, min(map(len, names), default=0))]
-        depth = max(depths, key=lambda n: sum(self.directory.joinpath(*each[n:]).is_file() for each in names))
-        return f"-p{depth}", [os.path.join("", *each[depth:]) for each in names]
+        choices = [(base, depth) for depth in depths for base in (self.directory, self.root)]
+        base, depth = max(choices, key=lambda each: sum(each[0].joinpath(*name[each[1] :]).is_file() for name in names))
+        return base, f"-p{depth}", [os.path.join("", *each[depth:]) for each in names]
+
+
+def packages_directory(paths: Iterable[Path]) -> Path:
+    """Return the site-packages that these installed files are in."""
+    common = Path(os.path.commonpath([path.parent for path in paths]))
+    return next((each for each in (common, *common.parents) if each.name.endswith("-packages")), common)
+
+
+def _name(path: Path, base: Path) -> bytes:
+    return os.fsencode(path.relative_to(base))
 
 
 def _for_git(saved: bytes) -> bytes:

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tfscope.analyzers.compare.turns import Timing
 from tfscope.report.tuning import Rehearsal
 from tfscope.trials.copy import Failed
 from tfscope.tune import judging
-from tfscope.tune.budget import CONFIRM, MOST_PAIRS, Budget
+from tfscope.tune.budget import CONFIRM, LEAST_S, MARGIN, MOST_PAIRS, Costs
+from tfscope.tune.laboratory import Check, Laboratory
 from tfscope.tune.rehearsal import Rehearsals, Rehearsed
 from tfscope.tune.versions import Version
 
-# A rehearsal that has less time than this many starts of the job would not get past its first steps.
-LEAST_REHEARSAL_STARTS = 1.7
 OUT_OF_TIME = "the budget ran out"
 
 
 @dataclass(frozen=True)
 class Fault:
-    """What a rehearsal found wrong with a version."""
+    """What a check or a rehearsal found wrong with a version."""
 
     difference: str
     sound: Version
@@ -29,13 +29,25 @@ class Fault:
 
 
 class Proof:
-    def __init__(self, budget: Budget, original: Version) -> None:
-        self._budget = budget
-        self._lab = budget.laboratory
+    def __init__(
+        self, laboratory: Laboratory, costs: Costs, original: Version, may_round_more: Callable[[Version], bool]
+    ) -> None:
+        self._lab = laboratory
+        self._costs = costs
         self._original = original
-        self._rehearsals = Rehearsals(self._lab, original.variant, original.check)
-        self._has_confirmed = False
+        self._may_round_more = may_round_more
+        self._rehearsals = Rehearsals(laboratory, original.variant, costs.original)
+        self._kept_back_s = costs.confirmation_s(1, None)
+        """What a rehearsal has to leave for a confirmation that is still to come."""
         self._rehearsed: list[tuple[Version, Rehearsed]] = []
+
+    def is_rehearsed(self, version: Version) -> bool:
+        """Tell whether a rehearsal has found no difference in it."""
+        found = self._known(version)
+        return found is not None and found.difference is None
+
+    def has_time_to_rehearse(self) -> bool:
+        return self._costs.rehearsal_s(self._kept_back_s) > self._costs.least_rehearsal_s
 
     def coverage(self, version: Version) -> Rehearsal | None:
         found = self._known(version)
@@ -44,30 +56,32 @@ class Proof:
     def _known(self, version: Version) -> Rehearsed | None:
         return next((found for each, found in self._rehearsed if each.variant.files == version.variant.files), None)
 
-    def rehearse(self, version: Version) -> Rehearsed | None:
-        """Return None if there is no time for it. A check that saw the whole job has done all that it would."""
+    def rehearse(self, version: Version, check: Check | None) -> Rehearsed | None:
+        """Return None if there is no time for it. A `check` that saw the whole job has done all that it would."""
         if found := self._known(version):
             return found
-        check = self._original.check
-        seconds = self._budget.rehearsal_s(check, self._has_confirmed)
-        if check.survey.ended and version.check.survey.ended:
-            passes = max(sum(check.log.new_pass), 1)
-            found = Rehearsed(Rehearsal(True, passes, passes, len(check.survey.fits), shortened=False), None)
-        elif seconds > LEAST_REHEARSAL_STARTS * self._lab.needs.startup_s:
-            self._lab.until(self._budget.deadline)
-            found = self._rehearsals.run(version.variant, version.precision, seconds)
+        original = self._costs.original
+        if original.survey.ended and check and check.survey.ended:
+            passes = max(sum(original.log.new_pass), 1)
+            found = Rehearsed(Rehearsal(True, passes, passes, len(original.survey.fits), shortened=False), None)
+        elif self.has_time_to_rehearse():
+            self._lab.end_baseline()
+            self._lab.until(self._costs.budget.deadline)
+            seconds = self._costs.rehearsal_s(self._kept_back_s)
+            found = self._rehearsals.run(version.variant, self._may_round_more(version), seconds)
         if found:
             self._rehearsed.append((version, found))
         return found
 
-    def fault_in(self, version: Version) -> Fault | None:
+    def fault_in(self, version: Version, kept_back_s: float) -> Fault | None:
         """Rehearse all the changes together, and take them apart only if that shows a difference."""
-        whole = self.rehearse(version)
+        self._kept_back_s = kept_back_s
+        whole = self.rehearse(version, version.check)
         if whole is None or whole.difference is None:
             return None
         culprit, difference = version, whole.difference
         while (earlier := culprit.previous) and earlier.previous:
-            found = self.rehearse(earlier)
+            found = self.rehearse(earlier, earlier.check)
             if found and found.difference:
                 culprit, difference = earlier, found.difference
             elif found and (found.coverage.complete or found.coverage.epochs > whole.coverage.epochs):
@@ -76,19 +90,25 @@ class Proof:
                 return Fault(difference, self._original, None)
         return Fault(difference, self._original, culprit)
 
-    def confirm(self, before: Version, after: Version, deadline: float) -> Timing | str:
-        """Return the timing of fresh copies, or else why the gain is not confirmed."""
-        budget = self._budget
-        check = self._original.check
-        self._has_confirmed = True
+    def confirm(self, before: Version, after: Version, deadline: float, is_clear_gain: bool) -> Timing | str:
+        """Return the timing of fresh copies, or else why the gain is not confirmed. A clear gain needs less time."""
+        costs = self._costs
+        self._kept_back_s = 0.0
         self._lab.until(deadline)
-        pairs = max(min(int(self._lab.left_s / budget.pair_s(check)), MOST_PAIRS), 1)
+        pairs = max(min(int(self._lab.left_s / costs.pair_s(after.fills_after)), MOST_PAIRS), 1)
+        seconds = costs.budget.share(CONFIRM)
+        if is_clear_gain:
+            pairs = min(pairs, 2)
+            seconds = min(seconds, pairs * max(costs.start_s, 2 * LEAST_S))
+        seconds = max(min(seconds, self._lab.left_s - pairs * MARGIN * costs.starts_s(has_baseline=False)), LEAST_S)
+        match = self._lab.match(before.variant, after.variant, after.cures_stall and not before.cures_stall)
         try:
-            timing = self._lab.match(before.variant, after.variant, after.stalls and not before.stalls).time(
-                budget.share(CONFIRM),
+            timing = match.time(
+                seconds,
                 skip_steps=after.fills_after or 0,
-                least_steps=budget.least_steps(check, after.fills_after),
+                least_steps=costs.least_steps(after.fills_after),
                 least_pairs=pairs,
+                needs_more=judging.is_unproved,
             )
         except Failed as failure:
             return f"a copy {failure}"
@@ -97,4 +117,4 @@ class Proof:
         is_short = not judging.has_enough_turns(timing) or (after.fills_after == 0 and not timing.later_pass)
         if is_short and self._lab.left_s <= 0:
             return OUT_OF_TIME
-        return judging.why_not_kept(timing, check.planned_steps) or timing
+        return judging.why_not_kept(timing, costs.original.planned_steps) or timing

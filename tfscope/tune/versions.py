@@ -1,78 +1,104 @@
-"""The versions of a job that a search goes through, and what can be claimed for the last."""
+"""The changes that a search tries, and the versions of the job that they make."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from enum import IntEnum
 
-from tfscope.analyzers.compare.turns import Timing
+from tfscope.analyzers.facts.survey import Survey
+from tfscope.analyzers.rules import Change
+from tfscope.recording.verdicts import SAFE, Verdict
 from tfscope.report import Report
-from tfscope.report.tuning import Trial, Tuning
+from tfscope.report.tuning import Trial
 from tfscope.trials.copy import Variant
-from tfscope.tune import judging
 from tfscope.tune.laboratory import Check, Profile
 
-NOTABLE_STALL, NOTABLE_ONCE_S = 0.1, 0.5
+
+class Part(IntEnum):
+    """Where a change is handed over. Each part is built on those before it, and its gain is confirmed by itself."""
+
+    PATCH = 0
+    PACKAGE = 1
+    ENVIRONMENT = 2
 
 
 @dataclass(frozen=True)
+class Candidate:
+    trial: Trial
+    change: Change
+    variant: Variant | None
+    """None if it cannot be tried."""
+    part: Part = Part.PATCH
+    gain: float = 0.0
+    """The share of the run that it is predicted to save."""
+    doubt: str | None = None
+    """Why its edit is one that no person would write, and so cannot go in a patch."""
+    verdict: Verdict = SAFE
+    """An unknown one makes it the user's call."""
+
+    @property
+    def is_users(self) -> bool:
+        return self.trial.remedy is None
+
+    @property
+    def is_plain(self) -> bool:
+        """Tell whether only its speed and its results are left to decide whether it is kept."""
+        return not self.is_users and self.verdict.is_safe and self.doubt is None
+
+
+@dataclass(eq=False)
 class Version:
     variant: Variant
-    check: Check
+    survey: Survey | None = None
+    """None until a copy has shown where this version makes its choices."""
+    check: Check | None = None
+    """None until its results have been compared with the original's."""
     profile: Profile | None = None
     """The newest, which may be of an earlier version."""
-    precision: bool = False
-    fills_after: int | None = None
     previous: Version | None = None
-    """The version without its last change. The original has none."""
-    results: Trial | None = None
-    """Against the original."""
-    stalls: bool = False
+    """The original has none."""
+    added: tuple[Candidate, ...] = ()
+    """What it adds to the previous version."""
+
+    @staticmethod
+    def original(variant: Variant, check: Check) -> Version:
+        return Version(variant, check.survey, check)
+
+    def with_changes(self, variant: Variant, added: tuple[Candidate, ...]) -> Version:
+        survey = self.survey if variant.files == self.variant.files else None
+        return Version(variant, survey, None, self.profile, self, added)
 
     @property
-    def patched(self) -> Version:
-        """Return the last version, up to this one, that needs no environment variables."""
-        return self.previous.patched if self.previous and self.variant.environment else self
+    def changes(self) -> list[Candidate]:
+        """Return all that it adds to the original."""
+        return [*self.previous.changes, *self.added] if self.previous else []
 
     @property
-    def changes(self) -> list[Trial]:
-        """Return the trials that it is made of."""
-        return [*self.previous.changes, self.results] if self.previous and self.results else []
+    def part(self) -> Part:
+        return max((each.part for each in self.added), default=Part.PATCH)
+
+    def up_to(self, part: Part) -> Version:
+        """Return the last version, up to this one, that has no change of a later part."""
+        return self.previous.up_to(part) if self.previous and self.part > part else self
+
+    @property
+    def last_checked(self) -> Version:
+        return self.previous.last_checked if self.previous and self.check is None else self
+
+    @property
+    def fills_after(self) -> int | None:
+        """Return the steps that fill its newest cache, as in Change."""
+        caches = [each.change.fills_after for each in self.changes if each.change.fills_after is not None]
+        return caches[-1] if caches else None
+
+    @property
+    def cures_stall(self) -> bool:
+        return any(each.change.cures_stall for each in self.changes)
+
+    @property
+    def changes_precision(self) -> bool:
+        return any(each.change.changes_precision for each in self.changes)
 
     @property
     def report(self) -> Report | None:
         return self.profile.report if self.profile else None
-
-
-def concluded(tuning: Tuning, original: Version, best: Version, confirmed: Mapping[str, Timing]) -> Tuning:
-    """`confirmed` times the `patch` and the `environment`, as far as `best` has them."""
-    headline = best.patched if "patch" in confirmed else best
-    timing = confirmed.get("patch") or confirmed.get("environment")
-    if headline.results is None or timing is None:
-        return replace(tuning, results="identical")
-    tuning = replace(
-        tuning,
-        speedup=timing.speedup,
-        results=headline.results.results,
-        checked_steps=headline.results.checked_steps,
-        confirmed=True,
-        environment=dict(best.variant.environment),
-    )
-    if len(confirmed) == 2:
-        tuning = replace(tuning, environment_speedup=confirmed["environment"].speedup)
-    notes = {
-        "No whole epoch after the first was timed, so the figure may leave out validation and epoch ends.": (
-            original.check.pass_steps and not (timing.whole_passes or timing.ended)
-        ),
-        "The figure leaves out TensorFlow's random stalls at the ends of passes over the data.": (
-            max(timing.stalled) > NOTABLE_STALL
-        ),
-    }
-    once_s = timing.once_s if timing.once_s > max(NOTABLE_ONCE_S, timing.step_s[0]) else 0.0
-    return replace(
-        tuning,
-        once_s=once_s,
-        pays_after_steps=timing.pays_after if once_s else None,
-        projection=judging.projection(timing, original.check.planned_steps),
-        warnings=[*tuning.warnings, *(note for note, holds in notes.items() if holds)],
-    )

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.assumptions import StepsCanBeGraphs
-from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules._compile_calls import compile_calls, set_in_compile
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
 from tfscope.analyzers.rules.edits import SetArgument
@@ -63,7 +63,7 @@ RULE = Rule(
     results="rounding",
     blockers=(OTHER_BACKEND,),
     assumptions=("The step's Python has no side effects, and reads nothing that changes while the job runs.",),
-    search=Search(changes=changes, categories=("framework", "compute", "host"), odds=0.9),
+    search=Search(changes=changes, gain=lambda job: 0.9 * gains.share_of(job, "framework", "host"), saves="framework"),
     advise=advise,
     edit=edit,
     example=Example(

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfscope.analyzers.facts import Job
-from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
 from tfscope.analyzers.rules.edits import CompileModel
 from tfscope.analyzers.simulator import Effect
@@ -55,7 +55,7 @@ RULE = Rule(
     results="rounding",
     blockers=(OTHER_BACKEND,),
     assumptions=("Nothing that the model reads from Python changes while the job runs.",),
-    search=Search(changes=changes, categories=("framework",), odds=0.7),
+    search=Search(changes=changes, gain=lambda job: 0.7 * gains.share_of(job, "framework"), saves="framework"),
     advise=advise,
     edit=edit,
     example=Example(

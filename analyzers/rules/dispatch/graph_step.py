@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfscope.analyzers.facts import Job
-from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
 from tfscope.analyzers.rules.edits import CompileStep
 from tfscope.analyzers.simulator import AtStake, Effect
@@ -85,7 +85,7 @@ RULE = Rule(
     assumptions=(
         "Nothing that the step reads from Python changes while the job runs, such as which layers are trained.",
     ),
-    search=Search(changes=changes, categories=("framework", "host"), odds=0.9),
+    search=Search(changes=changes, gain=lambda job: 0.9 * gains.share_of(job, "framework"), saves="framework"),
     advise=advise,
     edit=edit,
     example=Example(

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.survey import Call
-from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules.edits import PredictOnBatch
 from tfscope.analyzers.simulator import Effect
 from tfscope.analyzers.symptoms.dispatch import KerasInLoop
@@ -62,7 +62,9 @@ RULE = Rule(
     priority=Priority.STRUCTURE + 1,
     results="identical",
     assumptions=("Each call at that line is given one batch.",),
-    search=Search(changes=changes, categories=("framework", "input"), odds=0.9),
+    search=Search(
+        changes=changes, gain=lambda job: 0.9 * gains.share_of(job, "framework", "input", "compile"), saves="compile"
+    ),
     advise=advise,
     edit=edit,
     example=Example(

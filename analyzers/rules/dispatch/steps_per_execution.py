@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.survey import FitCall
-from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules._compile_calls import compile_calls
 from tfscope.analyzers.rules.blockers import EAGER_MODE
 from tfscope.analyzers.rules.edits import SetStepsPerExecution
@@ -94,7 +94,7 @@ RULE = Rule(
         ),
     ),
     assumptions=("The number divides any limit on the steps of a later fit, evaluate or predict.",),
-    search=Search(changes=changes, categories=("framework",), odds=0.6),
+    search=Search(changes=changes, gain=lambda job: 0.6 * gains.share_of(job, "framework"), saves="framework"),
     advise=advise,
     edit=edit,
     example=Example(

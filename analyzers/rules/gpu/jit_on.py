@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules._compile_calls import xla_change, xla_changes
 from tfscope.analyzers.rules.blockers import EAGER_MODE, OTHER_BACKEND, UNDER_STRATEGY
 from tfscope.analyzers.simulator import AtStake
@@ -48,9 +48,7 @@ RULE = Rule(
         Blocker("XLA is already on.", lambda job: job.fit.jit_compile),
     ),
     assumptions=("The job does not rely on an assertion or a check for NaN, which XLA drops.",),
-    search=Search(
-        changes=partial(xla_changes, on=True), categories=("compute", "framework"), odds=0.2, undoes="jit-off"
-    ),
+    search=Search(changes=partial(xla_changes, on=True), gain=gains.of_xla, undoes="jit-off"),
     advise=advise,
     edit=edit,
     example=Example(

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfscope.analyzers.facts import Job
-from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules._precision import cpu_has, policy_call, set_policy
 from tfscope.analyzers.rules.edits import InsertAfterImports
 from tfscope.analyzers.simulator import AtStake
@@ -55,7 +55,7 @@ RULE = Rule(
     symptoms=(IdleTensorCores,),
     priority=Priority.GENERAL,
     results="rounding",
-    search=Search(changes=changes, categories=("compute",), odds=0.15, undoes="full-precision"),
+    search=Search(changes=changes, gain=lambda job: 0.4 * gains.in_large_ops(job), undoes="full-precision"),
     advise=advise,
     edit=edit,
     example=Example(

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfscope.analyzers.facts import Job
-from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules.change import set_variables
 from tfscope.analyzers.rules.machine._threads import thread_limits
 from tfscope.analyzers.simulator import AtStake
@@ -35,6 +35,13 @@ def changes(job: Job) -> Iterator[Change]:
         yield set_variables(**{BETWEEN_OPS: 1})
 
 
+def gain(job: Job) -> float:
+    """Threads cost more than they give only where the ops are tiny."""
+    if job.median_step_s is not None and job.median_step_s >= TINY_STEP_S:
+        return gains.LONG_SHOT
+    return 0.1 * gains.share_of(job, "compute", "framework")
+
+
 def edit(waits: TooManyThreads) -> Change | None:
     return next(changes(waits.job), None)
 
@@ -46,7 +53,7 @@ RULE = Rule(
     symptoms=(TooManyThreads,),
     priority=Priority.GENERAL,
     results="rounding",
-    search=Search(changes=changes, categories=("compute", "framework"), odds=0.1),
+    search=Search(changes=changes, gain=gain),
     advise=advise,
     edit=edit,
     example=Example(

@@ -12,7 +12,7 @@ from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.caches import CachePoint
 from tfscope.analyzers.facts.pipelines import downstream, first_of, returned_stages, upstream
 from tfscope.analyzers.facts.survey import Stage, Stages
-from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
 from tfscope.analyzers.rules.pipeline._caching import ASSUMPTIONS, cache_change, room_for_cache, searched_change
 from tfscope.analyzers.simulator import Effect
@@ -74,7 +74,7 @@ RULE = Rule(
     results="identical",
     blockers=(OTHER_BACKEND,),
     assumptions=ASSUMPTIONS,
-    search=Search(changes=changes, categories=("input",), odds=0.9),
+    search=Search(changes=changes, gain=gains.of_cache, saves="input"),
     advise=advise,
     edit=edit,
     example=Example(

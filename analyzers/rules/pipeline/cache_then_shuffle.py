@@ -12,7 +12,7 @@ from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.caches import CachePoint, may_be_cached
 from tfscope.analyzers.facts.pipelines import downstream, first_of, has_batching
 from tfscope.analyzers.facts.survey import Stages
-from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
 from tfscope.analyzers.rules.pipeline._caching import ASSUMPTIONS, cache_change, room_for_cache, searched_change
 from tfscope.analyzers.simulator import Effect
@@ -77,7 +77,7 @@ RULE = Rule(
     results="changes",
     blockers=(OTHER_BACKEND,),
     assumptions=ASSUMPTIONS,
-    search=Search(changes=changes, categories=("input",), odds=0.85),
+    search=Search(changes=changes, gain=lambda job: 0.95 * gains.of_cache(job), saves="input"),
     advise=advise,
     edit=edit,
     example=Example(

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from tfscope.analyzers.facts.pipelines import first_of, returned_stages
-from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
 from tfscope.analyzers.rules.edits import AppendCall
 from tfscope.analyzers.rules.pipeline._parallel import ASSUMPTIONS, READERS, parallel_change, parallel_changes
@@ -60,7 +60,7 @@ RULE = Rule(
     results="identical",
     blockers=(OTHER_BACKEND,),
     assumptions=ASSUMPTIONS,
-    search=Search(changes=partial(parallel_changes, kind="Map"), categories=("input",), odds=0.4),
+    search=Search(changes=partial(parallel_changes, kind="Map"), gain=gains.of_parallel_input, saves="input"),
     advise=advise,
     edit=edit,
     example=Example(

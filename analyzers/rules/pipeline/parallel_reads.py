@@ -9,7 +9,7 @@ from functools import partial
 
 from tfscope.analyzers.facts.pipelines import first_of
 from tfscope.analyzers.facts.survey import Stage
-from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
 from tfscope.analyzers.rules.pipeline._parallel import ASSUMPTIONS, READERS, parallel_change, parallel_changes
 from tfscope.analyzers.simulator import AtStake
@@ -49,7 +49,7 @@ RULE = Rule(
     results="identical",
     blockers=(OTHER_BACKEND,),
     assumptions=ASSUMPTIONS,
-    search=Search(changes=partial(parallel_changes, kind="Interleave"), categories=("input",), odds=0.4),
+    search=Search(changes=partial(parallel_changes, kind="Interleave"), gain=gains.of_parallel_input, saves="input"),
     advise=advise,
     edit=edit,
     example=Example(

@@ -11,7 +11,7 @@ from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.pipelines import first_of, returned_stages
 from tfscope.analyzers.facts.stages import may_run_ahead, repeats
 from tfscope.analyzers.facts.survey import Stages
-from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
 from tfscope.analyzers.rules.edits import AppendCall
 from tfscope.analyzers.simulator import Effect
@@ -74,7 +74,7 @@ RULE = Rule(
     results="identical",
     blockers=(OTHER_BACKEND,),
     assumptions=("The pipeline reads nothing that training changes, since it would see a change a few batches late.",),
-    search=Search(changes=changes, categories=("input",), odds=0.3),
+    search=Search(changes=changes, gain=gains.of_prefetch, saves="input"),
     advise=advise,
     edit=edit,
     example=Example(

@@ -16,7 +16,7 @@ from dataclasses import replace
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.assumptions import BatchesAreIndependent
 from tfscope.analyzers.facts.survey import FitCall
-from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules.edits import SetArgument, SetWorkers
 from tfscope.analyzers.symptoms.input import InputWait
 from tfscope.recording.verdicts import UNCHECKED
@@ -101,7 +101,7 @@ RULE = Rule(
         Blocker("It already has worker processes.", lambda job: job.fit.multiprocessing),
     ),
     assumptions=("__getitem__ neither draws at random nor keeps any state, which workers would reorder or copy.",),
-    search=Search(changes=changes, categories=("input",), odds=0.5),
+    search=Search(changes=changes, gain=gains.of_parallel_input),
     advise=advise,
     edit=edit,
     example=Example(

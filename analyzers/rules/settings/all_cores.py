@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfscope.analyzers.facts import Job
-from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
 from tfscope.analyzers.rules.change import set_variables
 from tfscope.analyzers.rules.edits import SetArgument
@@ -74,7 +74,7 @@ RULE = Rule(
     priority=Priority.SETTING,
     results="rounding",
     blockers=(OTHER_BACKEND,),
-    search=Search(changes=changes, categories=("compute",), odds=0.5, undoes="fewer-threads"),
+    search=Search(changes=changes, gain=lambda job: 0.5 * gains.share_of(job, "compute"), undoes="fewer-threads"),
     advise=advise,
     edit=edit,
     example=Example(

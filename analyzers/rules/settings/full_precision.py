@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfscope.analyzers.facts import Job
-from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules._precision import HALF_TYPES, cpu_has, policy_call, set_policy
 from tfscope.analyzers.rules.blockers import NOT_ON_CPU
 from tfscope.analyzers.simulator import AtStake
@@ -67,7 +67,7 @@ RULE = Rule(
     priority=Priority.SETTING,
     results="rounding",
     blockers=(NOT_ON_CPU,),
-    search=Search(changes=changes, categories=("compute",), odds=0.8, undoes="mixed-precision"),
+    search=Search(changes=changes, gain=lambda job: 0.8 * gains.share_of(job, "compute"), undoes="mixed-precision"),
     advise=advise,
     edit=edit,
     example=Example(

@@ -6,31 +6,26 @@ slower than TensorFlow's own kernels. Only a trial can tell for sure.
 
 from __future__ import annotations
 
-import re
 from functools import partial
 
-from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules._compile_calls import xla_change, xla_changes
 from tfscope.analyzers.rules.blockers import EAGER_MODE, OTHER_BACKEND
 from tfscope.analyzers.simulator import AtStake
 from tfscope.analyzers.symptoms.model import ModelWork
 
-# What XLA's CPU code is known to do far more slowly, and the share of compute from which that is the likely cause.
-SLOW_IN_XLA = re.compile(r"conv|while|scatter|window|sort|pool", re.IGNORECASE)
-SLOW_SHARE = 0.4
 
-
-def _slow_share(model: ModelWork) -> float:
-    fused = {f"{op.name}:{op.type}": " ".join(op.members) for op in model.work.ops}
-    ops = ((blame.where.op or "", seconds) for blame, seconds in model.seconds.items())
-    return sum(seconds for op, seconds in ops if SLOW_IN_XLA.search(op + fused.get(op, ""))) / model.cost_s
+def gain(job: Job) -> float:
+    odds = 0.8 if job.on_cpu and gains.slow_in_xla(job) >= gains.SLOW_IN_XLA_SHARE else 0.1
+    return odds * gains.share_of(job, "compute") + 0.5 * gains.share_of(job, "compile")
 
 
 def advise(model: ModelWork) -> Advice | None:
     if not model.job.on_cpu:
         return None
-    share = _slow_share(model)
-    if share < SLOW_SHARE:
+    share = gains.slow_in_xla(model.job)
+    if share < gains.SLOW_IN_XLA_SHARE:
         return Advice(
             why="The step is compiled with XLA, which on a CPU makes some models faster and others slower.",
             fix="Time it with jit_compile=False, and keep the faster.",
@@ -61,7 +56,7 @@ RULE = Rule(
     results="rounding",
     blockers=(OTHER_BACKEND, EAGER_MODE, Blocker("XLA is already off.", lambda job: not job.fit.jit_compile)),
     assumptions=("No assertion or check for NaN that XLA now drops would then raise an error.",),
-    search=Search(changes=partial(xla_changes, on=False), categories=("compute", "compile"), odds=0.5, undoes="jit-on"),
+    search=Search(changes=partial(xla_changes, on=False), gain=gain, undoes="jit-on"),
     advise=advise,
     edit=edit,
     example=Example(

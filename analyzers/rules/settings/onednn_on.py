@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfscope.analyzers.facts import Job
-from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules.blockers import NOT_ON_CPU, OTHER_BACKEND
 from tfscope.analyzers.rules.change import set_variables
 from tfscope.analyzers.simulator import AtStake
@@ -45,7 +45,7 @@ RULE = Rule(
     priority=Priority.SETTING,
     results="rounding",
     blockers=(OTHER_BACKEND, NOT_ON_CPU),
-    search=Search(changes=changes, categories=("compute",), odds=0.12, undoes="onednn-on"),
+    search=Search(changes=changes, gain=lambda job: 0.1 * gains.in_large_ops(job), undoes="onednn-on"),
     advise=advise,
     edit=edit,
     example=Example(

@@ -1,0 +1,42 @@
+"""Run the job's first copy, which shows what it does and what a copy costs. Refuse a job that cannot be tuned."""
+
+from __future__ import annotations
+
+from tfscope.recording import InputError
+from tfscope.trials.copy import RANKS_ADVICE, Failed, Variant
+from tfscope.tune.budget import CHECK, Budget
+from tfscope.tune.candidates import FIRST_PASS, Candidates
+from tfscope.tune.laboratory import Check, Laboratory
+from tfscope.tune.versions import Version
+
+# The first copy goes this many steps into the second pass.
+SECOND_PASS_STEPS = 20
+
+
+def first_look(laboratory: Laboratory, variant: Variant, budget: Budget, candidates: Candidates) -> Check:
+    def needs_more(check: Check) -> bool:
+        """The second pass shows what a cache or an epoch's end does, if it is within reach."""
+        spent_s = sum(check.log.seconds) - check.log.warm_up_s
+        reach_s = budget.share(FIRST_PASS)
+        proposals = candidates.proposals(Version.original(variant, check))
+        caches = [each.change.fills_after for each in proposals if each.change.fills_after is not None]
+        steps = max([*caches, check.pass_steps or 0])
+        if not steps:
+            return bool(caches) and spent_s < reach_s
+        is_in_reach = steps * check.step_s < reach_s and spent_s < 2 * reach_s
+        return is_in_reach and check.steps < steps + min(steps, SECOND_PASS_STEPS)
+
+    log = laboratory.new_log("original")
+    try:
+        check = laboratory.scout(variant, budget.share(CHECK), needs_more, log)
+    except Failed as failure:
+        raise InputError(f"the job {failure}") from failure
+    if not check.steps:
+        raise InputError(
+            "the job ended without a step of training or prediction, so there is nothing to tune. If it skips work "
+            f"that it has cached or finished before, clear that cache or turn it off. Its output is in {log}"
+        )
+    strategies = (fit.settings.strategy or "" for fit in check.survey.fits)
+    if any("Worker" in each or "Server" in each for each in strategies):
+        raise InputError(f"the job has several workers: {RANKS_ADVICE}")
+    return check
