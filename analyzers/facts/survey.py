@@ -38,6 +38,8 @@ class FitCall:
     place: CallPlace | None = None
     steps: int | None = None
     """The steps in an epoch."""
+    stops_xla: str | None = None
+    """The class of a layer for whose sake Keras ignores `jit_compile`."""
 
     @property
     def compile_call(self) -> CallPlace | None:

@@ -31,7 +31,12 @@ def xla_changes(job: Job, on: bool) -> Iterator[Change]:
     """Yield a change of `jit_compile` for each call of `compile`, and for each tf.function that trains."""
     for place, fits in compile_calls(job).items():
         verdict = job.judge(NoCheckIsNeeded(place)) if place else UNCHECKED
-        yield replace(set_in_compile(place, fits, "jit_compile", on), verdict=verdict)
+        change = replace(set_in_compile(place, fits, "jit_compile", on), verdict=verdict)
+        if on and all(fit.stops_xla for fit in fits):
+            change = replace(
+                change, not_tried=f"Keras ignores it, since the model's {fits[0].stops_xla} layer lacks XLA"
+            )
+        yield change
     for call in job.survey.calls_of("function"):
         yield Change(
             name=f"jit_compile={on}",

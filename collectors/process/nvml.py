@@ -155,6 +155,27 @@ def gpus_by_pid() -> dict[int, list[int]]:
     return found
 
 
+@dataclass(frozen=True)
+class CardUse:
+    position: int
+    uuid: str
+    used_bytes: int
+    pids: tuple[int, ...]
+    """The processes that compute on it."""
+
+
+def card_uses(environment: Mapping[str, str]) -> list[CardUse]:
+    """Return what is on each device that a job with this environment would see."""
+    if not _start():
+        return []
+    found = []
+    for device in _visible(environment):
+        memory = _ask(pynvml.nvmlDeviceGetMemoryInfo, device.handle)
+        found.append(CardUse(device.position, device.uuid, memory.used if memory else 0, tuple(_memory_by_pid(device))))
+    _ask(pynvml.nvmlShutdown)
+    return found
+
+
 def _listing(pids: Collection[int], environment: Mapping[str, str]) -> list[_Device]:
     """Return the devices on which NVML lists one of these processes, in the order in which CUDA would number them."""
     found = []

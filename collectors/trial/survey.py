@@ -77,6 +77,7 @@ class Survey:
             "settings": {**settings.of_fit(callbacks, loop), "choices": choices},
             "place": users_call(),
             "steps": whole_number((fields(callbacks).get("params") or {}).get("steps")),
+            "stops_xla": _layer_without_xla(settings.model_of(callbacks)),
         }
         compiled = [choice for choice in choices if choice["name"] == "compile"]
         self._fits.setdefault(str((fit["place"], compiled)), fit)
@@ -141,6 +142,12 @@ class Survey:
             return original(*args[2:], **kwargs)
         finally:
             self._layers -= 1
+
+
+def _layer_without_xla(model: Any) -> str | None:
+    """Keras 3 turns XLA off for a whole model if one of its layers does not support it."""
+    layers = getattr(model, "_flatten_layers", list)()
+    return next((type(each).__name__ for each in layers if getattr(each, "supports_jit", True) is False), None)
 
 
 def _own_files() -> list[str]:

@@ -12,9 +12,10 @@ import pytest
 from tfscope.analyzers.ledger.gpu_use import gpu_use
 from tfscope.collectors.process import nvml
 from tfscope.collectors.process.nvml import Gpus, gpus_by_pid
-from tfscope.recording import Rank
+from tfscope.recording import InputError, Rank
 from tfscope.recording.notes import Runtime
 from tfscope.recording.tables import Counters
+from tfscope.trials.cards import free_cards
 
 BUS_ORDER = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
@@ -94,6 +95,14 @@ def test_a_mig_instance_has_its_own_memory_its_cards_power_and_no_utilisation(dr
 
 def test_processes_are_listed_with_their_cards(driver):
     assert gpus_by_pid() == {os.getpid(): [1], 1: [1]}
+
+
+def test_a_card_that_another_process_holds_is_refused_for_a_trial(driver, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-bbbb")
+    with pytest.raises(InputError, match=rf"GPU 1 is in use by process {os.getpid()}, which holds 2\.1 GB"):
+        free_cards()
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-aaaa")
+    assert [card.position for card in free_cards()] == [0]
 
 
 def test_without_the_driver_there_is_nothing_and_no_error(monkeypatch):

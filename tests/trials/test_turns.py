@@ -1,5 +1,6 @@
 """`tune` and `bench --lockstep` as programs, on a job that marks its own steps and so needs no TensorFlow."""
 
+import contextlib
 import json
 import signal
 import subprocess
@@ -13,9 +14,12 @@ import pytest
 from tests.processes import eventually, started, tfscope
 from tests.sandboxes import KINDS, any_sandbox, listening
 from tfscope.analyzers.compare.turns import Kind
-from tfscope.trials import lockstep
+from tfscope.collectors.process.nvml import CardUse
+from tfscope.trials import cards, lockstep
 from tfscope.trials.choice import choose
-from tfscope.trials.copy import Failed, Place, Variant
+from tfscope.trials.copy import Copy, Failed, Place, Variant
+from tfscope.trials.first_copy import run_first
+from tfscope.trials.kept import KeptCopies
 
 pytestmark = [pytest.mark.slow, any_sandbox]
 JOB = """import os, subprocess, sys, time, tfscope
@@ -90,6 +94,37 @@ def test_copies_that_do_not_fit_together_run_in_abba_order_over_the_same_steps(j
     played = match(job, "0.05 60", together=False)
     assert played.time(0.1).ratio.estimate > 1.5
     assert [pair.a.reached == pair.b.reached > 15 and Kind.TRAIN in pair.a.kind for pair in played.pairs] == [True] * 2
+
+
+def test_a_kept_baseline_is_not_started_again_and_its_rival_catches_up(job):
+    place = Place(choose("auto", job), job, time.monotonic() + 250)
+    baseline, *rivals = (Variant([sys.executable, "job.py", step_s, "9999"]) for step_s in ("0.01", "0.011", "0.012"))
+    kept, pairs = KeptCopies(), []
+    with contextlib.ExitStack() as stack:
+        stack.callback(kept.end)
+        for rival in rivals:
+            logs = job / "a.log", job / "b.log"
+            played = lockstep.Match(place, (baseline, rival), logs, lockstep.Needs(together=True), kept=kept)
+            assert played.time(2, most_pairs=1).in_turns
+            pairs += played.pairs
+    assert pairs[0].a is pairs[1].a and pairs[0].joined == 0 < pairs[1].joined < pairs[1].b.reached
+
+
+def test_nvml_says_that_a_copy_uses_a_gpu_and_that_a_later_one_fell_back(job, monkeypatch):
+    readings = iter([0, 2**30])
+    monkeypatch.setattr(cards, "card_uses", lambda _: [CardUse(0, "GPU-0", next(readings, 0), ())])
+    variant = Variant([sys.executable, "job.py", "0.002", "60"])
+
+    def observe(copy):
+        copy.arrive()
+        copy.turn(steps=2, enough_s=60)
+        return lockstep.Needs.of(copy)
+
+    place = Place(choose("auto", job), job, time.monotonic() + 250)
+    needs, place = run_first(variant, place, job / "a.log", "timing", observe)
+    assert (needs.together, place.needs_gpu) == (False, True)
+    with pytest.raises(Failed, match="fell back to the CPU"), Copy(variant, place, job / "b.log") as later:
+        observe(later)
 
 
 def test_a_copy_that_hangs_is_given_up(job):

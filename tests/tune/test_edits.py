@@ -308,3 +308,9 @@ def test_a_lifted_step_returns_only_what_is_read_afterwards(script):
     reshaping = LOOP.replace("loss = cost(y,", "x = flat(x)\n            loss = cost(y,")
     assert "    return loss\n" in graph_step(script(reshaping))
     assert "    return loss, x\n" in graph_step(script(reshaping.replace("append(loss)", "append((loss, x))")))
+
+
+def test_xla_is_not_tried_where_keras_would_ignore_it(script):
+    script = script("m.compile()")
+    reason = script.edited("jit_compile=True", script.fit(stops_xla="RandomRotation"))
+    assert reason == "Keras ignores it, since the model's RandomRotation layer lacks XLA"

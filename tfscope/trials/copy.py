@@ -21,12 +21,14 @@ from tfscope.analyzers.compare.turns import Log
 from tfscope.collectors import trial
 from tfscope.collectors.probe.cgroup import Cgroup, read_text
 from tfscope.collectors.process import system
+from tfscope.collectors.process.nvml import CardUse
 from tfscope.collectors.trial.layer import Layer
 from tfscope.collectors.trial.reference import FILE_NAME, GROWING_FILE_NAME
 from tfscope.live.launch import Launch
 from tfscope.recording.secrets import mask_text
 from tfscope.storage import manifest
 from tfscope.storage.private import open_private
+from tfscope.trials.cards import count_in_use
 from tfscope.trials.choice import new_scratch
 from tfscope.trials.failures import Ending, overlay_failed, sandbox_fault
 from tfscope.trials.reference import Reference, allowed_bytes
@@ -74,6 +76,10 @@ class Place:
     """On the monotonic clock."""
     idle: Callable[[], None] = lambda: None
     """Is called now and then while a copy is awaited."""
+    cards: Sequence[CardUse] = ()
+    """The GPUs as they were before the first copy."""
+    needs_gpu: bool = False
+    """Whether the first copy used one."""
 
 
 def free_bytes() -> int:
@@ -102,6 +108,8 @@ class Copy:
         self.is_waiting = False
         """Whether it is stopped between two turns."""
         self.peak_bytes = 0
+        self.gpus = 0
+        """How many it has been seen to use."""
         self.longest_wait_s = 0.0
         self.facts: dict[str, Any] = {}
         """The latest of each other thing that it has reported."""
@@ -256,12 +264,23 @@ class Copy:
             raise Failed(self, f"trains in several processes at once: {RANKS_ADVICE}")
         if not self.log.position:
             self.log.startup_s = time.monotonic() - self._began
+        had_steps = any(self.log.steps)
         self.log.add(report.pop("ticks", ()))
+        if not had_steps and not report.get("last"):
+            self._count_gpus()
+        if self.gpus:  # only TensorFlow's are counted inside the copy
+            report["accelerators"] = self.gpus
         for name, items in report.pop("series", {}).items():
             self.series.setdefault(name, []).extend(items)
         if self._follows is None and "draw_sites" in report:
             self.reference.draw_sites = report["draw_sites"]
         self.facts |= report
+
+    def _count_gpus(self) -> None:
+        """Ask until its first step is over, by when any framework has its memory."""
+        self.gpus = self.gpus or count_in_use(self.place.cards)
+        if self.place.needs_gpu and not self.gpus and any(self.log.steps):
+            raise Failed(self, f"fell back to the CPU, where the first copy used a GPU (see {self._output})")
 
     def _look(self) -> None:
         """Find its processes, which takes some milliseconds."""

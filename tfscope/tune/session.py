@@ -97,7 +97,9 @@ class Session:
                     self._search = self._begin(laboratory, journal)
                     self._search.run()
             except OutOfTime:
-                warnings.append("The budget ran out before the job had taken enough steps to try anything.")
+                warnings.append(
+                    "The budget ran out before the job had taken enough steps to try anything; raise --budget."
+                )
             except KeyboardInterrupt:
                 interrupted = True
                 warnings.append("It was interrupted, and this is what had been shown by then.")
@@ -128,6 +130,8 @@ class Session:
             search.warnings.append(
                 "Two copies do not fit side by side, so they ran one after another, and intervals are wider."
             )
+        if laboratory.place.cards and not check.survey.accelerators:
+            search.warnings.append("The machine has a GPU, but the copies ran on the CPU, so any gain is the CPU's.")
         return search
 
     def _result(self, directory: Path, warnings: list[str]) -> Tuning:

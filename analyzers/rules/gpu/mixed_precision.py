@@ -1,8 +1,8 @@
 """Matrix products and convolutions do not use the Tensor Cores. Try mixed precision.
 
 Tensor Cores take 16-bit inputs whose sizes are multiples of 8. `tune` tries it only with `--allow-precision`, and only
-under `fit`, which scales the loss by itself. On a CPU that has bfloat16 it tries that type. The model's values
-must stay within the range of the 16-bit type, which no trial can show.
+under `fit`, which scales the loss by itself. It tries bfloat16 too, on a GPU and on a CPU that has that type. The
+model's values must stay within the range of the 16-bit type, which no trial can show.
 """
 
 from __future__ import annotations
@@ -32,14 +32,14 @@ def advise(ops: IdleTensorCores) -> Advice:
 def changes(job: Job) -> Iterator[Change]:
     if not job.survey.accelerators and not cpu_has(job, "bfloat16"):
         return
-    name = "mixed_float16" if job.survey.accelerators else "mixed_bfloat16"
     fit = next((each for each in job.survey.fits if each.settings.dtype_policy == "float32"), None)
     place = (fit.place or fit.compile_call) if fit else None
     if place is None:
         return
     choice = job.survey.choice("policy")
-    lower = set_policy(choice, name) if choice else InsertAfterImports(place, policy_call(name))
-    yield Change(name=name, place=lower.place, edits=(lower,), changes_precision=True, lowers_precision=True)
+    for name in ("mixed_float16", "mixed_bfloat16") if job.survey.accelerators else ("mixed_bfloat16",):
+        lower = set_policy(choice, name) if choice else InsertAfterImports(place, policy_call(name))
+        yield Change(name=name, place=lower.place, edits=(lower,), changes_precision=True, lowers_precision=True)
 
 
 def edit(ops: IdleTensorCores) -> Change | None:
