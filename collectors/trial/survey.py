@@ -146,7 +146,7 @@ class Survey:
 
 def _layer_without_xla(model: Any) -> str | None:
     """Keras 3 turns XLA off for a whole model if one of its layers does not support it."""
-    layers = getattr(model, "_flatten_layers", list)()
+    layers: list[Any] = getattr(model, "_flatten_layers", list)()
     return next((type(each).__name__ for each in layers if getattr(each, "supports_jit", True) is False), None)
 
 

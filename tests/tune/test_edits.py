@@ -108,9 +108,19 @@ def test_a_files_encoding_and_line_endings_are_kept(script, encoding, ending, he
     assert edited == script.path.read_bytes().replace(b"()", b"(jit_compile=True)")
 
 
-def test_an_edit_among_unseen_arguments_is_for_a_trial_only(script):
-    edited = script("m.compile(**options)").edited("jit_compile=True", script.fit())
-    assert edited == "m.compile(**{**options, 'jit_compile': True})" and "from elsewhere" in script.last.doubt
+@pytest.mark.parametrize(
+    ("call", "edited"),
+    [
+        ("m.compile(**options)", 'm.compile(**{**options, "jit_compile": True})'),
+        (
+            "m.compile(*args, **vars(config), loss=l)",
+            'm.compile(*args, **{**vars(config), "jit_compile": True}, loss=l)',
+        ),
+        ("m.compile(jit_compile=config.xla)", "m.compile(jit_compile=True)"),
+    ],
+)
+def test_a_setting_that_arrives_from_elsewhere_still_gets_an_edit(script, call, edited):
+    assert script(call).edited("jit_compile=True", script.fit()) == edited
 
 
 def test_an_edit_in_an_installed_package_is_for_the_second_patch(tmp_path):

@@ -31,9 +31,8 @@ _KERASES = ("keras", "tensorflow.keras", "tf_keras")
 class Edited:
     files: dict[str, bytes]
     """The new content of each file that has changed."""
-    unseen_arguments: CallPlace | None
-    """This and the next two are as in Editor."""
     verdict: Verdict
+    """This and the guard are as in Editor."""
     guard: str | None
 
 
@@ -50,7 +49,7 @@ def apply_edits(all_edits: Iterable[edits.Edit], judge: SourceJudge) -> Edited:
         raise PlaceNotFound(f"the edit failed ({type(error).__name__})") from error
     if not files:
         raise PlaceNotFound("what would have to change is not written out at that place")
-    return Edited(files, editor.unseen_arguments, editor.verdict, editor.guard)
+    return Edited(files, editor.verdict, editor.guard)
 
 
 @singledispatch

@@ -35,11 +35,11 @@ def with_argument(call: cst.Call, name: str, value: str, position: int | None = 
         if keyword_of(each) == name or (number == position and not each.keyword and not each.star):
             arguments[number] = each.with_changes(value=expression)
             return call.with_changes(args=arguments)
-    if arguments and arguments[-1].star == "**":
-        merged = cst.Dict(
-            [cst.StarredDictElement(arguments[-1].value), cst.DictElement(cst.SimpleString(repr(name)), expression)]
-        )
-        return call.with_changes(args=[*arguments[:-1], arguments[-1].with_changes(value=merged)])
+    for number, each in enumerate(arguments):
+        if each.star == "**":  # the mapping may have the name already
+            setting = cst.DictElement(cst.SimpleString(f'"{name}"'), expression)
+            arguments[number] = each.with_changes(value=cst.Dict([cst.StarredDictElement(each.value), setting]))
+            return call.with_changes(args=arguments)
     tight = cst.SimpleWhitespace("")
     added = cst.Arg(expression, cst.Name(name), cst.AssignEqual(tight, tight))
     if not arguments:

@@ -12,7 +12,7 @@ from typing import Any
 import libcst as cst
 
 from tfscope.assumptions.judge import SourceJudge
-from tfscope.editing.calls import chained, keyword_of, name_of, unchained, with_argument
+from tfscope.editing.calls import chained, name_of, unchained, with_argument
 from tfscope.editing.guards import Guard
 from tfscope.editing.parsed import ParsedFile, parsed
 from tfscope.recording.notes import CallPlace
@@ -62,8 +62,6 @@ class Editor:
         self._files: dict[str, ParsedFile] = {}
         self._rewrites: dict[str, dict[cst.CSTNode, list[Rewrite]]] = {}
         self._done: set[Hashable] = set()
-        self.unseen_arguments: CallPlace | None = None
-        """A call that takes `*args` or `**kwargs`, so that an argument was set in a way that no person would write."""
 
     def is_first(self, key: Hashable) -> bool:
         """Tell whether this is the first time of asking, for what several edits need but is to be done once."""
@@ -133,8 +131,6 @@ class Editor:
     def set_argument(
         self, place: CallPlace, call: cst.Call, name: str, value: str, position: int | None = None
     ) -> None:
-        if any(each.star for each in call.args) and not any(keyword_of(each) == name for each in call.args):
-            self.unseen_arguments = place
         self.rewrite(place, call, lambda node: with_argument(node, name, value, position))
 
     def append(self, place: CallPlace, call: cst.Call, method: cst.Call) -> None:

@@ -61,8 +61,6 @@ def _made(note: SourceEdit, change: Change, sources: Sources, judge: SourceJudge
         return replace(note, verdict=unsafe(str(why)))
     except Obstacle as obstacle:
         return replace(note, obstacle=str(obstacle))
-    if edited.unseen_arguments:
-        return note
     note = replace(note, verdict=edited.verdict, guard=edited.guard)
     diffs = []
     for file, content in edited.files.items():

@@ -29,7 +29,7 @@ class Trial:
     checked_steps: int = 0
     """For how many steps `results` holds. With 0 they were not looked at."""
     by_hand: str | None = None
-    """The change in words, if it helps and cannot go in the patch."""
+    """The change in words. Only results that earlier releases stored have it."""
     question: str | None = None
     """Set if it helps but is the user's call. A yes means that the change is safe."""
     patch: str | None = None

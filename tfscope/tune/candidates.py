@@ -19,7 +19,7 @@ from tfscope.assumptions.patches import counts_steps
 from tfscope.collectors.process import system
 from tfscope.editing.apply import apply_edits
 from tfscope.editing.diffs import changed_lines
-from tfscope.editing.editor import Obstacle, shown
+from tfscope.editing.editor import Obstacle
 from tfscope.recording import InputError
 from tfscope.recording.notes import CallPlace
 from tfscope.recording.secrets import masked
@@ -147,7 +147,7 @@ class Candidates:
         return self._found[1]
 
     def _can_be_kept(self, candidate: Candidate) -> bool:
-        return candidate.doubt is None and (candidate.verdict.is_safe or self.wishes.accepts(candidate.trial))
+        return candidate.verdict.is_safe or self.wishes.accepts(candidate.trial)
 
     def _of_rules(self, best: Version, original: Check) -> Iterator[Candidate]:
         kept = {(each.trial.remedy, each.trial.where) for each in best.changes}
@@ -171,7 +171,7 @@ class Candidates:
             edited = apply_edits([edit for each in group for edit in each.change.edits], self._judge(best))
         except Obstacle:
             return None
-        if edited.unseen_arguments or not edited.verdict.is_safe:
+        if not edited.verdict.is_safe:
             return None
         files = {Path(file): content for file, content in edited.files.items()}
         return replace(best.variant, files={**best.variant.files, **files})
@@ -214,9 +214,6 @@ class Candidates:
         except Obstacle as obstacle:
             return Candidate(replace(trial, reason=f"not tried: {obstacle}"), change, None)
         files = {Path(file): content for file, content in edited.files.items()}
-        doubt = None
-        if edited.unseen_arguments:
-            doubt = f"the call at {shown(edited.unseen_arguments)} takes arguments from elsewhere"
         verdicts = [change.verdict, edited.verdict]
         if change.side_effect:
             verdicts.append(unknown(change.side_effect, f"Is it all right that {change.side_effect}?"))
@@ -224,7 +221,7 @@ class Candidates:
         if len(parts) > 1:
             return Candidate(replace(trial, reason="not tried: it edits both your files and a package's"), change, None)
         variant = replace(variant, files={**variant.files, **files})
-        return Candidate(trial, change, variant, parts.pop(), doubt=doubt, verdict=worst(verdicts))
+        return Candidate(trial, change, variant, parts.pop(), verdict=worst(verdicts))
 
     def on_top_of(self, best: Version, original: Check, trial: Trial) -> Files | None:
         """Return the files that a trial's change gives when it is made to this version."""
@@ -232,10 +229,6 @@ class Candidates:
             if candidate.variant and masked(key_of(candidate)) == (trial.name, trial.where):
                 return candidate.variant.files
         return None
-
-    def in_words(self, candidate: Candidate) -> str:
-        trial = candidate.trial
-        return f"Add {trial.name} to the arguments that reach {trial.where.file}:{trial.where.line}."
 
 
 def _survey_of(version: Version) -> Survey:

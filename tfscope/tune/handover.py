@@ -44,7 +44,7 @@ def with_patches(tuning: Tuning, search: Search, project: Project, directory: Pa
 
 
 def _is_call(trial: Trial) -> bool:
-    return bool(trial.question and trial.remedy and not trial.by_hand)
+    return bool(trial.question and trial.remedy)
 
 
 def _written(path: Path, content: bytes) -> str:

@@ -75,10 +75,6 @@ class Ruling:
             return refusal or "its results differ"
         check, same = found
         candidate = version.added[0]
-        if candidate.doubt:
-            by_hand = self.candidates.in_words(candidate)
-            self.table.write([candidate], question=candidate.verdict.question or None, by_hand=by_hand)
-            return f"helps, but {candidate.doubt}"
         version.survey = check.survey
         verdict: Verdict | str = candidate.verdict
         if same.question:

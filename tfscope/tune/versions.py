@@ -31,8 +31,6 @@ class Candidate:
     part: Part = Part.PATCH
     gain: float = 0.0
     """The share of the run that it is predicted to save."""
-    doubt: str | None = None
-    """Why its edit is one that no person would write, and so cannot go in a patch."""
     verdict: Verdict = SAFE
     """An unknown one makes it the user's call."""
 
@@ -43,7 +41,7 @@ class Candidate:
     @property
     def is_plain(self) -> bool:
         """Tell whether only its speed and its results are left to decide whether it is kept."""
-        return not self.is_users and self.verdict.is_safe and self.doubt is None
+        return not self.is_users and self.verdict.is_safe
 
 
 @dataclass(eq=False)
