@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from tfscope.analyzers.advice.findings import advised_finding, unadvised_finding
 from tfscope.analyzers.rules import Change, Priority, Rule
 from tfscope.analyzers.rules.catalogue import RULES
-from tfscope.analyzers.simulator import saving_of
+from tfscope.analyzers.simulator import AtStake, saving_of
 from tfscope.analyzers.symptoms.base import Symptom
+from tfscope.analyzers.symptoms.host import HostWork
 from tfscope.analyzers.symptoms.input import InputWait
 from tfscope.analyzers.symptoms.model import ModelWork
 from tfscope.analyzers.workload import LEDGER_PHASES
@@ -85,6 +86,9 @@ def all_offers(symptom: Symptom) -> Iterator[Offer]:
         saving = None
         if advice.effect is not None:
             saving = saving_of(job.work, advice.effect, None if symptom.phase in LEDGER_PHASES else job.run_s)
+            if isinstance(symptom, HostWork) and saving.basis == "bound" and symptom.phase in LEDGER_PHASES:
+                # Rewriting the costliest line may do away with the rest of its function too.
+                saving = replace(saving, high=max(saving.high, saving_of(job.work, AtStake(symptom.cost_s)).high))
             if not job.matters(saving.high if saving.basis == "bound" else saving.estimate):
                 continue
         change = rule.edit(symptom) if rule.edit else None

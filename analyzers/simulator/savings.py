@@ -71,7 +71,8 @@ def saving_of(work: Workload, effect: Effect | AtStake, run_s: float | None = No
     spread_s = SPREAD * saved_s + NOISE * run_s
     on_device_s = work.ledger["compute"] * work.asynchronous
     more_s = min(spread_s, KNOCK_ON * max(run_s - saved_s - on_device_s, 0.0) + NOISE * run_s)
-    return Saving(saved_s, max(saved_s - spread_s, 0.0), min(saved_s + more_s, run_s), "simulated")
+    high_s = saved_s + more_s if is_outside_ledger else max(saved_s + more_s, _most_saved_s(work, saved_s))
+    return Saving(saved_s, max(saved_s - spread_s, 0.0), min(high_s, run_s), "simulated")
 
 
 def _most_saved_s(work: Workload, stake_s: float) -> float:
