@@ -28,9 +28,10 @@ UNSEEN_SHARE = 0.3
 def share_of(job: Job, *categories: Category) -> float:
     """Unattributed time may be of any category. With no profile, so may the whole run."""
     work = job.work
-    if not work.wall_s:
+    own_s = work.wall_s - work.ledger["profiler"]
+    if own_s <= 0:
         return 1.0
-    return sum(work.ledger[each] for each in (*categories, "unattributed")) / work.wall_s
+    return sum(work.ledger[each] for each in (*categories, "unattributed")) / own_s
 
 
 def slow_in_xla(job: Job) -> float:

@@ -27,6 +27,9 @@ from tfscope.tune.versions import Candidate, Part, Version
 
 # A trial that there may be no time to prove is still given this many times what it is expected to need.
 SLIM_CHANCE_TIMES = 1.25
+# The costs are generous, and without a profile the first trial may be wasted. So a profile is taken if the budget has
+# this share of what it, one trial and its proof are expected to need.
+PROFILED_FROM = 0.85
 
 
 class Search:
@@ -79,7 +82,8 @@ class Search:
         if self._original.profile:
             return
         costs = self._costs
-        if self._budget.left_s < costs.check_s + costs.trial_s(has_baseline=False) + self._to_prove_s(self.best):
+        one_change_s = costs.check_s + costs.trial_s(has_baseline=False) + self._to_prove_s(self.best)
+        if self._budget.left_s < PROFILED_FROM * one_change_s:
             self.warnings.append(
                 "The budget left no time for a profile, so changes that only a report would advise were not tried."
             )
