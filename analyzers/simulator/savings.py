@@ -57,6 +57,10 @@ class AtStake:
 
     seconds: float
     doubtful: bool = False
+    idle: bool = False
+    """Whether the job only sleeps through it, so that nothing else can go with it."""
+    perhaps_s: float = 0.0
+    """Other time of which some unknown part may go too. It raises the bound, and not the finding's rank."""
 
 
 def saving_of(work: Workload, effect: Effect | AtStake, run_s: float | None = None) -> Saving:
@@ -65,7 +69,9 @@ def saving_of(work: Workload, effect: Effect | AtStake, run_s: float | None = No
     run_s = work.wall_s if run_s is None else run_s
     if isinstance(effect, AtStake):
         stake_s = min(effect.seconds, run_s)
-        most_s = stake_s if is_outside_ledger else _most_saved_s(work, stake_s)
+        most_s = stake_s
+        if not (is_outside_ledger or effect.idle):
+            most_s = _most_saved_s(work, min(stake_s + effect.perhaps_s, run_s))
         return Saving(stake_s * (DOUBTFUL if effect.doubtful else LIKELY), 0.0, most_s, "bound")
     saved_s = max(run_s - length_s(work, effect), 0.0)
     spread_s = SPREAD * saved_s + NOISE * run_s

@@ -59,7 +59,7 @@ _WORK = [(re.compile(pattern), work) for work, pattern in _PATTERNS.items()]
 _BACKWARD_SCOPE = re.compile(r"(^|/)(gradient_tape|gradients(_\d+)?)(/|$)|(^|/)transpose\(jvp\(")
 _BACKWARD_TYPE = re.compile(r"(Grad|Backprop\w*)(V\d)?$")
 _OPTIMIZER_SCOPE = re.compile(
-    r"(^|/)(adam\w*|nadam|sgd|rmsprop|adagrad|adadelta|adafactor|ftrl|lion|lamb|lars|muon|momentum|gradientdescent"
+    r"(^|/)(adam\w*|nadam|sgd|rm_?sprop|adagrad|adadelta|adafactor|ftrl|lion|lamb|lars|muon|momentum|gradientdescent"
     r"|(?!arithmetic|layout)\w*optimizer)(_\d+)?(/|$)",
     re.IGNORECASE,
 )

@@ -85,6 +85,11 @@ def test_a_secret_beside_the_edit_is_masked(file):
     assert "password=" in diff and "hunter2" not in diff
 
 
+def test_a_setting_that_may_arrive_through_kwargs_gets_a_diff(file):
+    file.write_text("\nmodel.compile(**options)\n")
+    assert '+model.compile(**{**options, "run_eagerly": False})' in first_finding(eager_fit(file)).diff
+
+
 def test_a_notebooks_cell_gets_a_diff():
     sources = Sources(os.getpid())
     sources.add_cell("/tmp/ipykernel_1/2.py", EAGER, 7)
@@ -93,8 +98,8 @@ def test_a_notebooks_cell_gets_a_diff():
 
 @pytest.mark.parametrize(
     "source",
-    [None, "def broken(:\n", "\nmodel.compile(**options)\n", "\nprepare(model)\n", EAGER + "\n" * 5000],
-    ids=["missing", "broken", "kwargs", "helper", "long"],
+    [None, "def broken(:\n", "\nprepare(model)\n", EAGER + "\n" * 5000],
+    ids=["missing", "broken", "helper", "long"],
 )
 def test_advice_stands_without_a_diff_where_the_call_cannot_be_edited(file, source):
     if source:

@@ -113,24 +113,22 @@ def test_perfetto_has_each_step_call_and_reading_once(both):
     assert lengths == approx(whole_lengths)
 
 
-def page_data(path):
-    return json.loads(re.search(r'id="data">(.*?)</script>', path.read_text())[1])
+def frames_in(page):
+    """Each frame's width, by its name, depth and left edge."""
+    found = re.findall(r'--left:([^;]+);--width:([^;]+);--depth:(\d+)"[^>]*>([^<]*)', page)
+    return {(name, depth, round(float(left), 3)): float(width) for left, width, depth, name in found}
 
 
-def frames_in(node, path=()):
-    yield (*path, node["name"]), node["seconds"]
-    for child in node["children"]:
-        yield from frames_in(child, (*path, node["name"]))
+def labels_in(page):
+    """The titles of the charts, and the labels of their axes and epochs."""
+    charts = re.findall(r'(?s)<figure class="card plot".*?</figure>', page)
+    return [re.findall(r"<h3>(.*?)</h3>|<span[^>]*style=[^>]*>(.*?)</span>", chart) for chart in charts]
 
 
 def test_the_page_has_the_same_flame_graph_and_charts_the_whole_run(both):
-    sectioned, whole = map(page_data, both(html))
-    assert dict(frames_in(sectioned["flame"])) == approx(dict(frames_in(whole["flame"])))
-    for ours, exact in zip(sectioned["series"], whole["series"], strict=True):
-        assert (ours["title"], ours["marks"]) == (exact["title"], exact["marks"])
-        assert (ours["x"][-1], min(ours["y"]), max(ours["y"])) == approx(
-            (exact["x"][-1], min(exact["y"]), max(exact["y"])), rel=0.01
-        )
+    sectioned, whole = (path.read_text() for path in both(html))
+    assert frames_in(whole) and frames_in(sectioned) == approx(frames_in(whole), abs=1e-5)
+    assert labels_in(whole) and labels_in(sectioned) == labels_in(whole)
 
 
 def test_no_more_than_a_section_is_read_at_once(both, monkeypatch):

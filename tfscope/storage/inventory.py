@@ -167,7 +167,7 @@ def warnings_about(problems: Sequence[InputError]) -> list[str]:
     warnings = [f"Skipped {problem}" for problem in problems if not isinstance(problem, ForeignFile)]
     if foreign:
         more = f" and {len(foreign) - 5:,} more" if len(foreign) > 5 else ""
-        warnings.append(f"Skipped, as saying nothing about speed: {', '.join(foreign[:5])}{more}.")
+        warnings.append(f"Skipped, as tfscope does not read them: {', '.join(foreign[:5])}{more}.")
     return warnings
 
 

@@ -31,7 +31,15 @@ def advise(calls: EagerCalls) -> Advice | None:
     else:
         why = ""
         fix = f"Move what {code_name(calls.where)} does into the step's @tf.function, or wrap it in one of its own."
-    return Advice(why=why, fix=fix, effect=AtStake(calls.cost_s + _ops_s(calls)), gist="eager ops")
+    effect = AtStake(calls.cost_s + _ops_s(calls), perhaps_s=_gradients_s(calls))
+    return Advice(why=why, fix=fix, effect=effect, gist="eager ops")
+
+
+def _gradients_s(calls: EagerCalls) -> float:
+    """Under a tape, each op in a loop has a backward pass, which is some part of the eager gradient's time."""
+    lines = {(site.file, site.line) for site in calls.work.sites.values() if site.eager and site.name == "gradient"}
+    seconds = calls.job.seconds_in("framework", "compute") if calls.item_loop else {}
+    return sum(value for blame, value in seconds.items() if (blame.where.file, blame.where.line) in lines)
 
 
 def _has_eager_step(calls: EagerCalls) -> bool:

@@ -47,7 +47,7 @@ def advise(step: EagerStep) -> Advice | None:
                 "has None for the batch's length."
             ),
             effect=AtStake(step.cost_s),
-            gist="eager dispatch",
+            gist="dispatch in the eager step",
         )
     what = "Move the forward pass, the gradient, the update and any metrics into one function"
     if _is_one_function(step):
@@ -58,7 +58,7 @@ def advise(step: EagerStep) -> Advice | None:
             ".numpy() and Python bookkeeping outside it."
         ),
         effect=Effect(step.seconds, step.calls),
-        gist="eager dispatch",
+        gist="dispatch in the eager step",
     )
 
 

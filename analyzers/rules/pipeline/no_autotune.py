@@ -30,7 +30,7 @@ def advise(stall: IteratorStall) -> Advice | None:
             "Turn the autotuner off (options = tf.data.Options(); options.autotune.enabled = False; "
             "data = data.with_options(options)). A size that is AUTOTUNE then gets a default."
         ),
-        effect=AtStake(stall.cost_s),
+        effect=AtStake(stall.cost_s, idle=True),
         gist="TensorFlow's wait for its autotuner",
     )
 

@@ -84,3 +84,7 @@ def test_the_stall_at_the_end_of_a_pass_shrinks_with_the_pass():
 def test_a_pipeline_that_never_rests_gives_its_core_back_to_the_model():
     ahead = [Stage("Prefetch", None, 0.0, False, "Prefetch", asynchronous=True)]
     assert saved(workload({COMPUTE: 4, WAIT: 6}, stages=ahead), removed={WAIT: 6}) == pytest.approx(7)
+
+
+def test_nothing_else_goes_with_a_sleep():
+    assert saving_of(workload({COMPUTE: 6, HOST: 4}), AtStake(4, idle=True)).high == 4
