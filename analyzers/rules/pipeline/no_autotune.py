@@ -1,7 +1,7 @@
 """Dropping an iterator waits for tf.data's autotuner to wake. Turn the autotuner off.
 
 The autotuning thread sleeps between rounds, for a period that doubles from 10 ms up to a minute. It can miss the signal
-to stop, and the job then waits out that period.
+to stop, and the job then waits out that period. Without it, a map is parallel only if it has `num_parallel_calls`.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ def advise(stall: IteratorStall) -> Advice | None:
     return Advice(
         fix=(
             "Turn the autotuner off (options = tf.data.Options(); options.autotune.enabled = False; "
-            "data = data.with_options(options)). A size that is AUTOTUNE then gets a default."
+            "data = data.with_options(options)). TensorFlow then adds no parallel maps or prefetching by itself."
         ),
         effect=AtStake(stall.cost_s, idle=True),
         gist="TensorFlow's wait for its autotuner",

@@ -109,9 +109,6 @@ def test_a_new_function_is_told_from_a_dead_one_at_the_same_address(recorded):
 
 
 def test_padding_is_measured_and_a_broadcast_over_pairs_leads_to_its_line(recorded):
-    fit, found = (
-        recorded("pairs_of_padded", "compiled_in_turns").ranks[0].latest(Fit),
-        origins(recorded("pairs_of_padded")),
-    )
+    fit, found = recorded("pairs_of_padded").ranks[0].latest(Fit), origins(recorded("pairs_of_padded"))
     assert (fit.padded_to, fit.longest, fit.mean_length) == (40, 10, 5)
     assert {origin.frames[0].line for origin in found.values() if origin.outer} == {marked("pairs")}
