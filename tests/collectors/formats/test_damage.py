@@ -146,7 +146,7 @@ def test_one_bad_file_in_a_directory_is_a_warning(tmp_path):
     write(tmp_path / "notes.txt", "utilization\tnote\nlow\ttry again\n")
     result = report(tmp_path)
     assert result.steps.count == 600
-    assert said(result, "host.xplane.pb: the XPlane trace is cut") and said(result, "about speed: notes.txt")
+    assert said(result, "host.xplane.pb: the XPlane trace is cut") and said(result, "not read them: notes.txt")
 
 
 @pytest.mark.parametrize(
