@@ -11,6 +11,7 @@ from tfscope.analyzers.fluctuation.epochs import MIN_EPOCHS
 from tfscope.analyzers.fluctuation.rows import Cycles
 from tfscope.analyzers.fluctuation.series import means
 from tfscope.analyzers.workload import Workload
+from tfscope.recording.tables import Column
 from tfscope.report import Epoch, Fluctuation
 from tfscope.report.text import counted, duration
 
@@ -73,12 +74,21 @@ def _are_steady(lengths_s: list[float]) -> bool:
     return len(lengths_s) >= LEAST_STEADY and max(lengths_s) <= STEADY_RATIO * min(lengths_s)
 
 
+def _slow_steps(cycles: Cycles, seconds: Column, slow_s: float) -> str:
+    """A log's line may stand for many steps, of which only the mean is known."""
+    slow = seconds >= slow_s
+    least = duration(seconds[slow].min())
+    if (cycles.count > 1).any():
+        return f"In {slow.sum():,} of {len(seconds):,} stretches, the mean step takes {least} or more"
+    return f"{slow.sum():,} of {len(seconds):,} steps {'takes' if slow.sum() == 1 else 'take'} {least} or more"
+
+
 def _of_steps(cycles: Cycles) -> str:
     seconds = np.exp(cycles.series.level)
     parts_s = means(np.arange(len(seconds)) * PARTS // len(seconds), seconds, PARTS)
     median_s, slow_s = np.percentile(seconds, [50, 95]).tolist()
     if slow_s > STEADY_TAIL * median_s:
-        return f"One step in 20 takes {duration(slow_s)} or more, {_NO_PATTERN}."
+        return f"{_slow_steps(cycles, seconds, slow_s)}, {_NO_PATTERN}."
     if _are_steady(parts_s.tolist()):
         return "Step time is steady."
     spread = f"{duration(parts_s.min())} to {duration(parts_s.max())}"

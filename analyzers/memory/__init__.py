@@ -29,7 +29,7 @@ def memory_of(evidence: Evidence) -> Memory:
     if growth.shape == "filled" and models_pile_up(evidence) and rate_of(series) > 0:
         growth = replace(growth, shape="leak", per_s=rate_of(series))  # it is only between two models
     memory = Memory(
-        int(peaks.max()),
+        int(max(peaks.max(), _peak_between_readings(evidence))),
         process.memory_bytes,
         None if growth.shape == "unknown" else False,
         shape=growth.shape,
@@ -63,6 +63,12 @@ def memory_of(evidence: Evidence) -> Memory:
         runs_out=suspect.one_pass and suspect.more_bytes is not None and not fits,
     )
     return replace(memory, summary=_growing(memory, suspect, evidence.job_ended))
+
+
+def _peak_between_readings(evidence: Evidence) -> float:
+    """The kernel's high-water mark counts only if it rose, since it also covers the time before these readings."""
+    marks = evidence.counter("memory.peak_bytes")[1]
+    return float(marks[-1]) if len(marks) and marks[-1] > marks[0] else 0.0
 
 
 def _each_epoch(series: Series, evidence: Evidence, growth: Growth) -> float:

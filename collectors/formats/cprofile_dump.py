@@ -1,23 +1,20 @@
-"""cProfile's dump (`-o FILE`). It has each function's direct callers, from which likely stacks are put together."""
+"""cProfile's dump (`-o FILE`), which has each function's times and its direct callers."""
 
 from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterator
 from typing import Any
 
+from tfscope.collectors.formats.cprofile_stacks import LEAST_S, Calls, Chain, Function, Key, likely_stacks
 from tfscope.collectors.formats.functions import CAVEAT, function_frame
 from tfscope.collectors.formats.source import Source
 from tfscope.collectors.formats.stack_text import MAX_TOTAL_NS, StackList
 from tfscope.recording import Rank
 
-# A stack with less than this share of the time is not divided among callers, and goes to the main one.
-DIVIDED_SHARE = 5e-4
-MAX_CALLERS, MAX_NESTING = 100, 6
+MAX_NESTING = 6
 # A dict, whose first key is a tuple of three that begins with text.
 _START = re.compile(rb"[{\xfb](?:[)\xa9]\x03|[(\xa8]\x03\0\0\0)[zZaAuts\xfa\xda\xe1\xc1\xf5\xf4]")
-Key = tuple[str, int, str]
 
 
 def recognises(source: Source) -> bool:
@@ -27,44 +24,39 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> list[Rank]:
     try:
         stats = _Unmarshal(source.document(text=False)).value()
-        own_s = {key: float(each[2]) for key, each in stats.items()}
+        functions = {key: _function(entry, stats) for key, entry in stats.items()}
         frames = {key: function_frame(str(key[0]), int(key[1]), str(key[2])) for key in stats}
-        # The `profile` module has only a count of calls for each caller.
-        callers = {
-            key: {
-                by: (float(x[2]), float(x[3])) if isinstance(x, tuple) else (x * 1.0, x * 1.0)
-                for by, x in each[4].items()
-                if by in stats
-            }
-            for key, each in stats.items()
-        }
-        if not all(0 <= seconds < MAX_TOTAL_NS / 1e9 for seconds in own_s.values()):
-            raise ValueError
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, struct.error):
         raise source.error("cProfile's dump is cut short or damaged") from None
-    stacks, least_s = StackList(source), DIVIDED_SHARE * sum(own_s.values())
-    for key, seconds in own_s.items():
-        for path, share_s in _paths(key, seconds, callers, least_s) if seconds > least_s / 1000 else [([key], seconds)]:
-            stacks.add([frames[each] for each in reversed(path)], round(share_s * 1e9), "main", "MainThread")
+    stacks = StackList(source)
+    for chain, seconds in likely_stacks(functions):
+        stacks.add([frames[each] for each in reversed(_plausible(chain))], round(seconds * 1e9), "main", "MainThread")
     return [stacks.rank(f"{source.label}: {CAVEAT} A shared function's time is divided among its callers by estimate.")]
 
 
-def _paths(
-    key: Key, seconds: float, callers: dict[Key, dict[Key, tuple[float, float]]], least_s: float
-) -> Iterator[tuple[list[Key], float]]:
-    """Innermost first. The first caller's share is exact, and those above go by all the time under each call."""
-    waiting = [([key], seconds)]
-    while waiting:
-        path, seconds = waiting.pop()
-        above = {by: times[len(path) > 1] for by, times in callers[path[-1]].items() if by not in path}
-        above = {by: weight for by, weight in above.items() if 0 < weight < MAX_TOTAL_NS}
-        if not above or len(path) > MAX_CALLERS:
-            yield path, seconds
-            continue
-        total = sum(above.values())
-        kept = {by: weight for by, weight in above.items() if seconds * weight / total >= least_s}
-        kept = kept or {max(above, key=above.__getitem__): 1.0}
-        waiting += [([*path, by], seconds * weight / sum(kept.values())) for by, weight in kept.items()]
+def _plausible(chain: Chain) -> Chain:
+    """A layer adds ops to a graph only while it is traced, so a chain that is not tracing has no frames of the graph."""
+    if len(chain) <= 2 or any(name == "func_graph_from_py_func" for _, _, name in chain):
+        return chain
+    return tuple(key for key in chain if not str(key[0]).endswith("func_graph.py")) or chain
+
+
+def _function(entry: Any, stats: dict[Key, Any]) -> Function:
+    """An entry has two counts of calls, the function's own and cumulative times, and its callers."""
+    if not 0 <= entry[2] < MAX_TOTAL_NS / 1e9:
+        raise ValueError
+    # The `profile` module has only a count of calls for each caller.
+    callers = {
+        caller: _calls(call[0], call[2], call[3]) if isinstance(call, tuple) else _calls(call, call, call)
+        for caller, call in entry[4].items()
+        if caller in stats
+    }
+    return Function(_calls(entry[1], entry[2], entry[3]), callers)
+
+
+def _calls(*figures: float) -> Calls:
+    """A figure that is out of all range counts as zero."""
+    return Calls(*(float(each) if LEAST_S < each < MAX_TOTAL_NS else 0.0 for each in figures))
 
 
 class _Unmarshal:

@@ -116,7 +116,12 @@ def _rank(own: Sequence[EventFile], run: Sequence[EventFile]) -> Rank:
     if not tag.startswith("epoch_"):
         fits = [fit_by_steps(file.scalars[tag]) for file in used]
         if tag != RATE:
-            notices.append(f"{label}: steps are those of the summary `{tag}`, whatever the job counted.")
+            steps = used[0].scalars[tag].steps
+            span = f"from its step {steps[0]:,} to its step {steps[-1]:,}" if len(used) == 1 else "in each file"
+            notices.append(
+                f"{label}: the steps are those between the first and the last summary of `{tag}`, {span}. "
+                "The job may have taken more, and may count something else as a step."
+            )
         return _rank_of_fits(source, fits, Logged(warm_up_rows=1), notices)
 
     fits = [fit_by_epochs(file.scalars[tag], file.opened_s) for file in used]

@@ -220,6 +220,7 @@ class SystemCounters:
             "memory.used_bytes": 1024 * own_kib + self._workers_bytes,
             "memory.workers_bytes": self._workers_bytes,
             "memory.mapped_bytes": 1024 * status.get("RssFile", 0),
+            "memory.peak_bytes": 1024 * status.get("VmHWM", 0),
             "memory.reserved_bytes": 1024 * status.get("VmData", 0),
         }
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tfscope.report.machine import Op
+from tfscope.report.machine import Device, Op
 
 IDLE = {
     "input": "waiting for input",
@@ -17,6 +17,15 @@ IDLE = {
     "io": "checkpoints and logs",
     "edges": "outside the trace's whole steps",
 }
+
+
+def busy_basis(device: Device) -> str:
+    """Say what a busy share is, where it is not simply a share of the whole run."""
+    if any(idle.gaps for idle in device.idle) or (device.kind == "cpu" and device.traced_s):
+        return "while traced"
+    if device.in_use and device.ledger is None:  # only the driver's readings show it
+        return "at most"
+    return ""
 
 
 def limit_of(op: Op) -> str:

@@ -13,6 +13,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from tfscope.render.devices import busy_basis
 from tfscope.render.diffs import DiffLine, coloured, without_headers
 from tfscope.render.findings import FindingView, explain_hint, finding_views, leading
 from tfscope.render.health import closing_line, incident_lines, under_headline
@@ -20,6 +21,7 @@ from tfscope.render.palette import COLOURS, bar
 from tfscope.render.ranks import fit_lines, rank_lines, rate_lines, step_time
 from tfscope.report import Report
 from tfscope.report.findings import Where
+from tfscope.report.machine import Device
 from tfscope.report.text import counted, duration, flops, printable
 
 MAX_DEVICES = 8
@@ -35,6 +37,7 @@ GPU_GAIN_SHARE = 0.3
 LEAST_DEVICE_GAIN = 1.05
 MOST_DEVICE_GAIN = 20
 NOTABLE_COMPUTE_SHARE = 0.3
+NOTABLE_PAUSE_SHARE = 0.1
 _PHASE_NAMES = {"startup": "start-up", "warmup": "warm-up", "between_epochs": "between epochs"}
 
 
@@ -121,15 +124,17 @@ def speed_line(report: Report) -> str:
     if steps.median_ms is not None and steps.count == 1:
         parts.append(f"it took {step_time(steps.median_ms)}")
     elif steps.median_ms is not None:
-        p95 = "" if steps.p95_ms is None else f"; p95 {step_time(steps.p95_ms)}"
+        # A log's line may stand for a whole epoch, and then says nothing of its slowest steps.
+        p95 = "" if steps.p95_ms is None or steps.source == "log" else f"; p95 {step_time(steps.p95_ms)}"
         parts.append(f"{step_time(steps.median_ms)} a step (median{p95})")
     if steps.count == 1:
         return " · ".join(parts)
+    mean = "mean, within epochs" if _pauses_between_epochs(report) else "mean"
     if speed.examples_per_s is not None:
         digits = 0 if speed.examples_per_s >= 100 else 1 if speed.examples_per_s >= 1 else 3
-        parts.append(f"{speed.examples_per_s:,.{digits}f} examples/s (mean)")
+        parts.append(f"{speed.examples_per_s:,.{digits}f} examples/s ({mean})")
     elif speed.steps_per_s is not None:
-        parts.append(f"{speed.steps_per_s:,{'.3g' if speed.steps_per_s < 1000 else '.0f'}} steps/s (mean)")
+        parts.append(f"{speed.steps_per_s:,{'.3g' if speed.steps_per_s < 1000 else '.0f'}} steps/s ({mean})")
     if speed.ranks > 1:
         parts.append(counted(speed.ranks, "rank"))
     if len(report.fits) > 1:
@@ -137,6 +142,10 @@ def speed_line(report: Report) -> str:
     if evaluated := report.phases["eval"].steps:
         parts.append(counted(evaluated, "evaluation step"))
     return " · ".join(parts)
+
+
+def _pauses_between_epochs(report: Report) -> bool:
+    return report.phases["between_epochs"].wall_s > NOTABLE_PAUSE_SHARE * report.phases["train"].wall_s
 
 
 def phase_line(report: Report) -> str:
@@ -201,14 +210,19 @@ def _progress_lines(report: Report) -> list[str]:
 
 def _device_lines(report: Report) -> list[str]:
     accelerators = [device for device in report.devices if device.kind != "cpu" and device.busy_share is not None]
+    basis = busy_basis(next((each for each in accelerators if each.in_use), accelerators[0])) if accelerators else ""
+    return [_busy_shares(accelerators) + (f" ({basis})" if basis else "")]
+
+
+def _busy_shares(accelerators: Sequence[Device]) -> str:
     idle = [device for device in accelerators if device.in_use is False]
     if 1 < len(idle) < len(accelerators) <= MAX_DEVICES:
         used = (f"{each.name} busy {each.busy_share:.0%}" for each in accelerators if each not in idle)
-        return [" · ".join([*used, f"{len(idle)} others ran no kernel"])]
+        return " · ".join([*used, f"{len(idle)} others ran no kernel"])
     if len(accelerators) > MAX_DEVICES:
         shares = [device.busy_share or 0 for device in accelerators]
-        return [f"{len(shares)} devices busy {sum(shares) / len(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})"]
-    return [" · ".join(f"{device.name} busy {device.busy_share:.0%}" for device in accelerators)]
+        return f"{len(shares)} devices busy {sum(shares) / len(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})"
+    return " · ".join(f"{device.name} busy {device.busy_share:.0%}" for device in accelerators)
 
 
 def _ledger(report: Report) -> Iterator[Text]:

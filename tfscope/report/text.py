@@ -36,6 +36,8 @@ def duration(seconds: float) -> str:
         return f"{seconds * 1e3:.3g} ms"
     if size < 300:
         return f"{seconds:.1f} s"
+    if size < 570:
+        return f"{seconds / 60:.1f}".removesuffix(".0") + " min"
     return f"{seconds / 60:.0f} min" if size < 7200 else f"{seconds / 3600:.1f} h"
 
 

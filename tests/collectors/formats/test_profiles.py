@@ -1,6 +1,7 @@
 """Saved stacks and traces."""
 
 import gzip
+import marshal
 import subprocess
 import sys
 from pathlib import Path
@@ -118,6 +119,25 @@ def test_cprofile_gives_each_functions_own_time(tmp_path, content):
     result = report(write(tmp_path / "profile", content))
     assert (result.wall_s, result.ledger["host"], result.ledger["compute"]) == approx((4, 3, 1))
     assert (result.findings[0].where.place, result.findings[0].where.function) == ("train.py:25", "negatives")
+
+
+def test_a_wrapper_that_every_call_passes_through_does_not_mix_its_callers_up(tmp_path):
+    """`learn` spends its 6 s tracing, and `act` its 4 s in ops. Both get there through Keras's error handler."""
+    main, learn, act = ("train.py", 1, "<module>"), ("train.py", 5, "learn"), ("train.py", 9, "act")
+    wrapper = ("site-packages/keras/src/utils/traceback_utils.py", 110, "error_handler")
+    trace = ("site-packages/tensorflow/python/framework/func_graph.py", 921, "func_graph_from_py_func")
+    execute = ("~", 0, "<built-in method _pywrap_tfe.TFE_Py_Execute>")
+    stats = {
+        main: (1, 1, 0.0, 10.0, {}),
+        learn: (2, 2, 0.0, 6.0, {main: (2, 2, 0.0, 6.0)}),
+        act: (400, 400, 0.0, 4.0, {main: (400, 400, 0.0, 4.0)}),
+        wrapper: (402, 402, 0.0, 10.0, {learn: (2, 2, 0.0, 6.0), act: (400, 400, 0.0, 4.0)}),
+        trace: (2, 2, 6.0, 6.0, {wrapper: (2, 2, 6.0, 6.0)}),
+        execute: (400, 400, 4.0, 4.0, {wrapper: (400, 400, 4.0, 4.0)}),
+    }
+    causes = report(write(tmp_path / "dump", marshal.dumps(stats))).causes
+    seconds = {(each.category, each.where.function): each.seconds for each in causes if each.seconds > 0.2}
+    assert seconds == approx({("compile", "learn"): 6, ("compute", "act"): 4}, abs=0.2)
 
 
 def test_what_cprofile_itself_writes(tmp_path):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tfscope.render.blocks import Block, Heading
-from tfscope.render.devices import IDLE, limit_of, split_ops
+from tfscope.render.devices import IDLE, busy_basis, limit_of, split_ops
 from tfscope.render.ranks import fit_lines, rank_lines, rate_lines
 from tfscope.render.report_blocks import health_blocks
 from tfscope.render.summary import arithmetic_line
@@ -65,6 +65,7 @@ class StageBox:
 class DeviceRow:
     name: str
     busy_share: float | None
+    basis: str
     memory: str
 
 
@@ -145,7 +146,10 @@ def _devices(report: Report) -> Devices | None:
     if not devices:
         return None
     return Devices(
-        rows=[DeviceRow(device.name, device.busy_share, _peak_memory(device)) for device in devices[:MAX_DEVICES]],
+        rows=[
+            DeviceRow(each.name, each.busy_share, busy_basis(each), _peak_memory(each))
+            for each in devices[:MAX_DEVICES]
+        ],
         arithmetic=arithmetic_line(report),
         has_accelerator=devices[0].kind != "cpu",
         time_split=_time_split(devices[0]),

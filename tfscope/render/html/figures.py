@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
+from tfscope.render.devices import busy_basis
 from tfscope.render.ranks import step_time
 from tfscope.report import Report
 from tfscope.report.text import counted, duration, size
@@ -44,8 +45,6 @@ def _accelerator_use(report: Report) -> Iterator[Figure]:
     label = f"{kind} busy"
     if len(devices) > 1:
         label = f"busy, the mean of {counted(len(devices), kind)}"
-    if any(idle.gaps for idle in devices[0].idle):
-        label += ", while traced"
-    elif devices[0].in_use and devices[0].ledger is None:  # only the driver's readings show it
-        label += ", at most"
+    if basis := busy_basis(devices[0]):
+        label += f", {basis}"
     yield Figure(f"{fmean(device.busy_share or 0.0 for device in devices):.0%}", label)
