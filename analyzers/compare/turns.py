@@ -21,6 +21,8 @@ CLIP, LEAST_TO_CLIP = 2.0, 8
 # Half-widths that no number of turns removes: two processes of one program differ for good, whole runs differ more,
 # and how much a large change gains depends on what else the machine is doing.
 PROCESS_NOISE, RUN_NOISE, STATE_NOISE = 0.02, 0.12, 0.08
+# A machine's speed may drift by this factor between two copies that do not take turns. A larger difference is clear.
+CLEAR_GAIN = 4 / 3
 # Start-up and shutdown are timed once, and not in turns.
 ENDS_NOISE_S, ENDS_NOISE = 1.0, 0.25
 
@@ -124,6 +126,11 @@ class Timing:
     @property
     def speedup(self) -> Ratio:
         return Ratio(1 / self.ratio.estimate, 1 / self.ratio.high, 1 / self.ratio.low)
+
+    @property
+    def is_clear(self) -> bool:
+        """Tell whether the whole interval shows one copy to be much the faster."""
+        return self.ratio.low > CLEAR_GAIN or self.ratio.high < 1 / CLEAR_GAIN
 
     @property
     def pays_after(self) -> int | None:

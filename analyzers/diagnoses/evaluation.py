@@ -164,11 +164,6 @@ def validation_dominates(job: Job) -> Iterator[Passes]:
     )
 
 
-def _is_for_each_item(work: Workload, where: Where) -> bool:
-    """Tell whether a line loops over a batch's items by itself. Larger batches would not make that any quicker."""
-    return item_loop(work, where) is not None
-
-
 def small_batches(job: Job) -> Iterator[Passes]:
     work = job.work
     steps = work.durations[(work.durations.kind == StepKind.EVAL) & (work.durations.batch_size > 0)]
@@ -177,7 +172,8 @@ def small_batches(job: Job) -> Iterator[Passes]:
     site = _evaluation_site(work)
     seconds = _seconds_of_steps(work, "eval")
     eval_s = total(seconds)
-    seconds = {blame: value for blame, value in seconds.items() if not _is_for_each_item(work, blame.where)}
+    # Larger batches would not speed up a line that loops over a batch's items by itself.
+    seconds = {blame: value for blame, value in seconds.items() if item_loop(work, blame.where) is None}
     cost_s = total({blame: value for blame, value in seconds.items() if blame.category == "framework"})
     if not job.matters(cost_s) or cost_s < DISPATCH_SHARE * eval_s or _evaluation_laps_its_data(work):
         return

@@ -27,6 +27,8 @@ STEADY_TAIL = 2.0
 WHOLE_SHARE = 0.9
 # From this share of an epoch, leaving out warm-up makes a difference that a reader would notice.
 NOTABLE_WARM_UP = 0.1
+# Stalls are named if they come to this share of the time by which epochs exceed the shortest.
+STALLS_SHARE = 0.5
 _NO_PATTERN = "with no pattern that stands out from noise"
 
 
@@ -34,7 +36,7 @@ def steadiness(work: Workload, cycles: Cycles, was_tested: bool) -> Fluctuation:
     epochs = _whole_epochs(work)
     if len(epochs) > 1:
         has_warm_up = sum(work.by_phase.get("warmup", {}).values()) >= NOTABLE_WARM_UP * epochs[0].wall_s
-        return _of_epochs(epochs, was_tested, ", apart from warm-up" if has_warm_up else "")
+        return _of_epochs(epochs, was_tested, ", apart from warm-up" if has_warm_up else "", work.dropping_s)
     if not was_tested:
         return Fluctuation("insufficient_data")
     return Fluctuation("none", summary=_of_steps(cycles))
@@ -48,7 +50,7 @@ def _whole_epochs(work: Workload) -> list[Epoch]:
     return [each for at, each in enumerate(epochs) if 0 < at < len(epochs) - 1 or each.steps >= least_steps]
 
 
-def _of_epochs(epochs: list[Epoch], was_tested: bool, aside: str) -> Fluctuation:
+def _of_epochs(epochs: list[Epoch], was_tested: bool, aside: str, stalls_s: float) -> Fluctuation:
     """`aside` says that the first epoch's time leaves out its warm-up."""
     lengths_s = [each.wall_s for each in epochs]
     kind: Literal["none", "insufficient_data"] = "none" if was_tested else "insufficient_data"
@@ -60,14 +62,17 @@ def _of_epochs(epochs: list[Epoch], was_tested: bool, aside: str) -> Fluctuation
     own_s = [each.wall_s - each.ledger.get("profiler", 0.0) for each in epochs]
     if _are_steady(own_s):
         return Fluctuation(kind, summary=f"Epochs differ only by tfscope's own pauses{aside}.")
+    stalls = ""
+    if stalls_s >= STALLS_SHARE * (sum(lengths_s) - len(lengths_s) * min(lengths_s)) > 0:
+        stalls = f" TensorFlow's stall on dropping an iterator, which strikes at random, took {duration(stalls_s)}."
     spread = " to ".join(dict.fromkeys([duration(min(lengths_s)), duration(max(lengths_s))]))
     if len(epochs) < MIN_EPOCHS or not was_tested:
         summary = f"{counted(len(epochs), 'epoch')} took {spread} each{aside}, and are too few to show a pattern."
         is_uneven = max(own_s[1:]) > UNEVEN_RATIO * min(own_s)
-        return Fluctuation("insufficient_data" if is_uneven else kind, summary=summary)
+        return Fluctuation("insufficient_data" if is_uneven else kind, summary=summary + stalls)
     slowest = max(epochs, key=lambda each: each.wall_s)
     summary = f"Epochs took {spread}{aside}, {_NO_PATTERN}. Epoch {slowest.index} took the {duration(slowest.wall_s)}."
-    return Fluctuation("none", summary=summary)
+    return Fluctuation("none", summary=summary + stalls)
 
 
 def _are_steady(lengths_s: list[float]) -> bool:

@@ -87,15 +87,11 @@ def _most_saved_s(work: Workload, stake_s: float) -> float:
         return 0.0
     share = stake_s / work.wall_s
     rest_s = work.wall_s - stake_s
-    vague_s = work.ledger["unattributed"] * work.probed + (work.ledger["profiler"] + _stalls_s(work)) * share
+    vague_s = work.ledger["unattributed"] * work.probed + (work.ledger["profiler"] + work.dropping_s) * share
     rest_s -= min(vague_s, rest_s)
     if work.probed and not work.on_accelerator:
         rest_s *= 1 - MOST_KNOCK_ON * share
     return work.wall_s - rest_s
-
-
-def _stalls_s(work: Workload) -> float:
-    return sum(seconds for blame, seconds in work.seconds.items() if blame.where.op == DROP)
 
 
 def length_s(work: Workload, effect: Effect) -> float:
@@ -128,7 +124,7 @@ def _freed_cores_s(work: Workload, effect: Effect) -> float:
         return 0.0
     if not _waits_in_most_steps(work):
         return 0.0
-    waits_s = max(work.ledger["input"] - _stalls_s(work), removed_s)
+    waits_s = max(work.ledger["input"] - work.dropping_s, removed_s)
     kept = {blame: seconds - effect.removed.get(blame, 0.0) for blame, seconds in work.seconds.items()}
     model_s = sum(seconds for blame, seconds in kept.items() if blame.category in ("compute", "framework"))
     return model_s / cores * removed_s / waits_s
@@ -145,7 +141,7 @@ def _waits_in_most_steps(work: Workload) -> bool:
 
 def _with_shorter_stalls(work: Workload, effect: Effect, left_s: float) -> float:
     """Dropping an iterator waits for the autotuner, or for batches under way. Both shrink as the passes get shorter."""
-    stalls_s = _stalls_s(work)
+    stalls_s = work.dropping_s
     if not 0 < stalls_s < min(left_s, work.wall_s) or any(blame.where.op == DROP for blame in effect.removed):
         return left_s
     return (left_s - stalls_s) * work.wall_s / (work.wall_s - stalls_s)

@@ -14,7 +14,7 @@ from tfscope.analyzers.graph.layers import layers_of
 from tfscope.analyzers.graph.origins import Origin, Unrolled
 from tfscope.analyzers.ledger.extrapolation import Observed, site_where
 from tfscope.analyzers.ledger.stacks import Callers, Lines
-from tfscope.analyzers.timeline import Intervals, Seconds, added, ledger_of, union
+from tfscope.analyzers.timeline import DROP, Intervals, Seconds, added, ledger_of, union
 from tfscope.analyzers.trace import locate
 from tfscope.analyzers.trace.devices import merge_devices
 from tfscope.analyzers.trace.ops import merge_ops
@@ -191,6 +191,11 @@ class Workload:
     @cached_property
     def wall_s(self) -> float:
         return sum(self.ledger.values())
+
+    @cached_property
+    def dropping_s(self) -> float:
+        """Return the time for which TensorFlow stalled on dropping an iterator."""
+        return sum(seconds for blame, seconds in self.seconds.items() if blame.where.op == DROP)
 
     def ledger_in(self, phase: str) -> Ledger:
         return ledger_of(self.by_phase.get(phase, {}))

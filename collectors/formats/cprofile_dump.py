@@ -35,7 +35,7 @@ def read(source: Source) -> list[Rank]:
 
 
 def _plausible(chain: Chain) -> Chain:
-    """A layer adds ops to a graph only while it is traced, so a chain that is not tracing has no frames of the graph."""
+    """A layer adds ops to a graph only while it is traced, so any other chain has no frames of the graph."""
     if len(chain) <= 2 or any(name == "func_graph_from_py_func" for _, _, name in chain):
         return chain
     return tuple(key for key in chain if not str(key[0]).endswith("func_graph.py")) or chain

@@ -1,8 +1,8 @@
 """Put likely stacks together from a profile that knows only each function's direct callers.
 
 A function's own time is divided among chains of callers. A wrapper that everything passes through, as Keras's error
-handler is, hides which caller led to which callee. So a long call is not put inside a short one, and no caller gets more
-time than it spent there. The chains are then weighted again, towards each function's cumulative time.
+handler is, hides which caller led to which callee. So a long call is not put inside a short one, and no caller gets
+more time than it spent there. The chains are then weighted again, towards each function's cumulative time.
 """
 
 from __future__ import annotations

@@ -142,3 +142,10 @@ def test_a_range_of_epochs_says_when_it_leaves_warm_up_out():
         for index in range(epoch == 1, 20):
             job.step(step_s, epoch, index)
     assert "took 1.9 s to 6.0 s each, apart from warm-up" in job.report().fluctuation.summary
+
+
+def test_slow_steps_with_no_pattern_are_counted():
+    seconds = np.full(60, 0.01) * np.exp(0.1 * noise(np.random.default_rng(3), 60))
+    seconds[[7, 12, 31, 53]] = [0.05, 0.06, 0.07, 0.08]
+    summary = analyze(recording_of(seconds, None)).fluctuation.summary
+    assert summary == "3 of 59 steps take 60 ms or more, with no pattern that stands out from noise."

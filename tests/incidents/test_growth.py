@@ -65,6 +65,12 @@ def censuses(**counts):
     return [Census(t * S, **{name: count(t) for name, count in counts.items()}) for t in (20, 100, 180)]
 
 
+def test_a_peak_between_two_readings_counts_unless_it_came_before_them():
+    between = memory_of(evidence(counters={"memory.peak_bytes": np.where(T < 50, 1300, 3000) * MB}))
+    before = memory_of(evidence(counters={"memory.peak_bytes": np.full(len(T), 3000) * MB}))
+    assert (between.peak_bytes, before.peak_bytes) == (3000 * MB, 1995 * MB)
+
+
 def test_the_collection_that_grows_is_named_and_not_the_largest():
     def kept(t):
         return Kept("data", 0, 600 * MB, file="a.py", line=3), Kept("seen", t, 5 * t * MB, file="a.py", line=9)

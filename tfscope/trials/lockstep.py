@@ -25,8 +25,6 @@ TURN_STEPS, LONG_TURN_S, PYTHON_TURN_S = 16, 0.4, 1.2
 PATIENCE_S, PATIENCE_TIMES = 30.0, 10
 # Beside a second copy, there must be room for caches and for both to grow.
 ROOM = 2.5
-# A machine's speed may drift by this factor between two copies that do not take turns.
-DRIFT = 4 / 3
 OVERTIME = 4
 # After this, a fresh pair tells more than further turns do.
 LONGEST_PAIR_S = 30.0
@@ -102,7 +100,7 @@ class Match:
             if found is None or len(pairs) < least_pairs:
                 return False
             if self.together and not found.in_turns:
-                return is_decided(found) and _is_beyond_drift(found)
+                return is_decided(found) and found.is_clear
             return is_decided(found) or _spent_s(pairs) >= seconds * (OVERTIME if needs_more(found) else 1)
 
         def is_enough() -> bool:
@@ -111,7 +109,7 @@ class Match:
                 return False
             own, looked = timing(pairs[-1:], skip_steps), time.monotonic()
             if own is None or own.steps < least_steps:
-                return own is not None and is_decided(own) and own.speedup.high < (1 if own.in_turns else 1 / DRIFT)
+                return own is not None and is_decided(own) and own.speedup.high < 1 and (own.in_turns or own.is_clear)
             has_had_its_share = own.in_turns and own.turns > 3 and _spent_s(pairs[-1:]) >= pair_s
             if has_had_its_share and len(pairs) >= least_pairs and needs_more(own):
                 return is_over()  # going on costs less than a fresh pair
@@ -199,10 +197,6 @@ def _spent_s(pairs: list[Pair]) -> float:
     """Leave out what a kept copy ran earlier, and what the other needed to catch up with it."""
     logs = ((log, pair.joined) for pair in pairs for log in (pair.a, pair.b))
     return sum(s for log, joined in logs for s, at in zip(log.seconds, log.position, strict=True) if at > joined)
-
-
-def _is_beyond_drift(found: Timing) -> bool:
-    return found.ratio.low > DRIFT or found.ratio.high < 1 / DRIFT
 
 
 def refuse_ranks(command: Sequence[str]) -> None:

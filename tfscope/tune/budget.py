@@ -67,14 +67,15 @@ class Costs:
     def starts_s(self, has_baseline: bool) -> float:
         """Return what a pair needs before it is timed. Two fresh copies start side by side, but compile in turns."""
         if has_baseline:
-            return self.start_s
-        return self.needs.startup_s * (STARTS_SIDE_BY_SIDE if self.needs.together else 2) + 2 * self.needs.warm_up_s
+            return MARGIN * self.start_s
+        starts = STARTS_SIDE_BY_SIDE if self.needs.together else 2
+        return MARGIN * (starts * self.needs.startup_s + 2 * self.needs.warm_up_s)
 
     def pair_s(self, fills_after: int | None = None) -> float:
-        return MARGIN * self.starts_s(has_baseline=False) + self._timing_s(fills_after)
+        return self.starts_s(has_baseline=False) + self._timing_s(fills_after)
 
     def trial_s(self, has_baseline: bool) -> float:
-        return MARGIN * self.starts_s(has_baseline) + self._timing_s(None)
+        return self.starts_s(has_baseline) + self._timing_s(None)
 
     def confirmation_s(self, parts: int, fills_after: int | None) -> float:
         """Return the least, which is one pair for each part. More are run if there is time."""

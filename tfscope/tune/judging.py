@@ -8,9 +8,8 @@ from tfscope.report.tuning import Projection
 
 LEAST_LOW, LEAST_GAIN = 1.02, 1.05
 LEAST_TURNS = 10
-# Fewer turns will do where the whole interval shows one copy to be this many times as fast as the other.
+# Fewer turns will do where one copy is clearly the faster.
 LEAST_CLEAR_TURNS = 3
-CLEAR_GAIN = 4 / 3
 # A job of unknown length is taken to go on for this many times what a trial saw of it.
 UNSEEN_TIMES = 5
 
@@ -19,11 +18,7 @@ def has_enough_turns(timing: Timing) -> bool:
     """Copies that did not take turns are judged by their steps."""
     if not timing.in_turns:
         return timing.steps >= LEAST_TURNS
-    return timing.turns >= (LEAST_CLEAR_TURNS if is_clear(timing) else LEAST_TURNS)
-
-
-def is_clear(timing: Timing) -> bool:
-    return timing.speedup.low > CLEAR_GAIN or timing.speedup.high < 1 / CLEAR_GAIN
+    return timing.turns >= (LEAST_CLEAR_TURNS if timing.is_clear else LEAST_TURNS)
 
 
 def is_unproved(timing: Timing) -> bool:

@@ -9,7 +9,7 @@ from tfscope.analyzers.compare.turns import Timing
 from tfscope.report.tuning import Rehearsal
 from tfscope.trials.copy import Failed
 from tfscope.tune import judging
-from tfscope.tune.budget import CONFIRM, LEAST_S, MARGIN, MOST_PAIRS, Costs
+from tfscope.tune.budget import CONFIRM, LEAST_S, MOST_PAIRS, Costs
 from tfscope.tune.laboratory import Check, Laboratory
 from tfscope.tune.rehearsal import Rehearsals, Rehearsed
 from tfscope.tune.versions import Version
@@ -100,7 +100,7 @@ class Proof:
         if is_clear_gain:
             pairs = min(pairs, 2)
             seconds = min(seconds, pairs * max(costs.start_s, 2 * LEAST_S))
-        seconds = max(min(seconds, self._lab.left_s - pairs * MARGIN * costs.starts_s(has_baseline=False)), LEAST_S)
+        seconds = max(min(seconds, self._lab.left_s - pairs * costs.starts_s(has_baseline=False)), LEAST_S)
         match = self._lab.match(before.variant, after.variant, after.cures_stall and not before.cures_stall)
         try:
             timing = match.time(

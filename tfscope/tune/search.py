@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 
-from tfscope.analyzers.compare.turns import Timing
+from tfscope.analyzers.compare.turns import CLEAR_GAIN, Timing
 from tfscope.report import SCHEMA
 from tfscope.report.text import counted, duration
 from tfscope.report.tuning import NOT_TIMED, NOT_TRIED, Trial, Tuning
@@ -274,7 +274,7 @@ class Search:
             later_s = self._costs.confirmation_s(len(parts) - number - 1, after.fills_after)
             deadline = self._budget.deadline - min(later_s, self._budget.left_s / 2)
             gains = [self.table.row_of(each).speedup for each in after.changes[len(before.changes) :]]
-            is_clear_gain = any(gain and gain.low > judging.CLEAR_GAIN for gain in gains)
+            is_clear_gain = any(gain and gain.low > CLEAR_GAIN for gain in gains)
             outcome = self._proof.confirm(before, after, deadline, is_clear_gain)
             if isinstance(outcome, str):
                 self._go_back(before, f"not confirmed: {outcome}")

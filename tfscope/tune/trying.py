@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tfscope.analyzers.compare.turns import Timing
 from tfscope.trials.copy import Failed
 from tfscope.tune import judging
-from tfscope.tune.budget import LEAST_S, MARGIN, TRIAL, Costs
+from tfscope.tune.budget import LEAST_S, TRIAL, Costs
 from tfscope.tune.candidates import Candidates
 from tfscope.tune.journal import Journal
 from tfscope.tune.laboratory import Laboratory
@@ -95,7 +95,7 @@ class Trying:
 
         stalls = any(each.change.cures_stall for each in version.added)
         match = self._lab.trial(version.previous.variant, version.variant, stalls, self._costs.original.planned_steps)
-        spare_s = self._lab.left_s - MARGIN * self._costs.starts_s(self._lab.has_baseline(version.previous.variant))
+        spare_s = self._lab.left_s - self._costs.starts_s(self._lab.has_baseline(version.previous.variant))
         seconds = max(min(CLOSE_CALL * usual_s, max(self._lab.left_s / 3, usual_s), spare_s), LEAST_S)
         return match.time(
             seconds, is_decided, skip_steps=fills_after or 0, least_steps=self._costs.least_steps(fills_after)

@@ -124,8 +124,8 @@ def test_cprofile_gives_each_functions_own_time(tmp_path, content):
 def test_a_wrapper_that_every_call_passes_through_does_not_mix_its_callers_up(tmp_path):
     """`learn` spends its 6 s tracing, and `act` its 4 s in ops. Both get there through Keras's error handler."""
     main, learn, act = ("train.py", 1, "<module>"), ("train.py", 5, "learn"), ("train.py", 9, "act")
-    wrapper = ("site-packages/keras/src/utils/traceback_utils.py", 110, "error_handler")
-    trace = ("site-packages/tensorflow/python/framework/func_graph.py", 921, "func_graph_from_py_func")
+    wrapper = ("/lib/site-packages/keras/src/utils/traceback_utils.py", 110, "error_handler")
+    trace = ("/lib/site-packages/tensorflow/python/framework/func_graph.py", 921, "func_graph_from_py_func")
     execute = ("~", 0, "<built-in method _pywrap_tfe.TFE_Py_Execute>")
     stats = {
         main: (1, 1, 0.0, 10.0, {}),
