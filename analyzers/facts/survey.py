@@ -56,9 +56,6 @@ class Call:
     count: int
     one_batch: bool = False
     """Whether a `predict` was given an input that fits in one batch."""
-    rows: int = 0
-    """The rows of the largest such input, where they were seen."""
-    jit: bool = False
 
 
 @dataclass(frozen=True)

@@ -116,9 +116,6 @@ class CompileModel(GuardedEdit):
 class PredictOnBatch(GuardedEdit):
     """Call `predict_on_batch` in place of `predict`, for inputs that are one batch."""
 
-    rows: int
-    """The most that a batch has been seen to have."""
-
 
 @dataclass(frozen=True)
 class SetStepsPerExecution(GuardedEdit):

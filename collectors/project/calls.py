@@ -41,8 +41,11 @@ class Calls:
                 if function.is_part and libraries.is_container(function.receiver):
                     return self.library.of_container(call, function)
                 if function.name == "functools.partial":  # its arguments reach the function as those of a call do
-                    self.result(call.node, call.first, call.positional[1:], call.keywords)
+                    own = {each for each in call.first if each.kind is not Kind.LIBRARY}
+                    self.result(call.node, own, call.positional[1:], call.keywords)
                     self._heap.repeated.update(self._heap.callees[call.node])
+                if function.origin == "functools.partial" and not function.is_part:
+                    self._call_partial(call, function)
                 if function.name == "dataclasses.field":
                     factories = call.keywords.get("default_factory", set())
                     return self.result(call.node, factories, [], {}) | call.keywords.get("default", set())
@@ -61,6 +64,20 @@ class Calls:
                 self.library.hand_over(call, function)
                 return {UNKNOWN}
         return set()
+
+    def _call_partial(self, call: Call, partial: Value) -> None:
+        """A library's function changes its arguments when the partial is called, and not when that is made."""
+        maker = partial.node
+        if not (isinstance(maker, ast.Call) and maker.args):
+            return
+        values = self._heap.values
+        positional = [set(values[each]) for each in maker.args[1:]] + call.positional
+        keywords = {each.arg: set(values[each.value]) for each in maker.keywords} | call.keywords
+        for function in [each for each in values[maker.args[0]] if each.kind is Kind.LIBRARY]:
+            if function.name in ("builtins.setattr", "builtins.delattr") and positional:
+                self._objects.set_attribute(call.node, positional[0], ANY_KEY, set().union(*positional[2:]), None)
+            elif function.origin != "functools.partial":
+                self._result(Call(call.node, positional, keywords), function)
 
     def _enter(self, call: Call, scope: Scope, is_bound: bool) -> set[Value]:
         heap = self._heap
@@ -106,6 +123,10 @@ class Calls:
         else:
             self._fill_record(call, instance)
         self._objects.invoke(instance, "__post_init__", call.node, [])
+        if "__new__" in methods:
+            self._enter(replace(call, positional=[{Value(Kind.CLASS, node=definition)}]), methods["__new__"], False)
+        if "__del__" in methods:
+            self.library.defer(methods["__del__"], call.node, set(), instance)
         if heap.library_base(instance):
             for scope in heap.entries(instance):
                 self.library.defer(scope, call.node, set(), instance)

@@ -33,10 +33,11 @@ _RUNS_PROGRAM = re.compile(r"os\.(system|popen|chdir)|subprocess\.\w+")
 _READS_FIRST = re.compile(
     r"numpy\.(load\w*|genfromtxt|fromfile)|pandas\.read_\w+|PIL\.Image\.open|keras\..*\.load_img|tensorflow\.io\.read_file"
     r"|(cv2|imageio|tifffile|skimage|matplotlib)\..*imread|(librosa|joblib|nibabel|soundfile|scipy)\..*(load\w*|read)"
-    r"|os\.(listdir|scandir|walk)|os\.path\.(exists|isfile|getmtime)|glob\.i?glob|tensorflow\.data\.(TextLine|TFRecord|FixedLengthRecord)Dataset"
+    r"|os\.(listdir|scandir|walk|stat|access)|os\.path\.(exists|is(file|dir)|get([amc]time|size))|glob\.i?glob"
+    r"|tensorflow\.io\.gfile\.(exists|glob|listdir)|tensorflow\.data\.(TextLine|TFRecord|FixedLengthRecord)Dataset"
     r"|tensorflow\.data\.Dataset\.list_files|keras\..*\.load_(model|weights)"
 )
-_READS_ITSELF = ("read_text", "read_bytes", "iterdir", "glob", "rglob")
+_READS_ITSELF = ("read_text", "read_bytes", "iterdir", "glob", "rglob", "exists", "is_file", "is_dir", "stat")
 
 
 def _path_and_mode(call: ast.Call, function: Value) -> tuple[ast.AST, ast.expr | None] | None:

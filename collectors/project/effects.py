@@ -120,7 +120,7 @@ def _stores(code: Extent) -> Iterator[Effect]:
         if name and name in scope.declared and scope.owner_of(name) not in code.scopes:
             yield Effect(Does.STORE, node, f"changes {name}")
     for store in code.heap.stores:
-        if store.node in code and not code.makes(store.owner) and not sets_up_own_object(code.graph, store.node):
+        if store.node in code and not code.makes(store.owner) and not sets_up_own_object(code.graph, store):
             target = getattr(store.node, "target", store.node)
             if _is_scratch(code, getattr(target.func, "value", target) if isinstance(target, ast.Call) else target):
                 continue

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 from tfscope.collectors.project import libraries
+from tfscope.collectors.project.heap import Store
 from tfscope.collectors.project.order import CallGraph
 from tfscope.collectors.project.scopes import PRIVATE_MARK, Scope, last_name, root_of
 from tfscope.collectors.project.values import GIVEN, GUESSED, PLAIN, SYMBOLIC, Kind, Value
@@ -93,18 +94,36 @@ def library_entries(graph: CallGraph, values: Iterable[Value], methods: Collecti
     """Yield the project's functions that a library runs when it uses these objects in a step."""
     heap = graph.heap
     for value in heap.within(values, datasets=False):
+        named = heap.methods(value) if value.kind is Kind.INSTANCE else {}
         for scope in heap.entries(value):
-            if value.name != GUESSED and (value.kind is not Kind.INSTANCE or scope.name in methods):
+            if value.name != GUESSED and (not named or any(named.get(each) is scope for each in methods)):
                 yield scope
 
 
-def sets_up_own_object(graph: CallGraph, target: ast.AST) -> bool:
+def sets_up_own_object(graph: CallGraph, store: Store) -> bool:
     """Tell whether a constructor stores to the object that it is making, which nothing can have read yet."""
-    scope = graph.heap.files.scope_of[target]
-    node = getattr(target, "target", target)
+    scope = graph.heap.files.scope_of[store.node]
+    node = getattr(store.node, "target", store.node)
     # A call may be `self.items.append(...)`, or `shuffle(self.items)`.
     roots = map(root_of, (node.func, *node.args[:1]) if isinstance(node, ast.Call) else [node])
-    return graph.only_constructs(scope) and scope.parameters[0].arg in map(last_name, roots)
+    if not (graph.only_constructs(scope) and scope.parameters[0].arg in map(last_name, roots)):
+        return False
+    return not _was_made_elsewhere(graph, scope, store.owner)
+
+
+def _was_made_elsewhere(graph: CallGraph, constructor: Scope, value: Value) -> bool:
+    """What `self` holds may be shared: an argument that it has kept, or an attribute of its class."""
+    own = {each.node for each in graph.heap.values[constructor.parameters[0]]}
+    if value.kind is Kind.CLASS:
+        return True
+    if value.node is None or value.node in own:
+        return False
+    scopes = {graph.heap.files.scope_of[maker] for maker in graph.makers(value)}
+    constructors = [
+        each for each in graph.heap.running if each.parent is constructor.parent and graph.only_constructs(each)
+    ]
+    run = graph.called_from(node for each in constructors for node in each.nodes)
+    return any(not graph.only_constructs(each) and each not in run for each in scopes)
 
 
 def _order_in_source(scope: Scope) -> tuple[str, int]:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import glob
 import os
 import sys
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from tfscope.collectors.project.scopes import FUNCTIONS, Scope, SourceFile, end_of, last_name, source_file
 from tfscope.recording.notes import CallPlace
@@ -28,6 +30,7 @@ class Files:
         self.unread: list[str] = []
         """The names of the files that could not be parsed, or that the analysis had no room for."""
         paths = [self._path(name) for name in known if not is_installed(name)]
+        paths = [path for path in paths if not _is_in_a_distribution(path)]
         self._roots = list(dict.fromkeys([*filter(None, [directory]), *(r for p in paths for r in _roots_of(p))]))
         self.known = [file for file in map(self._load, paths) if file]
         self.unread += [os.path.basename(path) for path in paths if self._by_path[path] is None]
@@ -109,6 +112,12 @@ class Files:
                 if first <= place.line <= end_of(node)[0]:
                     found = scope
         return found
+
+
+def _is_in_a_distribution(path: str) -> bool:
+    """Tell whether pip installed it outside site-packages, as with --target."""
+    folders = Path(path).parents if os.path.isabs(path) else ()
+    return any(folder.name and any(folder.parent.glob(f"{glob.escape(folder.name)}-*.dist-info")) for folder in folders)
 
 
 def _roots_of(path: str) -> list[str]:

@@ -17,6 +17,7 @@ from tfscope.collectors.project.heap import Heap, Store
 from tfscope.collectors.project.imports import Imports
 from tfscope.collectors.project.objects import Objects, key_of
 from tfscope.collectors.project.scopes import COMPREHENSIONS, FUNCTIONS, Scope
+from tfscope.collectors.project.unnamed_calls import UnnamedCalls
 from tfscope.collectors.project.values import ANY_KEY, GIVEN, PLAIN, SYMBOLIC, UNKNOWN, Kind, Value, made
 from tfscope.recording.notes import SeenCall
 
@@ -55,6 +56,7 @@ class _Flow:
         self._imports = Imports(self.heap)
         self._objects = Objects(self.heap, self._imports)
         self.calls = Calls(self.heap, self._objects)
+        self.unnamed = UnnamedCalls(self.heap, self._objects, self.calls)
         self.decorated: dict[Scope, None] = {}
         """Functions that a library's decorator has been given, which may have registered them."""
 
@@ -69,6 +71,9 @@ class _Flow:
                     self._run(scope)
                     if time.process_time() > self._deadline:
                         raise TooLarge
+            self.unnamed.of_attached_hooks()
+            if self.heap.is_last_resort:
+                self.unnamed.of_unknown_callbacks()
 
     def learn_from(self, seen: SeenCall) -> None:
         """Where the source does not show what a line calls, take what it was seen to call."""
@@ -134,6 +139,7 @@ class _Flow:
                 heap.add_bases(node, self._value(base))
             heap.callees[node].add(scope)
             heap.run(scope)
+            self.unnamed.of_new_class(node, self._values(each.value for each in node.keywords))
             return Value(Kind.CLASS, node=node)
         assert isinstance(node, FUNCTIONS)
         defaults = [*zip(reversed(scope.parameters), reversed(node.args.defaults), strict=False)]
@@ -177,6 +183,7 @@ class _Flow:
     def _augment(self, statement: ast.AST, target: ast.expr, operands: set[Value]) -> None:
         """`+=` changes a list or an array in place, and makes a new number."""
         before = self._evaluate(target)
+        self.unnamed.of_update(statement, before, operands)
         for value in before:
             if libraries.is_container(value) or (libraries.is_data(value) and value.node):
                 self.heap.stores.setdefault(Store(statement, value, ANY_KEY))
@@ -189,6 +196,7 @@ class _Flow:
         if not values and self.heap.is_last_resort:
             values = {UNKNOWN}
         self.heap.add(self.heap.values, node, values)
+        self.unnamed.of_use(node, values)
         return self.heap.values[node]
 
     def _values(self, nodes: Iterable[ast.AST]) -> set[Value]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.files import Files
-from tfscope.collectors.project.scopes import FUNCTIONS, Scope
+from tfscope.collectors.project.scopes import Scope
 from tfscope.collectors.project.values import ANY_KEY, GUESSED, UNKNOWN, Kind, Value
 
 # An expression that can stand for more objects than this is taken to stand for any.
@@ -53,6 +53,10 @@ class Heap:
         """The calls that could not be followed but were seen to run, with the project's functions that they ran."""
         self.deferred: dict[Scope, set[ast.AST]] = {}
         """The functions that a library may call at any time, with the places where it was given each."""
+        self.deferred_changes: set[ast.AST] = set()
+        """The calls that give a library something like `items.append`, which it may call at any time."""
+        self.viewed: dict[ast.AST | None, set[Value]] = defaultdict(set)
+        """The dicts behind a call such as `values()`."""
         self.repeated: set[Scope] = set()
         """The functions that a library may call several times in one call."""
         self._library_bases: dict[ast.AST | None, str] = {}
@@ -131,6 +135,11 @@ class Heap:
             self._library_bases[value.node] = next((n for n in names if not libraries.PLAIN_BASES.fullmatch(n)), "")
         return self._library_bases[value.node]
 
+    def is_own_container(self, value: Value) -> bool:
+        """Tell whether it is an instance of a class that is derived from `list`, `dict` or the like."""
+        bases = (base for each in self.lineage(value.node) for base in self.bases[each])
+        return value.kind is Kind.INSTANCE and any(base.name in libraries.CONTAINERS for base in bases)
+
     def is_own_field(self, instance: Value, name: str) -> bool:
         """Tell whether the class itself has or sets the attribute, so that it is not one of a library's."""
         classes = [self.files.scopes[each] for each in self.lineage(instance.node) if each]
@@ -151,11 +160,28 @@ class Heap:
         return next((scope.bindings[name] for scope in scopes if name in scope.bindings), [])
 
     def methods(self, value: Value) -> dict[str, Scope]:
+        """Return them by each name that their class gives them, as in `__call__ = forward`."""
         if value.node not in self._methods:
-            bodies = (node for each in reversed(self.lineage(value.node)) for node in getattr(each, "body", ()))
-            scopes = (self.files.scopes[node] for node in bodies if isinstance(node, FUNCTIONS))
-            self._methods[value.node] = {scope.name: scope for scope in scopes}
+            found: dict[str, Scope] = {}
+            for definition in reversed(self.lineage(value.node)):
+                for node in self.files.scopes[definition].nodes if definition else ():
+                    found |= self._methods_bound_by(node, found)
+            self._methods[value.node] = found
         return self._methods[value.node]
+
+    def _methods_bound_by(self, node: ast.AST, earlier: dict[str, Scope]) -> dict[str, Scope]:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            return {node.name: self.files.scopes[node]}
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Name) and node.value.id in earlier:
+            return {each.id: earlier[node.value.id] for each in node.targets if isinstance(each, ast.Name)}
+        return {}
+
+    def member_names(self, value: Value) -> set[str]:
+        """Return every name that an instance or its classes have, however it was put there."""
+        classes = [each for each in self.lineage(value.node) if each]
+        bound = (name for each in classes for name in self.files.scopes[each].bindings)
+        stored = (name for each in classes for name in self.fields[Value(Kind.CLASS, node=each)])
+        return {*self.fields[value], *bound, *stored}
 
     def entries(self, value: Value) -> list[Scope]:
         """Return the project's functions that a library may call if it is given this value."""
@@ -164,7 +190,7 @@ class Heap:
         if value.kind is not Kind.INSTANCE:
             return []
         base = self.library_base(value)
-        return [scope for name, scope in self.methods(value).items() if _is_called_by(base, name)]
+        return [scope for name, scope in self.methods(value).items() if is_called_by(base, name)]
 
     def within(self, values: Iterable[Value], datasets: bool = True) -> Iterator[Value]:
         """Yield the values, and all that a library can reach from them."""
@@ -224,7 +250,7 @@ class Heap:
         return (node for scope in self.running for node in scope.nodes if isinstance(node, ast.Call))
 
 
-def _is_called_by(base: str, method: str) -> bool:
+def is_called_by(base: str, method: str) -> bool:
     """Tell whether a library may call the method of an object whose class is derived from `base`."""
     if method in _ITEM_METHODS:
         return True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections.abc import Collection
 
 from tfscope.collectors.project.values import DATA_NAME, GIVEN, PLAIN, SYMBOLIC, Kind, Value
@@ -38,7 +39,7 @@ FINDS_ANYTHING = re.compile(
 # What these return behaves as their first argument does.
 WRAPPERS = re.compile(
     r"tensorflow\.function|functools\.(lru_cache|cache)|builtins\.(staticmethod|vars)|typing\.cast"
-    r"|tensorflow\.(custom_gradient|recompute_grad|autograph\.experimental\.do_not_convert)"
+    r"|types\.MappingProxyType|tensorflow\.(custom_gradient|recompute_grad|autograph\.experimental\.do_not_convert)"
 )
 # What these return has the items of their arguments.
 COPIES_ITEMS = re.compile(
@@ -51,21 +52,30 @@ ADDS_ITEM = frozenset({"append", "appendleft", "add", "insert", "setdefault", "p
 ADDS_ITEMS = frozenset({"extend", "extendleft", "update"})
 CHANGES_ITEMS = ADDS_ITEM | ADDS_ITEMS | {"pop", "popleft", "popitem", "remove", "discard", "clear", "sort", "reverse"}
 CHANGES_ITEMS |= {"rotate", "fill", "itemset"}
+# Any other method of a container is taken to change it.
+_READS_CONTAINER = re.compile(
+    r"get|keys|values|items|copy|count|index|most_common|elements|total|fromkeys|maxlen|union|is(disjoint|subset|superset)"
+    r"|intersection|(symmetric_)?difference|__(getitem|contains|len|iter)__"
+)
+# These show a dict's items as they are whenever they are looked at.
+DICT_VIEWS = ("keys", "values", "items")
+# A third argument is where these put their result.
+_TWO_OPERANDS = re.compile(r"numpy\.(add|subtract|multiply|(true_|floor_)?divide|power|m(ax|in)imum|logical_(and|or))")
 # These change their first argument.
 CHANGES_ARGUMENT = re.compile(
     r"(numpy\.)?random\..*shuffle|numpy\.(copyto|put|place|putmask|fill_diagonal|put_along_axis|\w+\.at)"
-    r"|heapq\.heap\w+|bisect\.insort\w*|builtins\.(next|delattr)|operator\.(setitem|delitem|i\w+)"
+    r"|heapq\.heap\w+|bisect\.insort\w*|builtins\.(next|delattr)|operator\.(setitem|delitem|i\w+)|.*\.(read|recv_)into"
 )
 # The methods by which an object of any other library is taken to change.
 _CHANGES_OBJECT = re.compile(
     r"(partial_)?fit\w*|(set|add|update|load|read)_\w+|reset|step|seed|read(lines?)?|seek|write|next|__next__|send"
-    r"|execute(many)?|commit"
+    r"|execute(many|script)?|commit|set([A-Z]\w*)?|(remove|delete|pop|push|insert|register|parse)_\w+|push|incr\w*"
 )
 _CHANGES_NOTHING = re.compile(
     r"save|write|^to|show|seed|set_?(state|print|err|shape)|assert|dump|close|flush|info|assign|scatter|print|log|sleep"
     r"|acquire|release|wait|join|mkdir|^get|__init__"
 )
-_ONLY_REPORT = ("logging", "warnings", "matplotlib", "tqdm", "wandb", "mlflow", "threading", "argparse", "absl")
+_ONLY_REPORT = ("logging", "warnings", "matplotlib", "tqdm", "wandb", "mlflow", "threading", "absl")
 _KEEPS_SETTINGS = re.compile(
     r"(get|save|load|reset|assign|scatter|apply|compute|finalize|on|make|to)(_\w+)?|\w+_(on_batch|step)|set_weights|build"
     r"|summary|update_state|result|numpy|minimize|export|call|__\w+__|add_(loss|metric|update|weight)|count_params"
@@ -92,7 +102,11 @@ _GRAPH_DRAWS = re.compile(
     r"tensorflow\.(random\.(?!stateless|set_seed).*|random_\w+|image\.(random_\w+|sample_distorted\w+)|nn\.dropout)"
     r"|keras\.(random\..*|backend\.random_\w+|layers\.(Rand\w+|\w*Dropout\w*|Gaussian\w+|AugMix|MixUp|CutMix)\(\))"
 )
-CLOCKS = re.compile(r"time\.(time|perf_counter|monotonic|process_time)(_ns)?|datetime\..*(now|today)")
+# What these give depends on when they are called.
+CLOCKS = re.compile(
+    r"time\.(?!sleep|strptime|mktime)\w+|timeit\.\w+|datetime\..*(now|today)|(psutil|resource|socket|requests)\..*"
+    r"|os\.(getloadavg|times)|shutil\.disk_usage|urllib\.request\.urlopen|builtins\.input"
+)
 # These call the function that they are given before they return, and never afterwards.
 CALLS_AT_ONCE = re.compile(
     r"builtins\.(sorted|min|max|map|filter)|functools\.reduce|numpy\..*|builtins\.data\(\)\.\w+"
@@ -207,7 +221,23 @@ def changes_its_object(method: Value, is_statement: bool) -> bool:
         return True
     takes_from_queue = method.package in ("queue", "multiprocessing") and method.last.startswith("get")
     is_listed = method.last in CHANGES_ITEMS or takes_from_queue or _CHANGES_OBJECT.fullmatch(method.last)
-    return bool(is_listed) and not is_data(method)
+    return bool(is_listed) and (method.last == "pop" or not is_data(method))
+
+
+def changes_container(method: str) -> bool:
+    return not _READS_CONTAINER.fullmatch(method)
+
+
+def writes_result_in_place(function: Value, arguments: int, keywords: Collection[str | None]) -> bool:
+    """Tell whether numpy is told to overwrite its last argument, other than by `out`."""
+    if function.name == "numpy.nan_to_num":
+        return "copy" in keywords
+    return arguments == 3 and bool(_TWO_OPERANDS.fullmatch(function.name))
+
+
+def has_settings(value: Value) -> bool:
+    """Tell whether it belongs to an installed library about which nothing is known, not even what state it keeps."""
+    return is_foreign(value) and value.package not in sys.stdlib_module_names and value.package not in _ONLY_REPORT
 
 
 def is_generator(value: Value) -> bool:

@@ -86,6 +86,7 @@ class LibraryCalls:
         """The library may call any function that it is given, with any of the other arguments."""
         heap = self._heap
         given = self._with_items(call.given)
+        self._hand_over_changes(call, function, given)
         is_runner = libraries.RUNNERS.fullmatch(function.name)
         callables = [each for each in given if each.kind in _OWN_CALLABLES and not heap.library_base(each)]
         if not callables:
@@ -106,6 +107,20 @@ class LibraryCalls:
                     heap.repeated.update([] if is_runner else [scope])
                 else:
                     heap.deferred.setdefault(scope, set()).add(call.node)
+
+    def _hand_over_changes(self, call: Call, function: Value, given: set[Value]) -> None:
+        """It may also be given `items.append`, or `setattr` with its arguments."""
+        if function.name == "functools.partial" or libraries.is_container(function.receiver):
+            return
+        methods = {each for each in given if each.is_part and libraries.is_container(each.receiver)}
+        changed = {
+            self._heap.instance_behind(each.receiver) for each in methods if libraries.changes_container(each.last)
+        }
+        if any(each.name == "builtins.setattr" or libraries.CHANGES_ARGUMENT.fullmatch(each.name) for each in given):
+            changed |= {each for each in given if each.node}
+        self.change(call, changed)
+        if changed and not libraries.CALLS_AT_ONCE.fullmatch(function.name):
+            self._heap.deferred_changes.add(call.node)
 
     def keep(self, holder: Value, values: set[Value]) -> None:
         is_dataset = holder.name.startswith(libraries.DATASET)  # which copies its arrays
@@ -137,6 +152,11 @@ class LibraryCalls:
             case "builtins.setattr" if len(call.written) == 3:
                 objects.set_attribute(node, call.first, field, call.positional[2], call.written[2])
                 return {PLAIN}
+            case "builtins.setattr":  # its arguments come from a list
+                objects.set_attribute(node, call.first, ANY_KEY, set(), None)
+                return {PLAIN}
+            case "collections.ChainMap" if call.positional:
+                return set().union(*call.positional)
             case "builtins.globals" | "builtins.locals":
                 return {module_value(heap.files.file_of(node))}
             case "builtins.range":
@@ -147,7 +167,7 @@ class LibraryCalls:
                 return {self._rows(call, columns)}
         if name in _RUNS_TEXT or function.last == "exec_module":
             self.change(call, {UNKNOWN}, ANY_FIELD)
-        return {UNKNOWN} if name in _FINDS_BY_TEXT else None
+        return {UNKNOWN} if name in _FINDS_BY_TEXT or function.last == "__new__" else None
 
     def _rows(self, call: Call, columns: list[set[Value]]) -> Value:
         row = made("tuple", call.node)
@@ -161,8 +181,10 @@ class LibraryCalls:
         """Follow a method of a list, a dict or the like."""
         heap, objects = self._heap, self._objects
         owner = heap.instance_behind(method.receiver)
-        if method.last in libraries.CHANGES_ITEMS:
+        if libraries.changes_container(method.last):
             self.change(call, {owner})
+        if method.last in libraries.DICT_VIEWS:
+            heap.add(heap.viewed, call.node, [owner])
         if method.last in libraries.ADDS_ITEM and call.positional:
             heap.put(owner, ANY_KEY, call.positional[-1])
         elif method.last in libraries.ADDS_ITEMS:
@@ -247,12 +269,18 @@ class LibraryCalls:
         """A call whose result is not used is there to change something, unless it is known not to."""
         heap = self._heap
         is_statement = isinstance(heap.files.parent(call.node), ast.Expr)
-        targets = call.keywords.keys() & {"out", "dst", "namespace"}
+        targets = call.keywords.keys() & {"out", "dst", "namespace", "file"}
         self.change(call, self._with_items(set().union(*(call.keywords[each] for each in targets))))
         if libraries.CHANGES_ARGUMENT.fullmatch(function.name):
             self.change(call, call.first)
+        elif libraries.writes_result_in_place(function, len(call.positional), call.keywords):
+            self.change(call, set().union(*call.positional[-1:]))
         elif is_statement and not targets and libraries.may_change_arguments(function):
-            self.change(call, {each for each in call.given if libraries.is_data(each) or libraries.is_container(each)})
+            self.change(call, set(filter(_can_be_changed, call.given)))
+            if not function.origin and libraries.has_settings(function):
+                self.change(call, {Value(Kind.LIBRARY, function.package)})
+        if not function.origin and libraries.is_foreign(function):
+            self._note_changes_to_module(call, function, is_statement)
         if not function.is_part or function.package == "tensorflow" or libraries.is_generator(function):
             return
         owner = heap.instance_behind(function.receiver)
@@ -267,3 +295,15 @@ class LibraryCalls:
             self.change(call, {function.receiver}, function.last)
         elif is_statement and libraries.may_change_settings(function) and not heap.running_with(function.last):
             self.change(call, {owner})
+
+    def _note_changes_to_module(self, call: Call, function: Value, is_statement: bool) -> None:
+        """A module has objects of its own, such as `os.environ` and absl's `FLAGS`."""
+        if function.last in libraries.CHANGES_ITEMS and "." in function.receiver.name:
+            self.change(call, {function.receiver})
+        elif is_statement and function.last.isupper():
+            self.change(call, {function})
+
+
+def _can_be_changed(value: Value) -> bool:
+    is_foreign_object = libraries.is_foreign(value) and bool(value.origin)
+    return libraries.is_data(value) or libraries.is_container(value) or is_foreign_object

@@ -93,7 +93,7 @@ class Objects:
                 Value(Kind.LIBRARY, libraries.canonical(part_of(owner, name, is_called).name))
             }
         if libraries.is_container(owner) or libraries.is_iterator(owner):
-            is_method = not owner.is_part and (is_called or name in libraries.CHANGES_ITEMS)
+            is_method = not owner.is_part and (is_called or libraries.changes_container(name))
             return {part_of(owner, name) if is_method else PLAIN}
         if name in libraries.PLAIN_ATTRIBUTES:
             return {PLAIN}
@@ -101,7 +101,8 @@ class Objects:
             heap.put(made("tuple", node), ANY_KEY, {PLAIN})
             return {made("tuple", node)}
         if libraries.is_data(owner) or owner == SYMBOLIC:
-            return {part_of(GIVEN if owner == SYMBOLIC else owner, name, is_called) if is_called else owner}
+            is_method = is_called or name in libraries.CHANGES_ITEMS
+            return {part_of(GIVEN if owner == SYMBOLIC else owner, name, is_method) if is_method else owner}
         is_method = is_called and libraries.is_keras(owner)  # which `setattr` with an unknown name does not replace
         stored = heap.fields[owner].get(name, set()) if is_method else heap.get(owner, name)
         found = stored | {part_of(owner, name, is_called)}
@@ -125,6 +126,8 @@ class Objects:
         heap = self._heap
         if owner.name == "super":
             return self._of_super(owner.node, name, node)
+        if name == "__class__":
+            return {owner._replace(kind=Kind.CLASS)}
         lineage = heap.lineage(owner.node)
         holders = [owner, UNKNOWN, *(Value(Kind.CLASS, node=each) for each in lineage)]
         found = set().union(*(heap.fields[each].get(name, ()) for each in holders))
@@ -147,7 +150,9 @@ class Objects:
         found = set()
         for value in list(heap.values[binding]):
             scope = self._scopes[value.node] if value.kind is Kind.FUNCTION and value.node else None
-            if scope is None or "staticmethod" in scope.decorators:
+            if value.kind is Kind.INSTANCE and "__get__" in heap.methods(value):
+                found |= self.invoke(value, "__get__", node, [{owner}, {owner._replace(kind=Kind.CLASS)}])
+            elif scope is None or "staticmethod" in scope.decorators:
                 found.add(value)
             elif "setter" in scope.decorators:
                 continue
@@ -214,6 +219,10 @@ class Objects:
     ) -> None:
         """A number or a tensor has no attributes to set, so there the object has been lost track of."""
         heap = self._heap
+        if name == "__dict__":
+            name = ANY_KEY
+        for replaced in [each for value in values if name == "__class__" for each in heap.member_names(value)]:
+            heap.stores.update({Store(node, owner, replaced): None for owner in owners - {PLAIN, GIVEN}})
         if GIVEN in owners or (heap.is_last_resort and owners == {PLAIN}):
             owners = owners | {UNKNOWN}
         for owner in owners - {PLAIN, GIVEN}:
@@ -224,9 +233,16 @@ class Objects:
                 heap.add(heap.values, setter.parameters[1], values)
                 self._method(setter, owner)
                 self.enter(setter, node)
+            self._run_setting_hooks(node, owner, members, values)
             if not setters:
                 heap.put(owner, name, values)
                 heap.stores[Store(node, owner, ANY_FIELD if (owner, name) == (UNKNOWN, ANY_KEY) else name)] = source
+
+    def _run_setting_hooks(self, node: ast.AST, owner: Value, members: list[ast.AST], values: set[Value]) -> None:
+        """Run a descriptor's `__set__`, and the class's own `__setattr__`."""
+        for descriptor in [value for each in members for value in self._heap.values[each]]:
+            self.invoke(descriptor, "__set__", node, [{owner}, values])
+        self.invoke(owner, "__setattr__" if values else "__delattr__", node, [{PLAIN}, values])
 
     def item(self, owners: set[Value], key: Key, node: ast.AST, copies_arrays: bool = False) -> set[Value]:
         """An array that is indexed by another array gives a copy, and otherwise a view."""
@@ -283,6 +299,8 @@ class Objects:
         if self._heap.is_last_resort and owners == {PLAIN}:
             owners = {UNKNOWN}
         for owner in owners - {PLAIN}:
+            if isinstance(getattr(node, "ctx", None), ast.Del):
+                self.invoke(owner, "__delitem__", node, [{PLAIN}])
             if owner.kind is Kind.INSTANCE and "__setitem__" in self._heap.methods(owner):
                 self.invoke(owner, "__setitem__", node, [{PLAIN}, values])
                 continue

@@ -81,13 +81,19 @@ class CallGraph:
     def only_constructs(self, scope: Scope) -> bool:
         """Tell whether a method runs only while its object is being made."""
         if not scope.is_method or scope.name in libraries.CONSTRUCTORS:
-            return scope.is_method
+            return scope.is_method and not any(map(self._starts_object_again, self.callers[scope]))
         if scope not in self._constructs:
             self._constructs[scope] = False
             callers = {self.heap.files.scope_of[each] for each in self.callers[scope]} - {scope}
             is_helper = bool(callers) and scope not in self.heap.deferred
             self._constructs[scope] = is_helper and all(map(self.only_constructs, callers))
         return self._constructs[scope]
+
+    def _starts_object_again(self, call: ast.AST) -> bool:
+        """Tell whether it calls `__init__` on an object that has already been made."""
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and call.func.attr == "__init__"):
+            return False
+        return self.heap.files.scope_of[call].name not in libraries.CONSTRUCTORS
 
 
 class Future:
@@ -137,4 +143,5 @@ class Future:
         return False
 
     def __contains__(self, node: ast.AST) -> bool:
-        return self._files.scope_of[node] in self._entered or self.follows(node)
+        is_deferred = node in self._graph.heap.deferred_changes
+        return is_deferred or self._files.scope_of[node] in self._entered or self.follows(node)

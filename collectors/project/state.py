@@ -109,6 +109,10 @@ def _reads(code: Extent, passed: set[Value]) -> Iterator[Read]:
     for call, function in code.library_calls():
         if function.name in ("os.getenv", "os.environ.get"):
             yield Read(call, Value(Kind.LIBRARY, "os.environ"), str(key_of(call.args[0])) if call.args else ANY_KEY)
+    decorators = [each for scope in code.scopes for each in getattr(scope.node, "decorator_list", ())]
+    for used in (*decorators, *(call.func for call in code.calls)):
+        packages = {each.package for each in heap.values[used] if libraries.has_settings(each)}
+        yield from (Read(used, Value(Kind.LIBRARY, each), ANY_KEY) for each in packages)
     for node in _loads(code):
         root = root_of(node)
         is_local = isinstance(root, ast.Name) and code.is_local(root)
@@ -137,7 +141,8 @@ def _with_nested(heap: Heap, values: Iterable[Value]) -> list[Value]:
     """Return the arrays and containers among the values, and those inside them."""
     found = [each for each in values if _has_items(each) and not each.is_part]
     for container in found:  # which grows
-        found += [each for each in heap.get(container, ANY_KEY) if _has_items(each) and each not in found]
+        inner = heap.get(container, ANY_KEY) | heap.viewed.get(container.node, set())
+        found += [each for each in inner if _has_items(each) and each not in found]
     return found
 
 
@@ -157,6 +162,7 @@ def _uses(code: Extent, node: ast.AST, values: set[Value]) -> Iterator[Read]:
     for container in _with_nested(heap, [*values, *given_to_them]):
         if not code.makes(container):
             yield Read(node, container, ANY_KEY)
+    yield from (Read(node, each, ANY_KEY) for each in values if heap.is_own_container(each) and not code.makes(each))
     is_called = getattr(code.files.parent(node), "func", None) is node
     for value in heap.within(values, datasets=False):
         is_object = value.origin and not _has_items(value) and not _has_items(value.receiver)
@@ -166,7 +172,7 @@ def _uses(code: Extent, node: ast.AST, values: set[Value]) -> Iterator[Read]:
 
 def _is_change(code: Extent, store: Store, future: Future) -> bool:
     """Tell whether the store can come later, and can reach an object that is already in use."""
-    if store.node not in future or store.owner in (PLAIN, GIVEN) or sets_up_own_object(code.graph, store.node):
+    if store.node not in future or store.owner in (PLAIN, GIVEN) or sets_up_own_object(code.graph, store):
         return False
     heap = code.heap
     value = heap.stores[store]
@@ -199,6 +205,8 @@ def _reaches(heap: Heap, store: Store, owner: Value, field: str) -> bool | None:
     if store.field == ANY_FIELD:
         is_of_library = owner.kind is Kind.LIBRARY and not owner.origin
         return None if is_method or is_of_library else False
+    if store.owner == owner == Value(Kind.LIBRARY, owner.package) and store.field == ANY_KEY:
+        return False if field == ANY_KEY else None  # a call may have changed the library's own settings
     if _is_same(heap, store.owner, owner):
         if field in (store.field, ANY_KEY) or (_has_items(owner) and store.field == ANY_KEY):
             return True

@@ -91,11 +91,11 @@ class Survey:
 
     def _predict(self, _: Any, *args: Any, **kwargs: Any) -> None:
         arrays = arguments.leaves(argument(args, kwargs, 0, "x"))
-        size = max(whole_number(argument(args, kwargs, 1, "batch_size")) or 0, _ONE_BATCH)
-        call = self._count("predict", users_call(), one_batch=False, rows=0)
+        size = whole_number(argument(args, kwargs, 1, "batch_size")) or _ONE_BATCH
+        call = self._count("predict", users_call(), one_batch=False)
         shapes = [getattr(each, "shape", None) for each in arrays]
         if arrays and all(shape and (shape[0] or size + 1) <= size for shape in shapes):
-            call.update(one_batch=True, rows=max(call["rows"], *(int(shape[0]) for shape in shapes if shape)))
+            call["one_batch"] = True
 
     def _function_call(*args: Any, **kwargs: Any) -> Any:
         self, original, function = args[:3]

@@ -87,14 +87,12 @@ def test_it_is_not_set_where_the_fits_own_callbacks_could_not_bear_it(change, is
 )
 def test_a_plain_batch_of_one_goes_straight_to_predict_on_batch(one):
     project = Written(f"q = model.predict({one}, verbose=0)[0]\n")
-    assert project.edit(PredictOnBatch(project.place("predict"), 1))[1].endswith(
-        f"q = model.predict_on_batch({one})[0]\n"
-    )
+    assert project.edit(PredictOnBatch(project.place("predict")))[1].endswith(f"q = model.predict_on_batch({one})[0]\n")
 
 
 def test_any_other_input_keeps_predict_when_it_is_large():
-    project = Written("q = model.predict(rows, verbose=0)\n")
-    _, text = project.edit(PredictOnBatch(project.place("predict"), 64))
+    project = Written("q = model.predict(rows, batch_size=size)\n")
+    _, text = project.edit(PredictOnBatch(project.place("predict")))
     calls = []
 
     class Model:
@@ -104,9 +102,9 @@ def test_any_other_input_keeps_predict_when_it_is_large():
         def predict_on_batch(self, rows):
             calls.append(len(rows))
 
-    for count in (64, 65):
-        exec(text[text.index("def ") :], {"model": Model(), "rows": np.zeros((count, 2))})
-    assert calls == [64, (65, {"verbose": 0})]
+    for count, size in ((32, None), (33, None), (64, 64), (9, 8)):
+        exec(text[text.index("def ") :], {"model": Model(), "rows": np.zeros((count, 2)), "size": size})
+    assert calls == [32, (33, {"batch_size": None}), 64, (9, {"batch_size": 8})]
 
 
 def test_predict_stays_where_the_model_may_later_be_of_another_class():
@@ -117,4 +115,4 @@ def test_predict_stays_where_the_model_may_later_be_of_another_class():
             model.predict(row[None])
     """
     project = Written(source)
-    assert "the predict of another class" in project.edit(PredictOnBatch(project.place("predict"), 1))[1]
+    assert "the predict of another class" in project.edit(PredictOnBatch(project.place("predict")))[1]

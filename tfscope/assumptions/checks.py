@@ -66,10 +66,10 @@ def _reliances(analysis: Analysis, code: Extent, starts: Sequence[ast.AST]) -> I
         if last_name(call.func) == "enable_check_numerics":
             yield unsafe(f"{files.shown(call)} turns on checks that XLA drops")
     for nodes in analysis.after(*starts).under_way.values():
-        for handler in (each for node in nodes for each in _handlers_around(analysis, node)):
+        for handler, errors in (each for node in nodes for each in _handlers_around(analysis, node)):
             place = files.shown(handler)
             reason = f"{place} catches errors of the step, and XLA raises fewer"
-            if any(each.name.startswith("tensorflow.errors.") for each in _caught(analysis, handler)):
+            if any(each.name.startswith("tensorflow.errors.") for each in _caught(analysis, errors)):
                 yield unsafe(reason)
             yield unknown(reason, f"Does the job do without {place} catching bad values or indices in a step?")
 
@@ -85,15 +85,41 @@ def _ops_in_branches(code: Extent) -> Iterator[Verdict]:
             yield unknown(reason, f"Can XLA compile the call at {place}?")
 
 
-def _caught(analysis: Analysis, handler: ast.ExceptHandler) -> list[Value]:
-    return [value for each in ast.walk(handler.type or ast.Pass()) for value in analysis.heap.values.get(each, ())]
+def _caught(analysis: Analysis, errors: Sequence[ast.expr]) -> list[Value]:
+    return [value for error in errors for each in ast.walk(error) for value in analysis.heap.values.get(each, ())]
 
 
-def _handlers_around(analysis: Analysis, node: ast.AST) -> Iterator[ast.ExceptHandler]:
-    """Yield those that can catch an error of an op, and then go on."""
+def _handlers_around(analysis: Analysis, node: ast.AST) -> Iterator[tuple[ast.AST, Sequence[ast.expr]]]:
+    """Yield those that can catch an error of an op and then go on, each with the errors that it names."""
     around = set(analysis.files.file_of(node).ancestors(node))
-    for block in (each for each in around if isinstance(each, ast.Try) and not around.isdisjoint(each.body)):
+    for block in around:
+        if isinstance(block, ast.Try | ast.With) and not around.isdisjoint(block.body):
+            for handler, errors in _handlers_of(analysis, block):
+                if not errors or set(map(last_name, errors)) - _OTHER_ERRORS:
+                    yield handler, errors
+
+
+def _handlers_of(analysis: Analysis, block: ast.Try | ast.With) -> Iterator[tuple[ast.AST, Sequence[ast.expr]]]:
+    if isinstance(block, ast.Try):
         for handler in block.handlers:
-            names = {last_name(each) for each in getattr(handler.type, "elts", [handler.type]) if each}
-            if (not names or names - _OTHER_ERRORS) and not isinstance(handler.body[-1], ast.Raise):
-                yield handler
+            if not isinstance(handler.body[-1], ast.Raise):
+                yield handler, getattr(handler.type, "elts", [handler.type] if handler.type else [])
+        return
+    heap = analysis.heap
+    for manager in (each.context_expr for each in block.items):
+        for value in heap.values[manager]:
+            if value.origin == "contextlib.suppress" and isinstance(value.node, ast.Call):
+                yield manager, value.node.args
+        for scope in heap.callees.get(manager, ()):
+            # One of the project's own hears of the error at its `yield`, or in its `__exit__`.
+            for node in scope.nodes:
+                if isinstance(node, ast.Yield):
+                    yield from _handlers_around(analysis, node)
+                elif scope.name == "__exit__" and _may_return_true(node):
+                    yield node, []
+
+
+def _may_return_true(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Return) or node.value is None:
+        return False
+    return not isinstance(node.value, ast.Constant) or bool(node.value.value)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from tfscope.assumptions import graphs
 from tfscope.assumptions.keras_calls import Recompiles, calls_on, models_of
+from tfscope.assumptions.stages import open_files_stay
 from tfscope.assumptions.wording import not_found, of_conflict, of_effects
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
@@ -89,6 +90,7 @@ def changes_to_steps(analysis: Analysis, compile_call: ast.Call, code: Extent) -
     runs = calls_on(analysis, models)
     future = analysis.after(*runs or [compile_call])
     yield from graphs.changes_to_tensorflow(code, future, "the step")
+    yield open_files_stay(analysis, code, runs or [compile_call])
     recompiles = Recompiles(analysis, models)
     for conflict in conflicts(code, future, {model: models}):
         if not recompiles.follows(conflict.store):

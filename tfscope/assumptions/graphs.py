@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from tfscope.assumptions.stages import open_files_stay
 from tfscope.assumptions.trace_keys import Step, keys_for
 from tfscope.assumptions.wording import of_conflict, of_effects
 from tfscope.collectors.project import libraries
@@ -83,6 +84,7 @@ def _judged(step: Step, arguments: Sequence[ast.expr]) -> Compiled:
     given = [step.analysis.heap.values[each] for each in arguments]
     passed = set().union(*step.parameters.values(), *given)
     verdicts += [*_numpy_on_arguments(step, passed), *changes_to_tensorflow(step.code, step.future, step.subject)]
+    verdicts.append(open_files_stay(step.analysis, step.code, step.starts))
     for conflict in conflicts(step.code, step.future, step.objects, passed):
         found = keys_for(step, conflict)
         if not found:

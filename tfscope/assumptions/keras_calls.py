@@ -161,7 +161,7 @@ def _callback_verdicts(analysis: Analysis, call: ast.Call, callbacks: set[Value]
         base = heap.library_base(callback) if is_own else callback.origin
         kind = base.rpartition(".")[2]
         name = getattr(callback.node, "name", kind)
-        settings = {*heap.fields[callback], *(heap.methods(callback) if is_own else ())}
+        settings = heap.member_names(callback) if is_own else set(heap.fields[callback])
         if not is_own and isinstance(callback.node, ast.Call):
             settings |= _keywords(analysis, callback.node)
         if any(each in _FREQUENCIES or (each.startswith("on_") and "batch" in each) for each in settings):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from tfscope.assumptions.keras_calls import may_hide_limits
 from tfscope.assumptions.wording import not_found, of_conflict, of_effects
@@ -167,6 +168,11 @@ def _kept_open(analysis: Analysis, code: Extent) -> set[str]:
     calls = [each for each in makers if isinstance(each, ast.Call) and each not in code]
     paths = (disk.opened_path(call, function) for call in calls for function in heap.called(call))
     return {form for path in paths if path for form in patterns(heap, path)}
+
+
+def open_files_stay(analysis: Analysis, code: Extent, starts: Sequence[ast.AST]) -> Verdict:
+    """A graph keeps what a memory map held when it was traced."""
+    return replace(files_are_not_written(analysis, _kept_open(analysis, code), starts), files=())
 
 
 def files_read_by(analysis: Analysis, code: Extent) -> set[str]:

@@ -85,9 +85,9 @@ QUICK_PREDICT = Guard(
     "quick_predict",
     '''
     def NAME(model, inputs, **options):
-        """Skip the set-up of `predict` where the inputs are one small batch."""
+        """Skip the set-up of `predict` where the inputs are one batch."""
         first = inputs[0] if isinstance(inputs, (list, tuple)) else inputs
-        if hasattr(first, "shape") and 0 < first.shape[0] <= ROWS:
+        if hasattr(first, "shape") and 0 < first.shape[0] <= (options.get("batch_size") or 32):
             return model.predict_on_batch(inputs)
         return model.predict(inputs, **options)
     ''',

@@ -21,8 +21,6 @@ from tfscope.recording.verdicts import Verdict
 # Working a limit out twice does no harm if it calls only these.
 _PURE_CALLS = {"len", "int", "min", "max", "round", "ceil", "floor"}
 _PREDICT_OPTIONS = ("verbose", "batch_size")
-# The rows that `predict` puts in a batch unless it is told otherwise.
-DEFAULT_BATCH = 32
 
 
 def set_steps_per_execution(edit: edits.SetStepsPerExecution, editor: Editor) -> None:
@@ -89,7 +87,7 @@ def predict_on_batch(edit: edits.PredictOnBatch, editor: Editor) -> None:
     if _is_one_row(ast.parse(f"({code})", mode="eval").body):
         editor.rewrite(edit.place, call, partial(renamed, name="predict_on_batch", dropped=_PREDICT_OPTIONS))
         return
-    name = editor.define(edit.place, QUICK_PREDICT, ROWS=max(edit.rows, DEFAULT_BATCH))
+    name = editor.define(edit.place, QUICK_PREDICT)
 
     def through_guard(node: cst.Call) -> cst.Call:
         model = cst.Arg(cst.ensure_type(node.func, cst.Attribute).value)

@@ -39,7 +39,7 @@ def _single_batches(job: Job) -> list[Call]:
 
 
 def _change(calls: list[Call]) -> Change:
-    edits = tuple(PredictOnBatch(call.place, call.rows) for call in calls)
+    edits = tuple(PredictOnBatch(call.place) for call in calls)
     return Change(name="predict_on_batch", place=calls[0].place, edits=edits)
 
 
