@@ -9,6 +9,8 @@ import pytest
 from tests.recorded import JOBS
 from tests.screens import FROZEN
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 
 

@@ -7,6 +7,8 @@ import pytest
 
 from tests.screens import FROZEN
 
+pytestmark = pytest.mark.slow
+
 WITHOUT_LINUX = """
 import atexit, os, sys
 del os.sched_getaffinity

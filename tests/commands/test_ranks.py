@@ -13,6 +13,8 @@ from tests.processes import started
 from tests.recorded import JOBS, analyzed, tfscope
 from tests.saved import write
 
+pytestmark = pytest.mark.slow
+
 RUN = (sys.executable, "-m", "tfscope", "run", "-q")
 MPIRUN = ("mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np", "2")
 needs_mpi = pytest.mark.skipif(not shutil.which("ompi_info"), reason="Open MPI is not installed")

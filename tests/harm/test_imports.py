@@ -16,6 +16,8 @@ from tfscope import libraries
 from tfscope.collectors import trial
 from tfscope.collectors.mailbox import Mailbox
 
+pytestmark = pytest.mark.slow
+
 LIBRARIES = {"numpy", "rich", "psutil", "msgspec", "pyarrow", "pandas", "google", "typer", "cloudpickle", "org"}
 LIBRARIES |= {"jinja2", "markupsafe"}
 # Python itself imports these for `-m` and for a console script, before any of tfscope runs.

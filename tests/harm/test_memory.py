@@ -2,9 +2,13 @@
 
 import sys
 
+import pytest
+
 from tests.processes import tfscope
 from tfscope.analyzers.job.analysis import analyze
 from tfscope.storage.load import load
+
+pytestmark = pytest.mark.slow
 
 # Traced whole, one of its steps takes about 900 MB.
 SWARM = """

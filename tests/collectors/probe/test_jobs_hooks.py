@@ -18,6 +18,8 @@ import wrapt
 
 from tfscope.collectors.probe import arguments, datasets, guard, holdings, models, objects, settings
 
+pytestmark = pytest.mark.slow
+
 SPECIAL = "getattribute getattr len iter reversed getitem contains sizeof hash eq ne bool int index repr str call"
 PROPERTIES = "__dict__ __class__ __name__ __module__ __mro__ __base__ nbytes shape base dtype values maxlen"
 BASES = (object, list, tuple, dict, set, frozenset, collections.deque, str, int, Exception, types.ModuleType)
