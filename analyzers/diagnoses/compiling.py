@@ -130,13 +130,21 @@ def _compiling_at(job: Job, line: FileLine, seconds: Seconds) -> Symptom | None:
         if line in looped_calls(work):  # that symptom includes it
             return None
         evidence = f"Tracing and compiling{at(where)} takes {took}."
-        return first_compile(evidence=evidence, explanation="No function is traced repeatedly.")
+        if site and (reason := _why_traced_again(work, site)):
+            evidence += f" The function is traced again, because {reason}."
+            return first_compile(evidence=evidence, explanation="That is paid once for each version of it.")
+        return first_compile(evidence=evidence, explanation="It does not go on through the run.")
     if _commonest_retrace(work, site).cause == "new_model":
         ids = _sites_of_function(work, site)
         models = 1 + sum(note.cause == "new_model" for note in work.retraces if note.site in ids)
         evidence = f"{counted(models, 'different model')} are each traced{at(where)}, for {took} in all."
         return first_compile(evidence=evidence, explanation="Each model needs a graph of its own.")
     return _repeated_setup(job, seconds, where, site)
+
+
+def _why_traced_again(work: Workload, site: Site) -> str | None:
+    retrace = _commonest_retrace(work, site)
+    return _reason(site, retrace) if retrace.cause in ("shape", "python_value", "structure") else None
 
 
 def _compiling_by_line(job: Job) -> dict[FileLine, Seconds]:

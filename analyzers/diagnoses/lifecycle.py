@@ -51,7 +51,7 @@ def _slow_phase(job: Job, phase: str, phase_s: float, where: Where, seconds: Sec
         what = f"in dropping the iterator at {where.place}. {STALL_CAUSE}"
         explanation = STALL_IS_RARE
     elif category == "compile":
-        what = f"tracing and compiling {code}."
+        what = f"in tracing and compiling, called from {code}."
     else:
         what = f"in {code}."
     return kind(

@@ -9,6 +9,7 @@ from tfscope.analyzers.diagnoses.grouping import costliest, largest, total
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.symptoms.model import CostliestOps, ModelWork
 from tfscope.analyzers.symptoms.wording import at
+from tfscope.analyzers.timeline import Blame, Seconds, added
 from tfscope.analyzers.workload import Workload
 from tfscope.analyzers.workload.roofline import arithmetic_of, peaks_of, rated
 from tfscope.report.findings import Where
@@ -52,10 +53,13 @@ def _costliest_ops(model: ModelWork) -> CostliestOps | None:
     named = {blame: seconds for blame, seconds in model.seconds.items() if blame.where.op}
     if not named:
         return None
-    kind, seconds = largest(named, lambda where: (where.op or "").rpartition(":")[2])
-    op = costliest(seconds).op
+    traced = _traced_seconds(model.work, named) or named
+    kind, of_kind = largest(traced, _kind_of)
+    seconds = {blame: value for blame, value in named.items() if _kind_of(blame.where) == kind}
+    op = costliest(of_kind).op
+    share = total(of_kind) / total(traced)
     kinds = _XLA_KINDS.get(kind, kind)
-    evidence = f"{kinds} ops take {total(seconds) / total(named):.0%} of compute; the costliest is {Where(op=op)}."
+    evidence = f"{kinds} ops take {share:.0%} of the time of the traced ops; the costliest is {Where(op=op)}."
     made = model.origin(op).where
     return CostliestOps(
         job=model.job,
@@ -67,6 +71,17 @@ def _costliest_ops(model: ModelWork) -> CostliestOps | None:
         explanation=_outlook(model.work),
         severity="info",
     )
+
+
+def _kind_of(where: Where) -> str:
+    return (where.op or "").rpartition(":")[2]
+
+
+def _traced_seconds(work: Workload, named: Seconds) -> Seconds:
+    """Return the ops' times as their table has them. In the ledger, ops that run side by side share the time."""
+    names = {blame.where.op for blame in named}
+    ops = ((f"{op.name}:{op.type}", op.self_s) for op in work.ops if op.category == "compute" and op.self_s)
+    return added([{}, *({Blame("compute", Where(op=name)): seconds} for name, seconds in ops if name in names)])
 
 
 def _outlook(work: Workload) -> str:

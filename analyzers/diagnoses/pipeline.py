@@ -8,7 +8,7 @@ from dataclasses import replace
 from tfscope.analyzers.diagnoses.dispatch import looped_calls
 from tfscope.analyzers.diagnoses.grouping import by_function, costliest, grouped, largest, line_of, total
 from tfscope.analyzers.facts.job import PROBLEM_SHARE, Job
-from tfscope.analyzers.facts.refills import lone_shuffle, work_behind
+from tfscope.analyzers.facts.refills import lone_shuffle, shuffles_before_the_work, work_behind
 from tfscope.analyzers.facts.survey import Stage, Stages
 from tfscope.analyzers.symptoms.base import Symptom
 from tfscope.analyzers.symptoms.input import (
@@ -85,11 +85,18 @@ def _shuffle_that_delays_epochs(work: Workload, waited_s: float) -> machine.Stag
     steps = work.steps.of_kind(StepKind.TRAIN)
     steps = steps[steps.in_ledger & ~steps.warm_up]
     shuffle = lone_shuffle(work)
-    if shuffle is None or not len(steps):
+    if shuffle is None or not len(steps) or _fills_at_once(work, shuffle):
         return None
     firsts = steps[steps.index == 0]
     extra_s = (firsts.until_ns - firsts.start_ns).sum() / 1e9 - firsts.count.sum() * steps.quantile(steps.times.seconds)
     return shuffle if extra_s - work.ledger_in("train")["compile"] >= waited_s / 2 else None
+
+
+def _fills_at_once(work: Workload, shuffle: machine.Stage) -> bool:
+    """An epoch's first step also waits for any other pipeline to start, so a wait there does not prove a refill."""
+    if shuffle.built_in is None or shuffle.name in work.refilling:
+        return False
+    return shuffles_before_the_work(Job.recorded(work).survey.pipelines[shuffle.built_in])
 
 
 def stages_waiting_for_refill(work: Workload) -> dict[str, str]:

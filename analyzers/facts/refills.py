@@ -4,17 +4,29 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tfscope.analyzers.facts.pipelines import downstream, first_of, upstream
+from tfscope.analyzers.facts.survey import Stages
 from tfscope.analyzers.workload import Workload
 from tfscope.report.findings import Where
 from tfscope.report.machine import Stage
 
 # An op is named if it has this share of its stage's time.
 OP_SHARE = 0.5
+# These stages only hand on what is already in memory.
+_IN_MEMORY = frozenset({"TensorSlice", "Tensor", "Range", "Zip", "Repeat", "Take", "Skip", "Concatenate", "Options"})
 
 
 def lone_shuffle(work: Workload) -> Stage | None:
     shuffles = [stage for stage in work.pipeline if stage.kind.startswith("Shuffle")]
     return shuffles[0] if len(shuffles) == 1 else None
+
+
+def shuffles_before_the_work(pipeline: Stages) -> bool:
+    """Tell whether a shuffle takes only names or indices from memory, and a later stage loads the examples."""
+    shuffle = first_of(pipeline, "Shuffle")
+    if shuffle is None or any(stage.kind not in _IN_MEMORY for stage in upstream(pipeline, shuffle)[1:]):
+        return False
+    return any("Map" in stage.kind or "Interleave" in stage.kind for stage in downstream(pipeline, shuffle))
 
 
 def place_of(stage: Stage) -> Where:

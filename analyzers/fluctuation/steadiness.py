@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from statistics import median
+from itertools import groupby
+from statistics import fmean, median
 from typing import Literal
 
 import numpy as np
@@ -27,9 +28,11 @@ STEADY_TAIL = 2.0
 WHOLE_SHARE = 0.9
 # From this share of an epoch, leaving out warm-up makes a difference that a reader would notice.
 NOTABLE_WARM_UP = 0.1
+# This many slow epochs in a row are named together.
+LEAST_STRETCH = 3
 # Stalls are named if they come to this share of the time by which epochs exceed the shortest.
 STALLS_SHARE = 0.5
-_NO_PATTERN = "with no pattern that stands out from noise"
+_NO_PATTERN = "with no steady trend and no pattern that repeats"
 
 
 def steadiness(work: Workload, cycles: Cycles, was_tested: bool) -> Fluctuation:
@@ -69,10 +72,27 @@ def _of_epochs(epochs: list[Epoch], was_tested: bool, aside: str, stalls_s: floa
     if len(epochs) < MIN_EPOCHS or not was_tested:
         summary = f"{counted(len(epochs), 'epoch')} took {spread} each{aside}, and are too few to show a pattern."
         is_uneven = max(own_s[1:]) > UNEVEN_RATIO * min(own_s)
+        if is_uneven and len(epochs) >= MIN_EPOCHS:
+            summary += f" {_slowest_epochs(epochs)}"
         return Fluctuation("insufficient_data" if is_uneven else kind, summary=summary + stalls)
-    slowest = max(epochs, key=lambda each: each.wall_s)
-    summary = f"Epochs took {spread}{aside}, {_NO_PATTERN}. Epoch {slowest.index} took the {duration(slowest.wall_s)}."
+    summary = f"Epochs took {spread}{aside}, {_NO_PATTERN}. {_slowest_epochs(epochs)}"
     return Fluctuation("none", summary=summary + stalls)
+
+
+def _slowest_epochs(epochs: list[Epoch]) -> str:
+    """Name the longest run of slow epochs, or else the slowest one."""
+    usual_s = median(each.wall_s for each in epochs)
+    runs = [list(run) for slow, run in groupby(epochs, lambda each: each.wall_s > STEADY_RATIO * usual_s) if slow]
+    stretches = [run for run in runs if len(run) >= LEAST_STRETCH]
+    if not stretches:
+        slowest = max(epochs, key=lambda each: each.wall_s)
+        return f"Epoch {slowest.index:,} took the {duration(slowest.wall_s)}."
+    longest = max(stretches, key=len)
+    span = f"{longest[0].index:,} to {longest[-1].index:,}"
+    figures = f"{duration(fmean(each.wall_s for each in longest))} each, against the usual {duration(usual_s)}"
+    if len(stretches) == 1:
+        return f"Epochs {span} took {figures}."
+    return f"There are {len(stretches):,} slow stretches. In the longest, epochs {span} took {figures}."
 
 
 def _are_steady(lengths_s: list[float]) -> bool:
@@ -85,7 +105,9 @@ def _slow_steps(cycles: Cycles, seconds: Column, slow_s: float) -> str:
     least = duration(seconds[slow].min())
     if (cycles.count > 1).any():
         return f"In {slow.sum():,} of {len(seconds):,} stretches, the mean step takes {least} or more"
-    return f"{slow.sum():,} of {len(seconds):,} steps {'takes' if slow.sum() == 1 else 'take'} {least} or more"
+    if slow.sum() == 1:
+        return f"The slowest step takes {least}"
+    return f"The slowest {slow.sum():,} steps take {least} or more"
 
 
 def _of_steps(cycles: Cycles) -> str:

@@ -7,6 +7,7 @@ import re
 import signal
 from dataclasses import replace
 
+from tfscope.analyzers.ledger.phases import is_inside_epoch
 from tfscope.analyzers.memory.evidence import resident
 from tfscope.analyzers.progress.activity import Activity
 from tfscope.analyzers.progress.pace import loop_position_of, pace_of
@@ -141,11 +142,22 @@ def _with_phase(ending: Ending, rank: Rank, stack: Stack) -> Ending:
         phase = "between_epochs"
     elif stack and len(rank.calls) and not _is_in_a_loop(rank, stack, marks):
         phase = "shutdown"
-    elif functions & {"evaluate", "predict"} or position.kind == StepKind.EVAL:
+    elif functions & {"evaluate", "predict"}:
         phase = "eval"
     else:
-        phase = "train"
+        phase = _phase_by_marks(rank, marks) or ("eval" if position.kind == StepKind.EVAL else "train")
     return replace(ending, phase=phase, epoch=epoch, step=position.step if epoch == position.epoch else None)
+
+
+def _phase_by_marks(rank: Rank, marks: list[Mark]) -> str | None:
+    """Return the phase that an epoch or a loop has begun or left since the last step, if one has."""
+    last_step_ns = rank.steps.end_ns[-1] if len(rank.steps) else 0
+    later = [mark.kind for mark in marks[-4:] if mark.time_ns >= last_step_ns and mark.kind != "exit"]
+    if later[-2:] == ["epoch_end", "loop_end"]:
+        return "shutdown"
+    if later[-1:] == ["loop_end"] and is_inside_epoch(marks):
+        return "between_epochs"
+    return {"epoch_end": "between_epochs", "epoch_begin": "train"}.get(later[-1]) if later else None
 
 
 def _is_in_a_loop(rank: Rank, stack: Stack, marks: list[Mark]) -> bool:

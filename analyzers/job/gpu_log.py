@@ -9,6 +9,7 @@ from tfscope.recording.file_notes import Undated
 from tfscope.recording.notes import Gpu
 from tfscope.recording.tables import Column
 from tfscope.report.machine import Device
+from tfscope.report.text import percent_up
 
 IN_USE = 0.05  # a display or an idle context shows less than this
 IN_USE_READINGS = 0.01  # and a GPU in use shows more in at least this share of its readings
@@ -51,7 +52,7 @@ def gpu_sentence(rank: Rank, devices: list[Device]) -> str:
         return f"{subject} idle throughout the log: no reading shows {IN_USE:.0%} use"
     share = float(np.mean([device.busy_share or 0 for device in used]))
     which = ", ".join(device.name for device in used) if len(used) < 4 else f"{len(used)} GPUs"
-    sentence = f"{which} ran kernels at most {share:.0%} of the time"
+    sentence = f"{which} ran kernels at most {percent_up(share)} of the time"
     active = float(np.mean([_while_active(rank, int(device.name.partition(":")[2])) for device in used]))
     if active > share + 0.05:
         sentence += f" ({active:.0%} from first use to last)"

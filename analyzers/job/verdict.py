@@ -60,6 +60,8 @@ def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
     if first and first.gist and first.share >= 0.8 * share and first.phase not in _OUTSIDE:
         if category == "input" and first.category == "framework":  # Keras builds a dataset for each call
             title = _WORDS["framework"][0]
+        elif share < DOMINANT_SHARE <= first.share and category != "unattributed":  # it spans several categories
+            title = _WORDS[first.category][0]
         elif category == "unattributed" != first.category:  # the finding takes in time that the ledger could not split
             title = f"Probably {_WORDS[first.category][0].lower().replace('i/o', 'I/O')}"
         return Verdict(category, share, f"{title}: {first.share:.0%} of the time is {first.gist}{_in(first)}")

@@ -190,6 +190,11 @@ def _last_boundary(rank: Rank) -> Mark | None:
     return next((mark for mark in reversed(rank.notes(Mark)) if mark.kind.startswith(("epoch", "loop"))), None)
 
 
+def is_inside_epoch(marks: Sequence[Mark]) -> bool:
+    """Tell whether the last epoch has begun and not ended. A loop that ends then is its validation, and not the fit."""
+    return next((mark.kind for mark in reversed(marks) if mark.kind.startswith("epoch")), None) == "epoch_begin"
+
+
 def _was_cut_short(rank: Rank) -> bool:
     ended = rank.latest(Ended)
     if ended is None:

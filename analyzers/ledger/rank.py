@@ -183,9 +183,9 @@ class RankAnalysis:
             return None
         marks = self.rank.notes(Mark)
         end_ns = max([int(self.times.until_ns[-1]), *(mark.time_ns for mark in marks if mark.kind == "epoch_end")])
-        loops = [mark for mark in marks if mark.kind.startswith("loop")]
-        if loops and loops[-1].kind == "loop_end" and loops[-1].time_ns >= steps.end_ns[-1]:
-            loop_end_ns = loops[-1].time_ns
+        last = next((mark for mark in reversed(marks) if mark.kind.startswith(("loop", "epoch"))), None)
+        if last and last.kind == "loop_end" and last.time_ns >= steps.end_ns[-1] and not ph.is_inside_epoch(marks):
+            loop_end_ns = last.time_ns
             return max(min(end_ns, loop_end_ns), last_drop_end_ns(self.rank, self.stacks, loop_end_ns))
         later = self.stacks.training[self.stacks.training.end_ns > end_ns]
         inside = np.flatnonzero(self.stacks.flag("in_loop", later))

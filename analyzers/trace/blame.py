@@ -88,7 +88,9 @@ class Attribution:
 
     @cached_property
     def cpu_compute(self) -> Pieces:
-        ops = self._by_op(self._activity.cpu_compute, "compute").without(self._xla_compiles)
+        rows = self._activity.cpu_compute
+        blames = self._blames_of(rows, _of_op("compute"))
+        ops = Pieces.shared(self._events, rows, blames).without(self._xla_compiles)
         # A step's Dataset.reduce runs its function as a pipeline would, but is part of the model.
         suspended = self._trace.rows(Role.ASYNC_OP)
         reducing = suspended[self._trace.labelled(suspended, lambda label: label.type == "ReduceDataset")]
@@ -220,14 +222,21 @@ class Attribution:
         return preparing[preparing.lengths_ns >= INSTANTIATION_NS]
 
     def _by_op(self, rows: Column, category: Category) -> Pieces:
-        return self._by_label(rows, lambda label: Blame(category, Where(op=label.op)))
+        return self._by_label(rows, _of_op(category))
 
     def _by_label(self, rows: Column, blame: Callable[[Label], Blame]) -> Pieces:
+        return Pieces.first_come(self._events, rows, self._blames_of(rows, blame))
+
+    def _blames_of(self, rows: Column, blame: Callable[[Label], Blame]) -> Column:
         labels = self._events.label[rows]
         ids = np.bincount(labels).astype(np.int32)
         used = np.flatnonzero(ids)
         ids[used] = [self.id_of(blame(self._trace.labels[label])) for label in used.tolist()]
-        return Pieces.first_come(self._events, rows, ids[labels])
+        return np.asarray(ids[labels])
+
+
+def _of_op(category: Category) -> Callable[[Label], Blame]:
+    return lambda label: Blame(category, Where(op=label.op))
 
 
 def _in_stage(stage: str | None) -> Callable[[Label], Blame]:

@@ -45,6 +45,23 @@ class Pieces(Table):
         return cls(starts, ends, values).nonempty()
 
     @classmethod
+    def shared(cls, events: Events, rows: Column, values: Column) -> Pieces:
+        """The time that these events cover. Those that overlap share it equally, and keep the order of their starts."""
+        order = np.argsort(events.start_ns[rows], kind="stable")
+        starts, ends = events.start_ns[rows[order]], events.end_ns[rows[order]]
+        reached = np.maximum.accumulate(ends)
+        if not (starts[1:] < reached[:-1]).any():
+            return cls.first_come(events, rows, values)
+        done_ns = np.cumsum(_equal_shares_ns(starts, ends))
+        # A busy stretch is laid out from its own start, and is filled exactly.
+        opens = np.append(True, starts[1:] >= reached[:-1])
+        closes = np.append(opens[1:], True)
+        stretch = np.cumsum(opens) - 1
+        since_ns = np.rint(done_ns - np.append(0, done_ns[closes])[stretch]).astype(np.int64)
+        until = np.where(closes, reached, np.minimum(starts[opens][stretch] + since_ns, reached[closes][stretch]))
+        return cls(np.where(opens, starts, np.roll(until, 1)), until, values.astype(np.int32)[order]).nonempty()
+
+    @classmethod
     def layered(cls, layers: Sequence[Pieces]) -> Pieces:
         """Each instant goes to the first layer that has it."""
         layers = [layer for layer in layers if len(layer)]
@@ -109,3 +126,11 @@ class Pieces(Table):
 
     def seconds_by_value(self, count: int) -> Column:
         return np.bincount(self.value, self.lengths_ns, count) / 1e9
+
+
+def _equal_shares_ns(starts: Column, ends: Column) -> Column:
+    """Return each interval's length, counting an instant that n of them cover as one nth. `starts` are in order."""
+    edges = np.sort(np.concatenate([starts, ends]))
+    running = np.searchsorted(starts, edges[:-1], "right") - np.searchsorted(np.sort(ends), edges[:-1], "right")
+    clock = np.append(0, np.cumsum(np.diff(edges) / np.maximum(running, 1) * (running > 0)))
+    return np.asarray(clock[np.searchsorted(edges, ends)] - clock[np.searchsorted(edges, starts)])

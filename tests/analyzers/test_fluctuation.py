@@ -148,4 +148,11 @@ def test_slow_steps_with_no_pattern_are_counted():
     seconds = np.full(60, 0.01) * np.exp(0.1 * noise(np.random.default_rng(3), 60))
     seconds[[7, 12, 31, 53]] = [0.05, 0.06, 0.07, 0.08]
     summary = analyze(recording_of(seconds, None)).fluctuation.summary
-    assert summary == "3 of 59 steps take 60 ms or more, with no pattern that stands out from noise."
+    assert summary == "The slowest 3 steps take 60 ms or more, with no steady trend and no pattern that repeats."
+
+
+def test_a_stretch_of_slow_epochs_is_named_though_it_is_no_pattern():
+    lengths_s = 10 * np.exp(0.02 * np.random.default_rng(4).normal(size=100))
+    lengths_s[40:46] *= 2
+    found = analyze(recording_of(lengths_s / 3, 3, count=3)).fluctuation
+    assert "Epochs 41 to 46 took 19.9 s each, against the usual 10.0 s." in found.summary

@@ -83,7 +83,7 @@ def test_the_collection_that_grows_is_named_and_not_the_largest():
         "weights and optimizer state": 50,
         "unexplained": 350,
     }
-    assert "Slurm's 4.0 GB runs out in 7 min" in memory.summary
+    assert "Slurm's 4.0 GB runs out in 6.7 min" in memory.summary
     assert [with_time_left(memory, left_s).runs_out for left_s in (300, 500)] == [False, True]
 
 
@@ -174,7 +174,7 @@ def test_a_job_that_has_ended_is_not_told_that_it_will_run_out():
     assert (memory.growing, memory.runs_out) == (True, False)
     assert memory.summary == (
         "Memory grew by 100 MB an epoch: had the job gone on at that rate, it would have filled Slurm's 4.0 GB in "
-        "another 7 min."
+        "another 6.7 min."
     )
 
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from statistics import fmean
 
 from tfscope.report.machine import Device, Op
+from tfscope.report.text import percent_up
 
+_BOUND = "at most"
 IDLE = {
     "input": "waiting for input",
     "host": "host code",
@@ -24,8 +27,14 @@ def busy_basis(device: Device) -> str:
     if any(idle.gaps for idle in device.idle) or (device.kind == "cpu" and device.traced_s):
         return "while traced"
     if device.in_use and device.ledger is None:  # only the driver's readings show it
-        return "at most"
+        return _BOUND
     return ""
+
+
+def busy_percent(devices: Sequence[Device]) -> str:
+    """Return the mean busy share of these devices."""
+    share = fmean(device.busy_share or 0.0 for device in devices)
+    return percent_up(share) if busy_basis(devices[0]) == _BOUND else f"{share:.0%}"
 
 
 def limit_of(op: Op) -> str:

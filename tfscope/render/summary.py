@@ -13,7 +13,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from tfscope.render.devices import busy_basis
+from tfscope.render.devices import busy_basis, busy_percent
 from tfscope.render.diffs import DiffLine, coloured, without_headers
 from tfscope.render.findings import FindingView, explain_hint, finding_views, leading
 from tfscope.render.health import closing_line, incident_lines, under_headline
@@ -217,12 +217,12 @@ def _device_lines(report: Report) -> list[str]:
 def _busy_shares(accelerators: Sequence[Device]) -> str:
     idle = [device for device in accelerators if device.in_use is False]
     if 1 < len(idle) < len(accelerators) <= MAX_DEVICES:
-        used = (f"{each.name} busy {each.busy_share:.0%}" for each in accelerators if each not in idle)
+        used = (f"{each.name} busy {busy_percent([each])}" for each in accelerators if each not in idle)
         return " · ".join([*used, f"{len(idle)} others ran no kernel"])
     if len(accelerators) > MAX_DEVICES:
         shares = [device.busy_share or 0 for device in accelerators]
-        return f"{len(shares)} devices busy {sum(shares) / len(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})"
-    return " · ".join(f"{device.name} busy {device.busy_share:.0%}" for device in accelerators)
+        return f"{len(shares)} devices busy {busy_percent(accelerators)} ({min(shares):.0%} to {max(shares):.0%})"
+    return " · ".join(f"{device.name} busy {busy_percent([device])}" for device in accelerators)
 
 
 def _ledger(report: Report) -> Iterator[Text]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 import unicodedata
 
@@ -39,6 +40,11 @@ def duration(seconds: float) -> str:
     if size < 570:
         return f"{seconds / 60:.1f}".removesuffix(".0") + " min"
     return f"{seconds / 60:.0f} min" if size < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def percent_up(share: float) -> str:
+    """For an upper bound, which rounding must not lower."""
+    return f"{math.ceil(round(100 * share, 6))}%"
 
 
 def counted(number: float, noun: str) -> str:

@@ -193,7 +193,7 @@ class KerasBars:
         if any(bar.validated for bar in bars):
             notices.append(f"{label}: Keras's time for an epoch includes its validation, so training itself is faster.")
         if (error := max((bar.error_s / bar.seconds for bar in bars if bar.seconds > 0), default=0)) > COARSE:
-            notices.append(f"{label}: Keras rounds its times, which moves these by up to {error:.0%}.")
+            notices.append(f"{label}: Keras rounds its times, so one epoch's may be out by up to {error:.0%}.")
         if len(bars) == 1:
             notices.append(f"{label} has one epoch, so warm-up could not be left out.")
         if others := sum(bar.unit != unit for bar in bars):

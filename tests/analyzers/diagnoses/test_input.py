@@ -207,6 +207,14 @@ def test_a_wait_in_each_first_step_is_the_shuffles_though_no_window_held_one_who
     assert findings(replace(work, steps=steps))[0].id == id
 
 
+def test_a_shuffle_of_names_before_the_map_is_not_blamed_for_a_slow_first_step():
+    shuffle, seconds = {"kind": "Shuffle", "size": 256}, {COMPUTE: 2, blame("input", stage="Map"): 8}
+    work = piped(SOURCE, shuffle, DECODE, BATCH, seconds=seconds)
+    index = np.arange(1000) % 100
+    steps = replace(work.steps, index=index, until_ns=work.steps.until_ns + (index == 0) * int(0.8 * S))
+    assert {each.where.stage for each in findings(replace(work, steps=steps))} == {"Map"}
+
+
 def test_a_filter_that_seems_the_slower_stage_does_not_hide_the_map_before_it():
     seconds = {COMPUTE: 2, blame("input", stage="Filter"): 5, blame("input", stage="Map", op="RFFT"): 3}
     work = piped(SOURCE, DECODE | {"random": True}, {"kind": "Filter"}, BATCH, seconds=seconds, cores=1)

@@ -128,6 +128,13 @@ def test_a_sweep_is_no_fault_but_the_same_model_again_is(cause, remedies):
     assert list(found) == remedies and all(each.saving_s.estimate == pytest.approx(5) for each in found.values())
 
 
+def test_a_second_trace_for_a_short_last_batch_is_named():
+    retrace = Retrace(0, 0, "", "shape", "images", "(8, 96)", "(4, 96)")
+    counts = {"compiling_calls": {0: 2}, "tracing_calls": {0: 2}, "retraces": [retrace]}
+    found = findings(workload({CONV: 4, blame("compile", 50, "<module>"): 6}, **counts))[0]
+    assert "traced again, because the shape of `images` changes, as from (8, 96) to (4, 96)" in found.evidence
+
+
 def test_a_graph_that_grows_is_not_taken_for_xla():
     sizes = [GraphSize(0, 100, 0), GraphSize(S, 612, 256, FILE, 9, "decay")]
     [first] = findings(workload({CONV: 1, blame("compile", 9, "decay"): 9}, graph_sizes=sizes))

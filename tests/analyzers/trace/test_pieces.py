@@ -48,3 +48,15 @@ def test_the_enclosing_interval_is_the_last_begun_that_is_still_open(spans):
 
     assert parents(starts, ends).tolist() == [last_open(start, index) for index, start in enumerate(starts)]
     assert enclosing(starts, ends, np.arange(45)).tolist() == [last_open(time, len(spans)) for time in range(45)]
+
+
+@seeded
+@given(intervals)
+def test_overlapping_events_share_their_time_equally(spans):
+    events = Events.of(start_ns=[100 * start for start, _ in spans], end_ns=[100 * end for _, end in spans])
+    rows = np.arange(len(spans))
+    shared = Pieces.shared(events, rows, rows)
+    assert instants(shared).keys() == instants(Pieces.during(events, rows)).keys()
+    running = [sum(start <= instant < end for start, end in spans) for instant in range(45)]
+    expected_ns = [sum(100 / running[instant] for instant in range(*span)) for span in spans]
+    assert np.allclose(shared.seconds_by_value(len(spans)) * 1e9, expected_ns, atol=1.5)

@@ -210,7 +210,8 @@ def _time_axis(times_s: Column) -> Axis:
 def _with_epoch_marks(plot: Plot, work: Workload) -> Plot:
     marks = []
     free_from = 0.0
-    for part in work.epochs[:: len(work.epochs) // MAX_EPOCH_MARKS + 1]:
+    every = len(work.epochs) // MAX_EPOCH_MARKS + 1
+    for part in work.epochs[::every]:
         at = plot.x.at((part.start_ns - work.start_ns) / 1e9)
         if free_from <= at <= 1:
             marks.append(Tick(at, f"{part.index:,}"))
@@ -219,7 +220,8 @@ def _with_epoch_marks(plot: Plot, work: Workload) -> Plot:
             marks.append(Tick(at, ""))
     if not marks:
         return plot
-    return replace(plot, marks=marks, notes=[*plot.notes, "Dotted lines are where epochs begin."])
+    note = "Dotted lines are where epochs begin." if every == 1 else f"A dotted line begins one epoch in {every:,}."
+    return replace(plot, marks=marks, notes=[*plot.notes, note])
 
 
 def _epoch_plot(work: Workload) -> Plot | None:

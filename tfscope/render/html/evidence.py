@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tfscope.render.blocks import Block, Heading
-from tfscope.render.devices import IDLE, busy_basis, limit_of, split_ops
+from tfscope.render.devices import IDLE, busy_basis, busy_percent, limit_of, split_ops
 from tfscope.render.ranks import fit_lines, rank_lines, rate_lines
 from tfscope.render.report_blocks import health_blocks
 from tfscope.render.summary import arithmetic_line
@@ -65,7 +65,7 @@ class StageBox:
 class DeviceRow:
     name: str
     busy_share: float | None
-    basis: str
+    busy: str
     memory: str
 
 
@@ -124,9 +124,12 @@ def _last_stages(report: Report) -> list[StageBox]:
 
     def boxes_feeding(name: str | None) -> list[StageBox]:
         # Stages can share a name. Taking each list only once keeps that from becoming a loop.
+        inputs = inputs_of.pop(name, [])
+        # Read aloud, or as text, branches would seem to be one chain.
+        joins = f" · into {name or 'the step'}" if len(inputs) > 1 else ""
         return [
-            StageBox(stage.name, _stage_facts(stage), stage.bottleneck and is_waiting, boxes_feeding(stage.name))
-            for stage in inputs_of.pop(name, [])
+            StageBox(each.name, _stage_facts(each) + joins, each.bottleneck and is_waiting, boxes_feeding(each.name))
+            for each in inputs
         ]
 
     return boxes_feeding(None)
@@ -146,15 +149,16 @@ def _devices(report: Report) -> Devices | None:
     if not devices:
         return None
     return Devices(
-        rows=[
-            DeviceRow(each.name, each.busy_share, busy_basis(each), _peak_memory(each))
-            for each in devices[:MAX_DEVICES]
-        ],
+        rows=[DeviceRow(each.name, each.busy_share, _busy(each), _peak_memory(each)) for each in devices[:MAX_DEVICES]],
         arithmetic=arithmetic_line(report),
         has_accelerator=devices[0].kind != "cpu",
         time_split=_time_split(devices[0]),
         details=_device_details(devices[0]),
     )
+
+
+def _busy(device: Device) -> str:
+    return "unknown" if device.busy_share is None else f"{busy_percent([device])} {busy_basis(device)}".strip()
 
 
 def _peak_memory(device: Device) -> str:

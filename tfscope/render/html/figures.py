@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from statistics import fmean
 from typing import NamedTuple
 
-from tfscope.render.devices import busy_basis
+from tfscope.render.devices import busy_basis, busy_percent
 from tfscope.render.ranks import step_time
 from tfscope.report import Report
 from tfscope.report.text import counted, duration, size
@@ -47,4 +46,4 @@ def _accelerator_use(report: Report) -> Iterator[Figure]:
         label = f"busy, the mean of {counted(len(devices), kind)}"
     if basis := busy_basis(devices[0]):
         label += f", {basis}"
-    yield Figure(f"{fmean(device.busy_share or 0.0 for device in devices):.0%}", label)
+    yield Figure(busy_percent(devices), label)

@@ -1,0 +1,41 @@
+"""Where a fit was when it died, going by the marks that came after its last step."""
+
+import pytest
+
+from tests.built import FILE, Job
+from tfscope.analyzers.job.analysis import analyze
+from tfscope.recording.notes import Ended, Mark
+from tfscope.recording.tables import StepKind
+
+IN_FIT = [(FILE, 12, "main"), ("/lib/site-packages/keras/src/backend/tensorflow/trainer.py", 400, "fit")]
+
+
+def killed_after(*marks):
+    """An epoch and its validation are over. The job passes the marks, and is killed after 15 s inside `fit`."""
+    job = Job()
+    job.rank.add(Mark(job.now_ns, "loop_begin", 0), Mark(job.now_ns, "epoch_begin", 1))
+    for index in range(10):
+        job.step(0.1, epoch=1, index=index)
+    job.rank.add(Mark(job.now_ns, "loop_begin", 1))
+    for index in range(4):
+        job.step(0.1, epoch=1, index=index, kind=StepKind.EVAL)
+    job.rank.add(*(Mark(job.now_ns, kind, 1 + (kind == "epoch_begin")) for kind in marks))
+    job.spend(15, IN_FIT)
+    recording = job.recording()
+    job.rank.add(Ended(job.now_ns, True, -15))
+    return analyze(recording)
+
+
+@pytest.mark.parametrize(
+    ("marks", "when", "phase"),
+    [
+        (["loop_end"], "at the end of epoch 1", "between_epochs"),
+        (["loop_end", "epoch_end"], "at the end of epoch 1", "between_epochs"),
+        (["loop_end", "epoch_end", "epoch_begin"], "in training (epoch 2)", "train"),
+        (["loop_end", "epoch_end", "loop_end"], "after training", "shutdown"),
+    ],
+)
+def test_a_death_after_validation_is_not_in_evaluation(marks, when, phase):
+    report = killed_after(*marks)
+    assert report.ending.summary.startswith(f"Died of SIGTERM {when}")
+    assert report.phases[phase].wall_s >= 15
