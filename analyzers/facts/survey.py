@@ -56,6 +56,7 @@ class Call:
     count: int
     one_batch: bool = False
     """Whether a `predict` was given an input that fits in one batch."""
+    jit: bool = False
 
 
 @dataclass(frozen=True)

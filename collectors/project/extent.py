@@ -103,12 +103,16 @@ def library_entries(graph: CallGraph, values: Iterable[Value], methods: Collecti
 def sets_up_own_object(graph: CallGraph, store: Store) -> bool:
     """Tell whether a constructor stores to the object that it is making, which nothing can have read yet."""
     scope = graph.heap.files.scope_of[store.node]
-    node = getattr(store.node, "target", store.node)
+    return is_through_new_self(graph, store.node) and not _was_made_elsewhere(graph, scope, store.owner)
+
+
+def is_through_new_self(graph: CallGraph, target: ast.AST) -> bool:
+    """Tell whether a store is in a constructor, and goes through its `self`."""
+    scope = graph.heap.files.scope_of[target]
+    node = getattr(target, "target", target)
     # A call may be `self.items.append(...)`, or `shuffle(self.items)`.
     roots = map(root_of, (node.func, *node.args[:1]) if isinstance(node, ast.Call) else [node])
-    if not (graph.only_constructs(scope) and scope.parameters[0].arg in map(last_name, roots)):
-        return False
-    return not _was_made_elsewhere(graph, scope, store.owner)
+    return graph.only_constructs(scope) and scope.parameters[0].arg in map(last_name, roots)
 
 
 def _was_made_elsewhere(graph: CallGraph, constructor: Scope, value: Value) -> bool:

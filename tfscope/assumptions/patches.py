@@ -11,7 +11,7 @@ from tfscope.assumptions.wording import of_conflict
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.constants import constants
-from tfscope.collectors.project.extent import sets_up_own_object
+from tfscope.collectors.project.extent import is_through_new_self
 from tfscope.collectors.project.scopes import LOOPS, Scope, argument_of, last_name
 from tfscope.collectors.project.state import conflicts
 from tfscope.recording.verdicts import Verdict, unknown, worst
@@ -86,7 +86,7 @@ def _of_assignment(analysis: Analysis, statement: ast.Assign) -> Iterator[Verdic
     is_field = any(isinstance(each, ast.Attribute | ast.Subscript) for each in statement.targets)
     is_remembered = any(isinstance(each, ast.If) for each in scope.file.ancestors(statement))
     is_set_up = scope.parent is None and not scope.file.loops_around(statement)
-    if is_set_up or (is_field and (is_remembered or sets_up_own_object(analysis.graph, statement.targets[0]))):
+    if is_set_up or (is_field and (is_remembered or is_through_new_self(analysis.graph, statement.targets[0]))):
         yield _kept_result(analysis, [statement.value], [], statement)
         return
     block = scope.file.block_of(statement)
