@@ -29,7 +29,7 @@ def timed_drops(rank: Rank, stacks: Stacks) -> Iterator[TimedDrop]:
     samples = stacks.training
     frames = rank.frames
     next_call_ns = np.append(rank.calls.start_ns, FOREVER)
-    for drop in rank.notes(Drop):
+    for drop in dict.fromkeys(rank.notes(Drop)):  # two of the probe's threads may each have sent it
         until_ns = next_call_ns[np.searchsorted(next_call_ns, drop.time_ns)]
         first = int(np.searchsorted(samples.end_ns, drop.time_ns, "right"))
         last = None

@@ -17,6 +17,8 @@ from .outbox import EPOCH_NS, Outbox
 
 # A drop that is followed by a call this soon did not wait.
 MIN_WAIT_NS = 20_000_000
+# One that has had no call after it for this long is sent at once, in case the job is killed while it waits.
+UNDER_WAY_NS = 1_000_000_000
 
 
 class Drops:
@@ -24,6 +26,7 @@ class Drops:
         self._outbox = outbox
         self._watched: deque[weakref.ref[Any]] = deque(maxlen=64)
         self.seen: deque[tuple[tuple[str, int], int]] = deque(maxlen=64)
+        self._sent_early_ns = 0
 
     def watch(self, iterator: Any) -> None:
         """The callback is built of C functions alone: with no bytecode in it, no signal handler can run there."""
@@ -36,7 +39,14 @@ class Drops:
         """The training thread made no call between the drops so far and `until_ns`."""
         while self.seen:
             (file, line), time_ns = self.seen.popleft()
-            if until_ns - time_ns - EPOCH_NS >= MIN_WAIT_NS:
+            if until_ns - time_ns - EPOCH_NS >= MIN_WAIT_NS and time_ns > self._sent_early_ns:
+                self._outbox.send(records.Drop(time_ns + EPOCH_NS, file, line or 0))
+
+    def send_those_under_way(self) -> None:
+        """This is for the probe's own thread, so it leaves `seen` as it is."""
+        for (file, line), time_ns in self.seen.copy():
+            if self._sent_early_ns < time_ns < monotonic_ns() - UNDER_WAY_NS:
+                self._sent_early_ns = time_ns
                 self._outbox.send(records.Drop(time_ns + EPOCH_NS, file, line or 0))
 
     def forget(self) -> None:

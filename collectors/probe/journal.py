@@ -67,6 +67,7 @@ class Journal:
                 self.outbox.send(record)
                 self._hooked_sent += 1
             self.steps.send_open()
+            self.calls.drops.send_those_under_way()
             sources.send_cells(self.outbox, self._cells_sent)
             self.outbox.flush()
 

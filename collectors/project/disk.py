@@ -9,18 +9,22 @@ from fnmatch import fnmatchcase
 
 from tfscope.collectors.project.constants import ANYTHING, patterns
 from tfscope.collectors.project.heap import Heap
-from tfscope.collectors.project.scopes import argument_of
+from tfscope.collectors.project.libraries import is_foreign
+from tfscope.collectors.project.scopes import argument_of, last_name
 from tfscope.collectors.project.values import Value
 
 _OPENS = re.compile(
     r"(builtins|io|gzip|bz2|lzma|codecs|tarfile)\.open|h5py\.File|zipfile\.ZipFile|tensorflow\.(io\.)?gfile\.GFile"
     r"|numpy\.(memmap|lib\.format\.open_memmap)|(shelve|dbm)\.open|sqlite3\.connect"
 )
+_OPENS_WRITER = re.compile(r"(builtins|io|gzip|codecs|pathlib\..*)\.open|tensorflow\.io\.(TFRecordWriter|gfile\.GFile)")
+_NAMES_PATH = re.compile(r"(os\.path|pathlib|logging|re|warnings)\..*|os\.(fspath|makedirs|mkdir)")
 _OPEN_FOR_UPDATE = ("numpy", "shelve", "dbm", "sqlite3")
 _WRITES_FIRST = re.compile(
     r"numpy\.save\w*|tensorflow\.io\.(write_file|TFRecordWriter)|(cv2|imageio|tifffile|skimage)\..*im(write|save)"
     r"|os\.(remove|unlink|truncate)|shutil\.rmtree|tensorflow\.io\.gfile\.(remove|rmtree)|keras\..*\.save_img"
-    r"|builtins\.data\(\)\.(save|tofile|to_(csv|parquet|pickle|json|hdf|feather))|(scipy|soundfile)\..*(savemat|write)"
+    r"|builtins\.data\(\)\.(save|tofile|to_(csv|parquet|pickle|json|hdf|feather|excel|xml))"
+    r"|(scipy|soundfile)\..*(savemat|write)"
     r"|matplotlib\..*(savefig|imsave)|tensorflow\.data\..*\.save|keras\.callbacks\.CSVLogger"
     r"|keras\..*\.save(_weights)?"
 )
@@ -100,6 +104,25 @@ def writes(heap: Heap) -> Iterator[tuple[ast.AST, set[str]]]:
         if forms := {form for path in paths for form in patterns(heap, path)}:
             yield call, forms
             yield from ((store.node, forms) for store in heap.stores if store.owner.node is call)
+            if any(_OPENS_WRITER.fullmatch(function.name) for function in heap.called(call)):
+                yield from ((use, forms) for use in _uses_of(heap, call))
+
+
+def _uses_of(heap: Heap, opening: ast.Call) -> Iterator[ast.AST]:
+    """Yield the calls that are given an open file or are made on it, or on what holds it, such as a CSV writer."""
+    for call in heap.calls():
+        used = (value for each in (call.func, *call.args) for value in heap.values[each])
+        if last_name(call.func) != "close" and any(opening in heap.makers_within(each) for each in used if each.node):
+            yield call
+
+
+def paths_given_to_others(heap: Heap) -> Iterator[tuple[ast.AST, set[str]]]:
+    """Yield each call of an unknown library, with the paths that it may be given. It may write to them."""
+    for call in heap.calls():
+        functions = [each for each in heap.called(call) if is_foreign(each) and not _NAMES_PATH.fullmatch(each.name)]
+        if any(not read_path(call, each) and not written_path(call, each) for each in functions):
+            arguments = (*call.args, *(each.value for each in call.keywords))
+            yield call, {form for each in arguments for form in patterns(heap, each)}
 
 
 def may_be_same(written: str, read: str) -> bool:

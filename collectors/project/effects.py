@@ -41,6 +41,7 @@ class Effect(NamedTuple):
 
 _VALUE_METHODS = ("numpy", "item", "tolist")
 _CHECKS = ("tensorflow.debugging.", "tensorflow.Assert", "tensorflow.assert_", "tensorflow.check_numerics")
+_VARIABLES = ("tensorflow.Variable", "tensorflow.lookup.experimental.")
 _STATELESS_LAYERS = ("keras.layers.Rescaling", "keras.layers.Resizing", "keras.preprocessing.", "keras.utils.")
 
 
@@ -61,7 +62,7 @@ def _has_weights(code: Extent, value: Value) -> bool:
     if code.makes(value) or value.name.startswith(_STATELESS_LAYERS):
         return False
     base = code.heap.library_base(value)
-    return value.origin == "tensorflow.Variable" or (code.heap.is_keras(value) and not base.startswith("keras.utils."))
+    return value.origin.startswith(_VARIABLES) or (code.heap.is_keras(value) and not base.startswith("keras.utils."))
 
 
 def _of_call(code: Extent, call: ast.Call) -> Iterator[Effect]:

@@ -180,12 +180,15 @@ class _Flow:
                 self._value(index)
                 self._objects.set_item(target, self._value(owner), key_of(index), values, source)
 
-    def _augment(self, statement: ast.AST, target: ast.expr, operands: set[Value]) -> None:
-        """`+=` changes a list or an array in place, and makes a new number."""
+    def _augment(self, statement: ast.AugAssign, target: ast.expr, operands: set[Value]) -> None:
+        """`+=` makes a new number or tensor, and changes anything else in place."""
         before = self._evaluate(target)
         self.unnamed.of_update(statement, before, operands)
         for value in before:
-            if libraries.is_container(value) or (libraries.is_data(value) and value.node):
+            # An attribute of a library's object is most often a number, but `|=` is used on dicts and sets.
+            if (value.node and not value.is_part) or (
+                isinstance(statement.op, ast.BitOr) and value not in (PLAIN, GIVEN)
+            ):
                 self.heap.stores.setdefault(Store(statement, value, ANY_KEY))
             if libraries.is_container(value):
                 self.heap.put(value, ANY_KEY, self._objects.items(operands, statement))

@@ -30,8 +30,10 @@ PLAIN_ATTRIBUTES = frozenset({"ndim", "dtype", "size", "name", "__name__"})
 _VIEWS = re.compile(
     r"reshape|ravel|view|squeeze|\w*transpose|\w*split|unstack|as\w*array|atleast_\dd|broadcast_\w+|expand_dims|require"
     r"|(swap|move|roll)ax[ei]s|permute_dims|flip\w*|rot90|diag(onal)?|real|imag|sliding_window_view|as_strided|nditer"
-    r"|frombuffer|memoryview|to_numpy|masked_\w+|getfield|head|tail|get|items|iterrows|DataFrame"
+    r"|frombuffer|memoryview|to_numpy|masked_\w+|getfield|head|tail|get|items|iterrows|einsum|trim_zeros|matrix"
+    r"|groupby|rolling|expanding|ewm|[A-Z]\w+"  # a class keeps the array that it is given
 )
+_VIEWING_MODULES = ("numpy.ma.", "numpy.rec.")
 # What these return may be any object that can be reached from their arguments.
 FINDS_ANYTHING = re.compile(
     r"functools\.reduce|operator\.(\w+getter|methodcaller|getitem)|weakref\..*|inspect\..*|gc\..*"
@@ -59,12 +61,11 @@ _READS_CONTAINER = re.compile(
 )
 # These show a dict's items as they are whenever they are looked at.
 DICT_VIEWS = ("keys", "values", "items")
-# A third argument is where these put their result.
-_TWO_OPERANDS = re.compile(r"numpy\.(add|subtract|multiply|(true_|floor_)?divide|power|m(ax|in)imum|logical_(and|or))")
 # These change their first argument.
 CHANGES_ARGUMENT = re.compile(
     r"(numpy\.)?random\..*shuffle|numpy\.(copyto|put|place|putmask|fill_diagonal|put_along_axis|\w+\.at)"
     r"|heapq\.heap\w+|bisect\.insort\w*|builtins\.(next|delattr)|operator\.(setitem|delitem|i\w+)|.*\.(read|recv_)into"
+    r"|cv2\.(rectangle|circle|line|putText|ellipse|polylines|(fill|draw)\w+)"
 )
 # The methods by which an object of any other library is taken to change.
 _CHANGES_OBJECT = re.compile(
@@ -94,7 +95,8 @@ _KERAS_DATA = re.compile(
 _KERAS_DATASETS = re.compile(r"keras\..*dataset_from_\w+|tensorflow_datasets\.load")
 _GENERATORS = re.compile(r"numpy\.random\.(default_rng|RandomState|Generator)|random\.(System)?Random")
 _DRAWS = re.compile(
-    r"(numpy\.random|random|secrets|uuid|albumentations|imgaug|audiomentations)\..*|os\.urandom|scipy\.stats\..*rvs"
+    r"(numpy\.random|random|secrets|uuid|albumentations|imgaug|audiomentations)\..*|os\.urandom|.*\.rvs"
+    r"|sklearn\.(model_selection\.train_test_split|datasets\.make_\w+)|builtins\.data\(\)\.random"
     r"|sklearn\.utils\.(shuffle|resample)|builtins\.data\(\)\.sample|skimage\.util\.random_noise|torch\.rand\w*"
     r"|torchvision\.transforms\..*|keras\.preprocessing\.image\.(random_\w+|ImageDataGenerator\(\).*)"
 )
@@ -166,7 +168,9 @@ def _gives_data(function: Value) -> bool:
 
 def may_give_view(function: Value, keywords: Collection[str | None]) -> bool:
     is_numeric = is_data(function) or function.package in _NUMERIC or function.name == "builtins.memoryview"
-    return is_numeric and (bool(_VIEWS.fullmatch(function.last)) or "copy" in keywords or "out" in keywords)
+    is_listed = _VIEWS.fullmatch(function.last) or function.name.startswith(_VIEWING_MODULES)
+    is_other_object = _GENERATORS.fullmatch(function.name) or function.name.startswith(("numpy.random.", "h5py."))
+    return is_numeric and bool((is_listed and not is_other_object) or "copy" in keywords or "out" in keywords)
 
 
 def may_change_arguments(function: Value) -> bool:
@@ -226,13 +230,6 @@ def changes_its_object(method: Value, is_statement: bool) -> bool:
 
 def changes_container(method: str) -> bool:
     return not _READS_CONTAINER.fullmatch(method)
-
-
-def writes_result_in_place(function: Value, arguments: int, keywords: Collection[str | None]) -> bool:
-    """Tell whether numpy is told to overwrite its last argument, other than by `out`."""
-    if function.name == "numpy.nan_to_num":
-        return "copy" in keywords
-    return arguments == 3 and bool(_TWO_OPERANDS.fullmatch(function.name))
 
 
 def has_settings(value: Value) -> bool:

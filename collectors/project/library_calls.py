@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 
-from tfscope.collectors.project import libraries
+from tfscope.collectors.project import in_place, libraries
 from tfscope.collectors.project.heap import Heap, Store
 from tfscope.collectors.project.imports import module_value
 from tfscope.collectors.project.objects import Objects, key_of
@@ -214,10 +214,13 @@ class LibraryCalls:
             return objects.items(call.first, node).union(*call.positional[1:], call.first & {PLAIN})
         if libraries.COPIES_ITEMS.fullmatch(name) or libraries.ITERATORS.fullmatch(name):
             return self._copy(call, function)
+        if name == "builtins.sum" and any(map(libraries.is_container, set().union(*call.positional[1:]))):
+            heap.put(made("list", node), ANY_KEY, objects.items(objects.items(call.first, node), node))
+            return {made("list", node)}
         if libraries.may_give_view(function, call.keywords):
             arrays = self._with_items(call.first | call.keywords.get("out", set()))
             same = {function.receiver} if function.is_part else set(filter(libraries.is_data, arrays))
-            return same - {GIVEN} or {made("data", node)}
+            return (same - {GIVEN} or {made("data", node)}) | self._objects_in_array(call, function)
         if libraries.FINDS_ANYTHING.fullmatch(function.origin or name):
             return {UNKNOWN}
         result = libraries.result_of(function, node)
@@ -225,7 +228,7 @@ class LibraryCalls:
             self.keep(result, call.given | ({function} if function.origin else set()))
         if result.node and not libraries.is_data(result) and result.package not in ("keras", "tensorflow"):
             self._fill_namespace(call, function, result)
-        found = {result}
+        found = {result} | self._objects_in_array(call, function)
         if result == GIVEN or (function.package == "keras" and not function.origin and function.last.islower()):
             found |= self.symbolic(call, function)
         is_stored = libraries.is_foreign(function) and function.last in libraries.ADDS_ITEM | libraries.ADDS_ITEMS
@@ -235,6 +238,18 @@ class LibraryCalls:
             for scope in (scope for each in heap.within([function, *call.given]) for scope in heap.entries(each)):
                 found |= heap.returned[scope]
         return found
+
+    def _objects_in_array(self, call: Call, function: Value) -> set[Value]:
+        """numpy copies numbers, but not dicts or the project's objects. It gives one of them, or an array of them."""
+        if function.package != "numpy":
+            return set()
+        items = self._with_items(call.first) - call.first
+        kept = {each for each in items if each.kind is Kind.INSTANCE or each.origin in libraries.MAPPINGS}
+        if not kept:
+            return set()
+        array = made("list", call.node)
+        self._heap.put(array, ANY_KEY, kept | {array})
+        return kept | {array}
 
     def _fill_namespace(self, call: Call, function: Value, result: Value) -> None:
         """Such as `SimpleNamespace` and a named tuple give their arguments back as attributes."""
@@ -269,12 +284,12 @@ class LibraryCalls:
         """A call whose result is not used is there to change something, unless it is known not to."""
         heap = self._heap
         is_statement = isinstance(heap.files.parent(call.node), ast.Expr)
-        targets = call.keywords.keys() & {"out", "dst", "namespace", "file"}
+        targets = call.keywords.keys() & {*in_place.OUTPUT_KEYWORDS, "namespace", "file"}
         self.change(call, self._with_items(set().union(*(call.keywords[each] for each in targets))))
+        for position in in_place.overwritten(function, len(call.positional), call.keywords):
+            self.change(call, call.positional[position])
         if libraries.CHANGES_ARGUMENT.fullmatch(function.name):
             self.change(call, call.first)
-        elif libraries.writes_result_in_place(function, len(call.positional), call.keywords):
-            self.change(call, set().union(*call.positional[-1:]))
         elif is_statement and not targets and libraries.may_change_arguments(function):
             self.change(call, set(filter(_can_be_changed, call.given)))
             if not function.origin and libraries.has_settings(function):

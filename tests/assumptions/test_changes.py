@@ -18,12 +18,23 @@ CHANGES = [
     ("both = collections.ChainMap(settings, {})", "both['beta']", "settings['beta'] = 2"),
     ("class Terms(list): ...\nterms = Terms()", "sum(terms)", "terms.append(2)"),
     (MASK, "mask", "halved = np.multiply(mask, 0.5, mask)"),
+    (MASK, "mask", "kept = np.less(x, 5, mask)"),
+    (MASK, "mask", "roots = np.sqrt(mask, mask)"),
+    (MASK, "mask", "clipped = np.clip(x, 0, 1, mask)"),
+    (MASK, "mask", "sums = x.sum(0, None, mask)"),
+    (MASK, "mask", "finite = np.nan_to_num(mask, copy=False)"),
+    (MASK, "mask", "middle = np.median(mask, overwrite_input=True)"),
+    (MASK + "\nfrom scipy import ndimage", "mask", "smooth = ndimage.gaussian_filter(x, 1, output=mask)"),
+    (MASK + "\nfrom sklearn import preprocessing", "mask", "unit = preprocessing.scale(mask, copy=False)"),
     (MASK, "mask", "count = sys.stdin.buffer.readinto(mask)"),
     (MASK, "mask", "list(map(operator.setitem, [mask], [0], [0]))"),
     ("mask = np.load('mask.npy', mmap_mode='r')", "mask", "np.save('mask.npy', x)"),
     ("flag = threading.Event()", "(2 if flag.is_set() else 1)", "flag.set()"),
     ("scale = contextvars.ContextVar('scale')", "scale.get()", "token = scale.set(2)"),
     ("parser = argparse.ArgumentParser()\nargs = parser.parse_args()", "args.rate", "parser.parse_args([], args)"),
+    ("args = argparse.Namespace(rate=1)\nby_name = vars(args)", "args.rate", "by_name |= {'rate': 2}"),
+    (SCALE + "\nby_name = scale.__dict__", "scale.by", "by_name |= {'by': 2}"),
+    ("import array\nitems = same = array.array('f')", "len(items)", "same += items"),
     ("from absl.flags import FLAGS", "FLAGS.rate", "FLAGS(['', '--rate=2'])"),
     ("", "float(os.environ['RATE'])", "os.environ.update(RATE='2')"),
     ("import gin\n@gin.configurable\ndef rate(): ...", "rate()", "gin.bind_parameter('rate.by', 2)"),
@@ -57,6 +68,11 @@ def test_a_method_that_a_library_is_given_beforehand_may_be_called_later(handed)
 )
 def test_a_step_that_looks_at_the_disk_or_the_clock_stays_eager(read):
     assert compiled(set_up=IMPORTS, read=read)[0] == "unsafe"
+
+
+@pytest.mark.parametrize("later", ["np.less(x, mask)", "np.clip(x, 0, mask)", "np.where(x, 0, mask)", "x.dot(mask)"])
+def test_an_array_that_numpy_only_reads_has_not_changed(later):
+    assert compiled(set_up=MASK, read="mask", later=f"result = {later}") == "plain"
 
 
 @pytest.mark.parametrize("making", ["self.items = []", "self.items = new_list()", "self.fill()"])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import replace
 
 from tfscope.assumptions.keras_calls import may_hide_limits
@@ -13,6 +13,7 @@ from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.constants import ANYTHING, patterns
 from tfscope.collectors.project.effects import Does, effects_of
 from tfscope.collectors.project.extent import PYTHON_OPS, Extent
+from tfscope.collectors.project.order import Future
 from tfscope.collectors.project.scopes import Scope, argument_of, last_name
 from tfscope.collectors.project.state import conflicts
 from tfscope.collectors.project.values import Kind, Value
@@ -149,7 +150,7 @@ def files_stay(analysis: Analysis, place: CallPlace, seen: Sequence[str]) -> Ver
     paths = set(seen) | _read_paths(analysis, reads, is_watched=bool(seen)) | _kept_open(analysis, code)
     if not code.entries and not paths:
         paths = {ANYTHING}
-    return files_are_not_written(analysis, paths, [call])
+    return files_are_not_written(analysis, paths, [call], code)
 
 
 def _read_paths(analysis: Analysis, calls: Sequence[tuple[ast.Call, Value]], is_watched: bool) -> set[str]:
@@ -179,7 +180,10 @@ def files_read_by(analysis: Analysis, code: Extent) -> set[str]:
     return _read_paths(analysis, list(code.library_calls()), is_watched=False) | _kept_open(analysis, code)
 
 
-def files_are_not_written(analysis: Analysis, paths: Collection[str], starts: Sequence[ast.AST]) -> Verdict:
+def files_are_not_written(
+    analysis: Analysis, paths: Collection[str], starts: Sequence[ast.AST], reader: Container[ast.AST] = ()
+) -> Verdict:
+    """`reader` is the code that reads them."""
     future = analysis.after(*starts)
     verdicts = [Verdict("safe", files=tuple(sorted(paths)))]
     for call, forms in disk.writes(analysis.heap):
@@ -195,7 +199,20 @@ def files_are_not_written(analysis: Analysis, paths: Collection[str], starts: Se
                 verdicts.append(unsafe(f"{place} writes to {name} later"))
             elif matching:
                 verdicts.append(unknown(f"{place} may write to {name} later", f"Does {place} leave {name} alone?"))
-    return worst(verdicts)
+    return worst([*verdicts, *_writes_by_others(analysis, paths, future, reader)])
+
+
+def _writes_by_others(
+    analysis: Analysis, paths: Collection[str], future: Future, stage: Container[ast.AST]
+) -> Iterator[Verdict]:
+    """Only a file's own name counts here, since any text could match a pattern."""
+    named = [path for path in sorted(paths) if _is_definite(path)]
+    for call, forms in disk.paths_given_to_others(analysis.heap) if named else ():
+        files = [form for form in forms if _is_definite(form) and "." in form]
+        path = next((each for each in named if any(disk.may_be_same(form, each) for form in files)), None)
+        if path and call in future and call not in stage:
+            place = analysis.files.shown(call)
+            yield unknown(f"{place} may write to {path} later", f"Does {place} leave {path} alone?")
 
 
 def _saves_model(analysis: Analysis, call: ast.AST) -> bool:

@@ -100,7 +100,8 @@ class Match:
             if found is None or len(pairs) < least_pairs:
                 return False
             if self.together and not found.in_turns:
-                return is_decided(found) and found.is_clear
+                # A gain may be only a quieter machine, and a copy that is really faster soon catches up to take turns.
+                return is_decided(found) and found.is_clear and found.speedup.high < 1
             return is_decided(found) or _spent_s(pairs) >= seconds * (OVERTIME if needs_more(found) else 1)
 
         def is_enough() -> bool:
