@@ -10,7 +10,7 @@ values     What an expression can stand for.
 libraries  What the calls of TensorFlow, Keras, numpy and the standard library do.
 heap       What is known of every object: its fields, its contents and the stores to it.
 flow       Fills the heap by going through the code until nothing new is found, with `imports`,
-           `objects`, `calls` and `library_calls`.
+           `objects`, `calls`, `unnamed_calls`, `library_calls` and `library_changes`.
 order      What can still run once the job has come to some place.
 extent     All the code that a step or a stage runs.
 effects    What that code draws, writes and prints.

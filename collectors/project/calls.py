@@ -6,8 +6,9 @@ import ast
 from dataclasses import replace
 
 from tfscope.collectors.project import libraries
+from tfscope.collectors.project.call import Call
 from tfscope.collectors.project.heap import Heap
-from tfscope.collectors.project.library_calls import Call, LibraryCalls
+from tfscope.collectors.project.library_calls import LibraryCalls
 from tfscope.collectors.project.objects import Objects
 from tfscope.collectors.project.scopes import FUNCTIONS, Scope, last_name
 from tfscope.collectors.project.values import ANY_KEY, FITTED, GIVEN, SYMBOLIC, UNKNOWN, Kind, Value, made
@@ -60,7 +61,7 @@ class Calls:
                 if method in libraries.KERAS_LOOPS:
                     self._heap.add(self._heap.named, FITTED, [UNKNOWN])
                 if method in libraries.CHANGES_ITEMS:
-                    self.library.change(call, {UNKNOWN})
+                    self.library.changes.note(call, {UNKNOWN})
                 self.library.hand_over(call, function)
                 return {UNKNOWN}
         return set()

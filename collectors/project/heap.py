@@ -105,6 +105,9 @@ class Heap:
             return set().union(*fields.values())
         return fields.get(field, set()) | fields.get(ANY_KEY, set())
 
+    def with_items(self, values: set[Value]) -> set[Value]:
+        return values.union(*(self.get(each, ANY_KEY) for each in values if libraries.is_container(each)))
+
     def is_vague(self, value: Value) -> bool:
         """Tell whether it may really be one of the project's own objects, as an item of `model.layers` may."""
         if value.kind is not Kind.LIBRARY:

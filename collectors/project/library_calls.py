@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
 
-from tfscope.collectors.project import in_place, libraries
-from tfscope.collectors.project.heap import Heap, Store
+from tfscope.collectors.project import libraries
+from tfscope.collectors.project.call import Call
+from tfscope.collectors.project.heap import Heap
 from tfscope.collectors.project.imports import module_value
+from tfscope.collectors.project.library_changes import LibraryChanges
 from tfscope.collectors.project.objects import Objects, key_of
 from tfscope.collectors.project.scopes import FUNCTIONS, Scope
 from tfscope.collectors.project.values import (
     ANY_FIELD,
     ANY_KEY,
-    FITTED,
     GIVEN,
     PLAIN,
     SYMBOLIC,
@@ -29,40 +29,18 @@ _RUNS_TEXT = ("builtins.exec", "importlib.reload", *_IMPORTS_BY_TEXT)
 _FINDS_BY_TEXT = ("builtins.eval", "builtins.type", *_IMPORTS_BY_TEXT)
 
 
-@dataclass(frozen=True)
-class Call:
-    node: ast.AST
-    positional: list[set[Value]]
-    keywords: dict[str | None, set[Value]]
-
-    @property
-    def first(self) -> set[Value]:
-        return self.positional[0] if self.positional else set()
-
-    @property
-    def given(self) -> set[Value]:
-        return set().union(*self.positional, *self.keywords.values())
-
-    @property
-    def written(self) -> list[ast.expr]:
-        """Return the expressions of its positional arguments."""
-        return self.node.args if isinstance(self.node, ast.Call) else []
-
-
 class LibraryCalls:
     def __init__(self, heap: Heap, objects: Objects) -> None:
         self._heap = heap
         self._objects = objects
+        self.changes = LibraryChanges(heap)
 
     def symbolic(self, call: Call, layer: Value) -> set[Value]:
         """Return the output of a layer or an op, if it is called in order to put a model together."""
-        if SYMBOLIC not in self._with_items(call.given) and not (layer.node and UNKNOWN in call.given):
+        if SYMBOLIC not in self._heap.with_items(call.given) and not (layer.node and UNKNOWN in call.given):
             return set()
         self.keep(SYMBOLIC, {layer} if layer.node else set())
         return {SYMBOLIC}
-
-    def _with_items(self, values: set[Value]) -> set[Value]:
-        return values.union(*(self._heap.get(each, ANY_KEY) for each in values if libraries.is_container(each)))
 
     def defer(self, scope: Scope, where: ast.AST, given: set[Value], receiver: Value | None = None) -> None:
         """Note that a library may call the function at any time."""
@@ -85,8 +63,8 @@ class LibraryCalls:
     def hand_over(self, call: Call, function: Value) -> None:
         """The library may call any function that it is given, with any of the other arguments."""
         heap = self._heap
-        given = self._with_items(call.given)
-        self._hand_over_changes(call, function, given)
+        given = self._heap.with_items(call.given)
+        self.changes.of_handing_over(call, function, given)
         is_runner = libraries.RUNNERS.fullmatch(function.name)
         callables = [each for each in given if each.kind in _OWN_CALLABLES and not heap.library_base(each)]
         if not callables:
@@ -108,28 +86,10 @@ class LibraryCalls:
                 else:
                     heap.deferred.setdefault(scope, set()).add(call.node)
 
-    def _hand_over_changes(self, call: Call, function: Value, given: set[Value]) -> None:
-        """It may also be given `items.append`, or `setattr` with its arguments."""
-        if function.name == "functools.partial" or libraries.is_container(function.receiver):
-            return
-        methods = {each for each in given if each.is_part and libraries.is_container(each.receiver)}
-        changed = {
-            self._heap.instance_behind(each.receiver) for each in methods if libraries.changes_container(each.last)
-        }
-        if any(each.name == "builtins.setattr" or libraries.CHANGES_ARGUMENT.fullmatch(each.name) for each in given):
-            changed |= {each for each in given if each.node}
-        self.change(call, changed)
-        if changed and not libraries.CALLS_AT_ONCE.fullmatch(function.name):
-            self._heap.deferred_changes.add(call.node)
-
     def keep(self, holder: Value, values: set[Value]) -> None:
         is_dataset = holder.name.startswith(libraries.DATASET)  # which copies its arrays
         kept = (each for each in values if each not in (PLAIN, GIVEN) and not (is_dataset and libraries.is_data(each)))
         self._heap.add(self._heap.held, holder.node, kept, most=None)
-
-    def change(self, call: Call, owners: set[Value], field: str = ANY_KEY) -> None:
-        for owner in owners - {PLAIN, GIVEN}:
-            self._heap.stores.setdefault(Store(call.node, owner, field))
 
     def built_in(self, call: Call, function: Value) -> set[Value] | None:
         """Follow the functions that only pass objects on. Return None for any other."""
@@ -166,7 +126,7 @@ class LibraryCalls:
                 columns = [{PLAIN}] * (name == "builtins.enumerate") + [objects.items(c, node) for c in call.positional]
                 return {self._rows(call, columns)}
         if name in _RUNS_TEXT or function.last == "exec_module":
-            self.change(call, {UNKNOWN}, ANY_FIELD)
+            self.changes.note(call, {UNKNOWN}, ANY_FIELD)
         return {UNKNOWN} if name in _FINDS_BY_TEXT or function.last == "__new__" else None
 
     def _rows(self, call: Call, columns: list[set[Value]]) -> Value:
@@ -182,7 +142,7 @@ class LibraryCalls:
         heap, objects = self._heap, self._objects
         owner = heap.instance_behind(method.receiver)
         if libraries.changes_container(method.last):
-            self.change(call, {owner})
+            self.changes.note(call, {owner})
         if method.last in libraries.DICT_VIEWS:
             heap.add(heap.viewed, call.node, [owner])
         if method.last in libraries.ADDS_ITEM and call.positional:
@@ -209,7 +169,7 @@ class LibraryCalls:
         heap, objects, node, name = self._heap, self._objects, call.node, function.name
         if not libraries.only_looks(function):
             self.hand_over(call, function)
-        self._note_changes(call, function)
+        self.changes.of_call(call, function)
         if libraries.PICKS_ITEM.fullmatch(name):
             return objects.items(call.first, node).union(*call.positional[1:], call.first & {PLAIN})
         if libraries.COPIES_ITEMS.fullmatch(name) or libraries.ITERATORS.fullmatch(name):
@@ -218,7 +178,7 @@ class LibraryCalls:
             heap.put(made("list", node), ANY_KEY, objects.items(objects.items(call.first, node), node))
             return {made("list", node)}
         if libraries.may_give_view(function, call.keywords):
-            arrays = self._with_items(call.first | call.keywords.get("out", set()))
+            arrays = self._heap.with_items(call.first | call.keywords.get("out", set()))
             same = {function.receiver} if function.is_part else set(filter(libraries.is_data, arrays))
             return (same - {GIVEN} or {made("data", node)}) | self._objects_in_array(call, function)
         if libraries.FINDS_ANYTHING.fullmatch(function.origin or name):
@@ -243,7 +203,7 @@ class LibraryCalls:
         """numpy copies numbers, but not dicts or the project's objects. It gives one of them, or an array of them."""
         if function.package != "numpy":
             return set()
-        items = self._with_items(call.first) - call.first
+        items = self._heap.with_items(call.first) - call.first
         kept = {each for each in items if each.kind is Kind.INSTANCE or each.origin in libraries.MAPPINGS}
         if not kept:
             return set()
@@ -279,46 +239,3 @@ class LibraryCalls:
         for name, values in call.keywords.items() if function.name in libraries.MAPPINGS else ():
             self._heap.put(copy, name or ANY_KEY, values)
         return {copy}
-
-    def _note_changes(self, call: Call, function: Value) -> None:
-        """A call whose result is not used is there to change something, unless it is known not to."""
-        heap = self._heap
-        is_statement = isinstance(heap.files.parent(call.node), ast.Expr)
-        targets = call.keywords.keys() & {*in_place.OUTPUT_KEYWORDS, "namespace", "file"}
-        self.change(call, self._with_items(set().union(*(call.keywords[each] for each in targets))))
-        for position in in_place.overwritten(function, len(call.positional), call.keywords):
-            self.change(call, call.positional[position])
-        if libraries.CHANGES_ARGUMENT.fullmatch(function.name):
-            self.change(call, call.first)
-        elif is_statement and not targets and libraries.may_change_arguments(function):
-            self.change(call, set(filter(_can_be_changed, call.given)))
-            if not function.origin and libraries.has_settings(function):
-                self.change(call, {Value(Kind.LIBRARY, function.package)})
-        if not function.origin and libraries.is_foreign(function):
-            self._note_changes_to_module(call, function, is_statement)
-        if not function.is_part or function.package == "tensorflow" or libraries.is_generator(function):
-            return
-        owner = heap.instance_behind(function.receiver)
-        if not libraries.is_keras(function):
-            if libraries.changes_its_object(function, is_statement) or "inplace" in call.keywords:
-                self.change(call, {owner})
-        elif function.last == "compile":
-            self.change(call, {owner}, "optimizer")
-        elif function.last in libraries.KERAS_LOOPS:
-            heap.add(heap.named, FITTED, [owner])
-        elif function.last in libraries.RESTRUCTURES:
-            self.change(call, {function.receiver}, function.last)
-        elif is_statement and libraries.may_change_settings(function) and not heap.running_with(function.last):
-            self.change(call, {owner})
-
-    def _note_changes_to_module(self, call: Call, function: Value, is_statement: bool) -> None:
-        """A module has objects of its own, such as `os.environ` and absl's `FLAGS`."""
-        if function.last in libraries.CHANGES_ITEMS and "." in function.receiver.name:
-            self.change(call, {function.receiver})
-        elif is_statement and function.last.isupper():
-            self.change(call, {function})
-
-
-def _can_be_changed(value: Value) -> bool:
-    is_foreign_object = libraries.is_foreign(value) and bool(value.origin)
-    return libraries.is_data(value) or libraries.is_container(value) or is_foreign_object

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.assumptions.test_steps import compiled
+from tfscope.collectors.project.files import Files
 
 IMPORTS = "import argparse, collections, contextlib, contextvars, operator, pathlib, threading, time\n"
 MASK = "mask = np.ones(4)"
@@ -88,3 +89,10 @@ class Own:
         self.items = new_list()
 own = Own()"""
     assert compiled(set_up=set_up, read="len(own.items)", later="Own()") == "plain"
+
+
+def test_a_package_that_pip_put_outside_site_packages_is_no_part_of_the_project(tmp_path):
+    paths = [tmp_path / "train.py", tmp_path / "own" / "agent.py", tmp_path / "gymnasium" / "core.py"]
+    (tmp_path / "gymnasium-1.2.0.dist-info").mkdir()
+    files = Files(lambda _: "", map(str, paths))
+    assert [each.path for each in files.known] == [str(each) for each in paths[:2]]
