@@ -63,7 +63,8 @@ def ending_of(rank: Rank) -> Ending:
     end_ns = last_note.time_ns if last_note else 0
     stack, age_s = _final_stack(rank, crash, end_ns)
     where = _own_line(stack)
-    ending = replace(_with_phase(ending, rank, stack), where=where, last_minute=_last_minute(rank, end_ns), failed=True)
+    ending = _with_phase(ending, rank, stack, was_raised=ending.kind == "exception" or bool(crash and crash.exception))
+    ending = replace(ending, where=where, last_minute=_last_minute(rank, end_ns), failed=True)
     summary = f"{opening} {_when(ending)}"
     if where and age_s < FRESH_STACK_S:
         summary += f", in {where}"
@@ -129,7 +130,7 @@ def _own_line(stack: Stack) -> Where | None:
     return Where(*own[-1]) if own else None
 
 
-def _with_phase(ending: Ending, rank: Rank, stack: Stack) -> Ending:
+def _with_phase(ending: Ending, rank: Rank, stack: Stack, was_raised: bool) -> Ending:
     """Add the phase, epoch and step. The stack and the epoch marks may both be newer than the last recorded step."""
     position = loop_position_of(rank)
     if position.kind is None:
@@ -144,8 +145,11 @@ def _with_phase(ending: Ending, rank: Rank, stack: Stack) -> Ending:
         phase = "shutdown"
     elif functions & {"evaluate", "predict"}:
         phase = "eval"
+    # An exception leaves marks of its own, as it passes through `with tfscope.epoch()`.
+    elif not was_raised and (marked := _phase_by_marks(rank, marks)):
+        phase = marked
     else:
-        phase = _phase_by_marks(rank, marks) or ("eval" if position.kind == StepKind.EVAL else "train")
+        phase = "eval" if position.kind == StepKind.EVAL else "train"
     return replace(ending, phase=phase, epoch=epoch, step=position.step if epoch == position.epoch else None)
 
 
