@@ -193,7 +193,7 @@ class Windows:
                 memory.give_back()
             self._headroom.read(traced=True)
             if not fits or (full and not window.steps):
-                self._outgrown(window, path, with_trace, paused)
+                self._outgrown(window, path, with_trace)
 
     def _account_for(self, window: _Window, end_ns: int, path: str | None, paused: bool) -> None:
         closed_ns = now_ns()
@@ -204,7 +204,7 @@ class Windows:
         if pause_s > SLOW_S:
             self._disable("window_slow", f"{pause_s:.0f}")
 
-    def _outgrown(self, window: _Window, path: str | None, with_trace: memory.Level, paused: bool) -> None:
+    def _outgrown(self, window: _Window, path: str | None, with_trace: memory.Level) -> None:
         """What was written, or else what dropping it freed, tells very many events from the job's own growth."""
         walked = os.walk(os.path.join(self._outbox.directory, path)) if path else ()
         size = sum(os.path.getsize(os.path.join(top, name)) for top, _, names in walked for name in names)
@@ -212,8 +212,7 @@ class Windows:
             return self._disable("step_too_large")
         without_trace = memory.level()
         if path is None and window.reason not in ("spike", "step_time_changed"):  # those only add to earlier ones
-            # A step that is under way frees memory too, which would pass for the trace's.
-            is_large = paused and window.budget.held_many_events(with_trace, without_trace)
+            is_large = window.budget.held_many_events(with_trace, without_trace)
             self._outbox.send(records.Trouble("window_too_large" if is_large else "window_dropped", window.reason))
         own_growth = window.budget.own_growth_seen(with_trace, without_trace)
         if own_growth > memory.OWN_GROWTH_MARGIN * self._own_growth.get(window.reason, 0):

@@ -25,6 +25,8 @@ class Does(Enum):
     READ_FILE = auto()
     READ_WEIGHTS = auto()
     """It uses a model or a tf.Variable."""
+    READ_PROGRESS = auto()
+    """It reads what Keras keeps in Python of a fit's progress: a history, or the state of one of its own callbacks."""
     LEAVE_GRAPH = auto()
     """It needs a tensor's value in Python, or catches an error."""
     CHECK = auto()
@@ -53,9 +55,18 @@ def effects_of(code: Extent) -> list[Effect]:
             found.append(Effect(Does.LEAVE_GRAPH, node, "catches an error"))
         elif isinstance(node, ast.Assert) and GIVEN in code.heap.values[node.test]:
             found.append(Effect(Does.CHECK, node, "has an assertion"))
+        elif isinstance(node, ast.Attribute) and _is_progress_of_fit(code, node):
+            found.append(Effect(Does.READ_PROGRESS, node, f"reads {dotted(node)}, which Keras changes as it trains"))
         elif isinstance(node, ast.Name | ast.Attribute) and any(_has_weights(code, v) for v in code.heap.values[node]):
             found.append(Effect(Does.READ_WEIGHTS, node, f"uses {dotted(node)}"))
     return found
+
+
+def _is_progress_of_fit(code: Extent, node: ast.Attribute) -> bool:
+    values = code.heap.values
+    if node.attr in ("history", "stop_training") and any(map(code.heap.is_keras, values[node.value])):
+        return any(map(libraries.is_keras, values[node]))
+    return any(each.origin.startswith("keras.callbacks.") and each.is_part for each in values[node])
 
 
 def _has_weights(code: Extent, value: Value) -> bool:

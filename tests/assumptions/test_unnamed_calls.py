@@ -154,3 +154,41 @@ def step(ids):
 def test_a_context_manager_may_catch_the_errors_that_xla_drops(manager, answer):
     project = Written(MANAGERS, f"for ids in batches:\n    with {manager}:\n        step(ids)\n")
     assert project.judge(NoCheckIsNeeded(project.line("@tf.function"))).answer == answer
+
+
+@pytest.mark.parametrize(
+    ("read", "answer"),
+    [
+        ("len(history.epoch)", "unsafe"),
+        ("stopper.wait", "unsafe"),
+        ("len(model.history.epoch)", "unsafe"),
+        ("own.params['epochs']", "unsafe"),
+        ("own.weight", "safe"),
+    ],
+)
+def test_a_step_may_not_read_what_keras_itself_changes(read, answer):
+    source = f"""
+        class Own(keras.callbacks.Callback):
+            weight = tf.Variable(1.0)
+        history, stopper, own = keras.callbacks.History(), keras.callbacks.EarlyStopping(), Own()
+        model.add(keras.layers.Lambda(lambda x: x * {read}))
+        model.fit(data, callbacks=[history, stopper, own])
+    """
+    assert eager_mode(source) == answer
+
+
+@pytest.mark.parametrize(
+    ("later", "answer"),
+    [("pass", "safe"), ("both.append(late)", "unknown"), ("both.callbacks.append(late)", "unknown")],
+)
+def test_a_list_of_callbacks_that_was_seen_may_gain_one_during_the_fit(later, answer):
+    source = f"""
+        late = keras.callbacks.LambdaCallback(on_train_batch_end=print)
+        def after_epoch(epoch, logs):
+            {later}
+        both = keras.callbacks.CallbackList([keras.callbacks.LambdaCallback(on_epoch_end=after_epoch)])
+        model = keras.Sequential()
+        model.compile("sgd")
+        model.fit(data, callbacks=both)
+    """
+    assert several_steps(source)[0] == answer

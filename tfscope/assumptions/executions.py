@@ -55,7 +55,7 @@ def _of_arguments(analysis: Analysis, call: ast.Call, is_seen: bool) -> Iterator
     place = analysis.files.shown(call)
     of_callbacks = keras_calls.no_callback_needs_batches(analysis, call)
     is_all_seen = is_seen and analysis.graph.times_reached(call) == 1
-    if of_callbacks.is_unsafe or not is_all_seen:
+    if of_callbacks.is_unsafe or not is_all_seen or keras_calls.callbacks_may_change(analysis, call):
         yield of_callbacks
     if keras_calls.may_hide_limits(analysis, call):
         question = f"Is the call at {place} always given the limits and callbacks that it has now?"

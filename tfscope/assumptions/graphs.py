@@ -22,7 +22,15 @@ from tfscope.collectors.project.values import GIVEN, PLAIN, UNKNOWN, Kind, Value
 from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
 
 # In a graph these would happen once, while it is traced, or not at all.
-NOT_IN_GRAPH = (Does.DRAW, Does.STORE, Does.OUTPUT, Does.WRITE_FILE, Does.READ_FILE, Does.LEAVE_GRAPH)
+NOT_IN_GRAPH = (
+    Does.DRAW,
+    Does.STORE,
+    Does.OUTPUT,
+    Does.WRITE_FILE,
+    Does.READ_FILE,
+    Does.READ_PROGRESS,
+    Does.LEAVE_GRAPH,
+)
 _GLOBAL_SETTINGS = re.compile(r"keras\.(backend|config)\.set_(epsilon|floatx|learning_phase|image_data_format)")
 _SEEDING = ("tensorflow.random.set_seed", "keras.utils.set_random_seed", "tensorflow.random.set_global_generator")
 

@@ -140,23 +140,34 @@ def _mappings(analysis: Analysis, call: ast.Call) -> set[Value]:
 
 
 def no_callback_needs_batches(analysis: Analysis, call: ast.Call) -> Verdict:
+    return worst(_callback_verdicts(analysis, call))
+
+
+def callbacks_may_change(analysis: Analysis, call: ast.Call) -> bool:
+    """Tell whether the project can alter a library's callback during the call, as by adding to a CallbackList."""
+    makers = {each.node for each in _callbacks_of(analysis, call) if each.kind is Kind.LIBRARY and each.node}
+    future = analysis.after(call)
+    return any(store.owner.node in makers and store.node in future for store in analysis.heap.stores)
+
+
+def _callbacks_of(analysis: Analysis, call: ast.Call) -> set[Value]:
+    heap = analysis.heap
     method = last_name(call.func)
     if method not in _CALLBACKS_POSITION:
-        return SAFE
+        return set()
     given = argument_of(call, _CALLBACKS_POSITION[method], "callbacks")
-    callbacks = {value for each in _mappings(analysis, call) for value in analysis.heap.get(each, "callbacks")}
-    return worst(_callback_verdicts(analysis, call, callbacks | (analysis.heap.values[given] if given else set())))
-
-
-def _callback_verdicts(analysis: Analysis, call: ast.Call, callbacks: set[Value]) -> Iterator[Verdict]:
-    heap = analysis.heap
-    pending = list(callbacks)
+    callbacks = {value for each in _mappings(analysis, call) for value in heap.get(each, "callbacks")}
+    pending = list(callbacks | (heap.values[given] if given else set()))
     for value in pending:  # which grows
         pending += heap.get(value, ANY_KEY).difference(pending) if libraries.is_container(value) else ()
-    callbacks = {each for each in pending if not libraries.is_container(each)}
+    return {each for each in pending if not libraries.is_container(each)} - {PLAIN}
+
+
+def _callback_verdicts(analysis: Analysis, call: ast.Call) -> Iterator[Verdict]:
+    heap = analysis.heap
     place = analysis.files.shown(call)
     question = f"Does every callback at {place} do without hearing of each batch?"
-    for callback in callbacks - {PLAIN}:
+    for callback in _callbacks_of(analysis, call):
         is_own = callback.kind is Kind.INSTANCE
         base = heap.library_base(callback) if is_own else callback.origin
         kind = base.rpartition(".")[2]

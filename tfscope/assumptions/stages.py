@@ -21,7 +21,7 @@ from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
 
 # What rules out each use of a stage's Python. Running it early keeps the order of its draws.
-AHEAD = (Does.STORE, Does.WRITE_FILE, Does.READ_WEIGHTS)
+AHEAD = (Does.STORE, Does.WRITE_FILE, Does.READ_WEIGHTS, Does.READ_PROGRESS)
 IN_EVERY_PASS = IN_ANY_ORDER = (*AHEAD, Does.DRAW, Does.DRAW_IN_GRAPH)
 _SEEDING = ("seed", "set_random_seed", "set_state", "setstate")
 _EPOCH_METHODS = ("on_epoch_begin", "on_epoch_end")

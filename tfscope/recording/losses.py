@@ -23,7 +23,7 @@ _TROUBLES = {
     "window_slow": "A trace window held the job up for {} s." + _NO_MORE,
     "window_dropped": "A trace window was given up, because the process grew so much while it was open that the "
     "trace might have taken over 256 MB. No later window has replaced it.",
-    "window_too_large": "A trace window was given up, because its steps ran too many ops to trace within 256 MB.",
+    "window_too_large": "A trace window was given up, because tracing its steps might have taken over 256 MB.",
     "step_too_large": "One step runs too many ops to trace within 256 MB, so only its start was traced." + _NO_MORE,
     "low_memory": "A trace window was not opened, because the job is close to its memory limit.",
     "pipeline_unread": "A tf.data pipeline could not be described ({}).",
