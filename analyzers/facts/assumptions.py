@@ -32,6 +32,11 @@ class StepsCanBeGraphs(Assumption):
 
 
 @dataclass(frozen=True)
+class IndicesStayInRange(Assumption):
+    """The compiled step looks nothing up by an index that may be out of range. XLA allows that, and plain ops fail."""
+
+
+@dataclass(frozen=True)
 class NoCheckIsNeeded(Assumption):
     """The job relies on no error that the step of this `compile` or `tf.function` raises without XLA."""
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tfscope.analyzers.facts import Job
-from tfscope.analyzers.facts.assumptions import NoCheckIsNeeded
+from tfscope.analyzers.facts.assumptions import IndicesStayInRange, NoCheckIsNeeded
 from tfscope.analyzers.facts.survey import FitCall
 from tfscope.analyzers.rules import Change
 from tfscope.analyzers.rules.edits import SetArgument, SetFunctionOption
 from tfscope.recording.notes import CallPlace
-from tfscope.recording.verdicts import UNCHECKED
+from tfscope.recording.verdicts import SAFE, UNCHECKED, Verdict, worst
 
 
 def compile_calls(job: Job) -> dict[CallPlace | None, list[FitCall]]:
@@ -30,7 +30,7 @@ def set_in_compile(place: CallPlace | None, fits: list[FitCall], name: str, valu
 def xla_changes(job: Job, on: bool) -> Iterator[Change]:
     """Yield a change of `jit_compile` for each call of `compile`, and for each tf.function that trains."""
     for place, fits in compile_calls(job).items():
-        verdict = job.judge(NoCheckIsNeeded(place)) if place else UNCHECKED
+        verdict = _may_switch_xla(job, place, on) if place else UNCHECKED
         change = replace(set_in_compile(place, fits, "jit_compile", on), verdict=verdict)
         if on and all(fit.stops_xla for fit in fits):
             change = replace(
@@ -43,8 +43,12 @@ def xla_changes(job: Job, on: bool) -> Iterator[Change]:
             place=call.place,
             edits=(SetFunctionOption(call.place, "jit_compile", str(on)),),
             fits=(replace(job.fit, jit_compile=call.jit, run_eagerly=False),),
-            verdict=job.judge(NoCheckIsNeeded(call.place)),
+            verdict=_may_switch_xla(job, call.place, on),
         )
+
+
+def _may_switch_xla(job: Job, place: CallPlace, on: bool) -> Verdict:
+    return worst([job.judge(NoCheckIsNeeded(place)), SAFE if on else job.judge(IndicesStayInRange(place))])
 
 
 def xla_change(job: Job, on: bool) -> Change:

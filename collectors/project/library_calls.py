@@ -99,6 +99,8 @@ class LibraryCalls:
             name = "builtins.setattr"
         if libraries.WRAPPERS.fullmatch(name) and call.positional:
             return set(call.positional[-1] if name == "typing.cast" else call.first)
+        if libraries.WRAPPERS.fullmatch(name):  # with options alone, it gives a decorator
+            return call.keywords.get("func") or {Value(Kind.LIBRARY, f"{name}()", node)}
         if libraries.WRAPPERS.fullmatch(function.origin) and not function.is_part:
             return set(call.first)
         match name:

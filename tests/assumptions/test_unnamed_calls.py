@@ -5,7 +5,7 @@ import pytest
 from tests.assumptions.projects import Written
 from tests.assumptions.test_keras_calls import FIT, GUARDED, several_steps
 from tests.assumptions.test_steps import compiled
-from tfscope.analyzers.facts.assumptions import NoCheckIsNeeded, StepsCanBeGraphs
+from tfscope.analyzers.facts.assumptions import IndicesStayInRange, NoCheckIsNeeded, StepsCanBeGraphs
 
 REGISTRIES = {
     "a base that hears of its subclasses": """
@@ -192,3 +192,21 @@ def test_a_list_of_callbacks_that_was_seen_may_gain_one_during_the_fit(later, an
         model.fit(data, callbacks=both)
     """
     assert several_steps(source)[0] == answer
+
+
+@pytest.mark.parametrize(
+    "compiling",
+    [
+        "@tf.function(jit_compile=True)\ndef step(ids):\n    BODY",
+        "def step(ids):\n    BODY\nstep = tf.function(jit_compile=True)(step)",
+    ],
+)
+def test_a_tf_function_with_options_is_judged_like_a_bare_one(compiling):
+    def answer(kind, body, called):
+        project = Written("tf.config.run_functions_eagerly(True)\n", compiling.replace("BODY", body), "\nstep([1])")
+        return project.judge(kind(project.place(called))).answer
+
+    assert answer(NoCheckIsNeeded, "return ids", "tf.function") == "safe"
+    assert answer(IndicesStayInRange, "return ids", "tf.function") == "safe"
+    assert answer(IndicesStayInRange, "return tf.gather(table, ids)", "tf.function") == "unknown"
+    assert answer(StepsCanBeGraphs, "return np.random.rand()", "run_functions_eagerly") == "unsafe"

@@ -28,6 +28,7 @@ _MAY_NOT_COMPILE = re.compile(
     r"|(math\.)?(unique\w*|bincount|\w*segment_\w+))"
     r"|tensorflow\.(dynamic_partition|edit_distance|histogram_fixed_width|nn\.ctc_\w+|random\.(poisson|gamma))"
 )
+_LOOKS_UP = re.compile(r"tensorflow\.(gather(_nd)?|nn\.embedding_lookup)|keras\.ops\.take(_along_axis)?")
 # A step raises these in the same way with XLA and without it, or not at all.
 _OTHER_ERRORS = {"KeyboardInterrupt", "StopIteration", "OutOfRangeError", "ResourceExhaustedError", "SystemExit"}
 _OTHER_ERRORS |= {"OSError", "IOError", "FileNotFoundError", "ImportError", "KeyError", "IndexError"}
@@ -37,10 +38,29 @@ def none_is_needed(analysis: Analysis, place: CallPlace) -> Verdict:
     """`place` is a call of `compile`, or a tf.function."""
     if call := analysis.files.call_at(place, "compile"):
         return of_compile(analysis, call)
-    compiled = eager_mode.compiled_functions(analysis)
-    there = analysis.files.nodes_at(place)
-    functions = [scope for scope, maker in compiled.items() if maker in there or scope.node in there[-1:]]
+    functions = _compiled_at(analysis, place)
     return of_functions(analysis, functions) if functions else not_found(place)
+
+
+def indices_stay_in_range(analysis: Analysis, place: CallPlace) -> Verdict:
+    """Only the project's own lookups count. A job may come to rely on XLA's giving the nearest row for those."""
+    if call := analysis.files.call_at(place, "compile"):
+        code = eager_mode.keras_step(analysis, call)
+    else:
+        code = analysis.extent(functions=_compiled_at(analysis, place), in_graph=True)
+    lookups = (
+        analysis.files.shown(call) for call, function in code.library_calls() if _LOOKS_UP.fullmatch(function.name)
+    )
+    return worst(
+        unknown(f"without XLA, an index that is out of range fails at {each}", f"Is every index at {each} in range?")
+        for each in lookups
+    )
+
+
+def _compiled_at(analysis: Analysis, place: CallPlace) -> list[Scope]:
+    there = analysis.files.nodes_at(place)
+    compiled = eager_mode.compiled_functions(analysis)
+    return [scope for scope, maker in compiled.items() if maker in there or scope.node in there[-1:]]
 
 
 def of_compile(analysis: Analysis, call: ast.Call) -> Verdict:

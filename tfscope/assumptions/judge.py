@@ -69,6 +69,11 @@ def _checks(assumption: assumptions.NoCheckIsNeeded, analysis: Analysis) -> Verd
 
 
 @_judge.register
+def _indices(assumption: assumptions.IndicesStayInRange, analysis: Analysis) -> Verdict:
+    return checks.indices_stay_in_range(analysis, assumption.place)
+
+
+@_judge.register
 def _draws(assumption: assumptions.DrawsNothing, analysis: Analysis) -> Verdict:
     return stages.draws_nothing(analysis, assumption.place)
 
