@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tfscope.analyzers.diagnoses.grouping import costliest, largest, total
 from tfscope.analyzers.facts import Job
-from tfscope.analyzers.symptoms.model import CostliestOps, ModelWork
+from tfscope.analyzers.symptoms.model import CostliestOps, ModelWork, op_type
 from tfscope.analyzers.symptoms.wording import at
 from tfscope.analyzers.timeline import Blame, Seconds, added
 from tfscope.analyzers.workload import Workload
@@ -54,8 +54,8 @@ def _costliest_ops(model: ModelWork) -> CostliestOps | None:
     if not named:
         return None
     traced = _traced_seconds(model.work, named) or named
-    kind, of_kind = largest(traced, _kind_of)
-    seconds = {blame: value for blame, value in named.items() if _kind_of(blame.where) == kind}
+    kind, of_kind = largest(traced, lambda where: op_type(Blame("compute", where)))
+    seconds = {blame: value for blame, value in named.items() if op_type(blame) == kind}
     op = costliest(of_kind).op
     share = total(of_kind) / total(traced)
     kinds = _XLA_KINDS.get(kind, kind)
@@ -71,10 +71,6 @@ def _costliest_ops(model: ModelWork) -> CostliestOps | None:
         explanation=_outlook(model.work),
         severity="info",
     )
-
-
-def _kind_of(where: Where) -> str:
-    return (where.op or "").rpartition(":")[2]
 
 
 def _traced_seconds(work: Workload, named: Seconds) -> Seconds:

@@ -172,7 +172,7 @@ def unfinished_step(rank: Rank, times: StepTimes) -> UnfinishedStep | None:
     if not len(steps) or not _was_cut_short(rank):
         return None
     until_ns = int(times.until_ns[-1])
-    mark = _last_boundary(rank)
+    mark = last_boundary(rank)
     if mark is None or mark.time_ns < steps.end_ns[-1]:
         if _ends_its_pass(steps, rank.notes(Plan)):
             return None
@@ -186,7 +186,7 @@ def unfinished_step(rank: Rank, times: StepTimes) -> UnfinishedStep | None:
     return None
 
 
-def _last_boundary(rank: Rank) -> Mark | None:
+def last_boundary(rank: Rank) -> Mark | None:
     return next((mark for mark in reversed(rank.notes(Mark)) if mark.kind.startswith(("epoch", "loop"))), None)
 
 

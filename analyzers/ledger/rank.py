@@ -183,7 +183,7 @@ class RankAnalysis:
             return None
         marks = self.rank.notes(Mark)
         end_ns = max([int(self.times.until_ns[-1]), *(mark.time_ns for mark in marks if mark.kind == "epoch_end")])
-        last = next((mark for mark in reversed(marks) if mark.kind.startswith(("loop", "epoch"))), None)
+        last = ph.last_boundary(self.rank)
         if last and last.kind == "loop_end" and last.time_ns >= steps.end_ns[-1] and not ph.is_inside_epoch(marks):
             loop_end_ns = last.time_ns
             return max(min(end_ns, loop_end_ns), last_drop_end_ns(self.rank, self.stacks, loop_end_ns))

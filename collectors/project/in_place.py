@@ -5,9 +5,9 @@ from __future__ import annotations
 import inspect
 from collections.abc import Collection
 from functools import cache
+from importlib import import_module
 
 import numpy as np
-from scipy import special
 
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.values import Value
@@ -34,7 +34,8 @@ def _first_output(name: str, last: str, is_method: bool) -> int | None:
     """An array's method has the arguments of numpy's function of that name, without the first."""
     if not (is_method or name.startswith(("numpy.", "scipy.special."))):
         return None
-    function = vars(special if name.startswith("scipy.") else np).get(last)
+    library = import_module("scipy.special") if name.startswith("scipy.") else np  # scipy is slow to import
+    function = vars(library).get(last)
     if isinstance(function, np.ufunc):
         return function.nin - is_method
     try:
