@@ -14,7 +14,8 @@ flow       Fills the heap by going through the code until nothing new is found, 
 order      What can still run once the job has come to some place.
 extent     All the code that a step or a stage runs.
 effects    What that code draws, writes and prints.
-state      What that code reads, and what changes it later.
+reads      The Python state that it reads.
+state      What changes that state later, with `touches`.
 constants  The numbers and paths that the source spells out.
 disk       The files that the code reads and writes.
 """

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Collection, Iterable
 from functools import cached_property
 
+from tfscope.collectors.project import disk
 from tfscope.collectors.project.extent import Extent
 from tfscope.collectors.project.files import Files, Reader
 from tfscope.collectors.project.flow import heap_of
@@ -23,6 +24,12 @@ class Analysis:
     @cached_property
     def graph(self) -> CallGraph:
         return CallGraph(self.heap)
+
+    @cached_property
+    def writes(self) -> list[tuple[disk.Write, bool]]:
+        """Return each place that may write to a file, and whether it is known to."""
+        known = [(each, True) for each in disk.writes(self.heap)]
+        return known + [(each, False) for each in disk.paths_given_to_others(self.heap)]
 
     def after(self, *nodes: ast.AST) -> Future:
         return Future(self.graph, nodes)

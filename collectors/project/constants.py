@@ -77,18 +77,20 @@ def _assigned(heap: Heap, binding: ast.AST) -> list[ast.AST | None]:
     return [None]
 
 
-def constants(heap: Heap, node: ast.AST | None) -> set[object] | None:
-    """Return every value that the expression can have, or None if the source does not spell them all out."""
-    found: set[object] = set()
+def first_origins(heap: Heap, node: ast.AST | None) -> list[ast.AST | None]:
+    """Follow `origins` through any number of names and attributes."""
     pending = [node]
     for each in pending:  # which grows
-        if isinstance(each, ast.Constant):
-            found.add(each.value)
-        elif isinstance(each, ast.Name | ast.Attribute):
+        if isinstance(each, ast.Name | ast.Attribute):
             pending += [origin for origin in origins(heap, each) if origin not in pending]
-        else:
-            return None
-    return found
+    return [each for each in pending if not isinstance(each, ast.Name | ast.Attribute)]
+
+
+def constants(heap: Heap, node: ast.AST | None) -> set[object] | None:
+    """Return every value that the expression can have, or None if the source does not spell them all out."""
+    found = first_origins(heap, node)
+    spelt_out = [each for each in found if isinstance(each, ast.Constant)]
+    return {each.value for each in spelt_out} if len(spelt_out) == len(found) else None
 
 
 def patterns(heap: Heap, node: ast.AST | None, known: dict[ast.AST, set[str]] | None = None) -> set[str]:

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from tfscope.collectors.project import disk, libraries
+from tfscope.collectors.project.constants import origins
 from tfscope.collectors.project.extent import Extent, sets_up_own_object
 from tfscope.collectors.project.scopes import bound_name, dotted, end_of, last_name, start_of
 from tfscope.collectors.project.values import GIVEN, Kind, Value
@@ -26,7 +27,7 @@ class Does(Enum):
     READ_WEIGHTS = auto()
     """It uses a model or a tf.Variable."""
     READ_PROGRESS = auto()
-    """It reads what Keras keeps in Python of a fit's progress: a history, or the state of one of its own callbacks."""
+    """It reads what changes by itself, such as a fit's history or whether a thread has ended."""
     LEAVE_GRAPH = auto()
     """It needs a tensor's value in Python, or catches an error."""
     CHECK = auto()
@@ -57,6 +58,8 @@ def effects_of(code: Extent) -> list[Effect]:
             found.append(Effect(Does.CHECK, node, "has an assertion"))
         elif isinstance(node, ast.Attribute) and _is_progress_of_fit(code, node):
             found.append(Effect(Does.READ_PROGRESS, node, f"reads {dotted(node)}, which Keras changes as it trains"))
+        elif isinstance(node, ast.Name | ast.Attribute) and _changes_by_itself(code, node):
+            found.append(Effect(Does.READ_PROGRESS, node, f"reads {dotted(node)}, which can change at any time"))
         elif isinstance(node, ast.Name | ast.Attribute) and any(_has_weights(code, v) for v in code.heap.values[node]):
             found.append(Effect(Does.READ_WEIGHTS, node, f"uses {dotted(node)}"))
     return found
@@ -67,6 +70,23 @@ def _is_progress_of_fit(code: Extent, node: ast.Attribute) -> bool:
     if node.attr in ("history", "stop_training") and any(map(code.heap.is_keras, values[node.value])):
         return any(map(libraries.is_keras, values[node]))
     return any(each.origin.startswith("keras.callbacks.") and each.is_part for each in values[node])
+
+
+def _changes_by_itself(code: Extent, node: ast.Name | ast.Attribute) -> bool:
+    heap = code.heap
+    if any(isinstance(each, ast.Call) and _is_weak(code, each) for each in origins(heap, node)):
+        return True
+    if not isinstance(node, ast.Attribute):
+        return False
+    owners = [each for each in heap.values[node.value] if not code.makes(each)]
+    makers = [each.node for each in owners if libraries.is_container(each) and isinstance(each.node, ast.Call)]
+    # A progress bar is followed as the list that it goes through.
+    owners += [function._replace(name=f"{function.name}()") for call in makers for function in heap.called(call)]
+    return any(libraries.changes_by_itself(each, node.attr) for each in owners)
+
+
+def _is_weak(code: Extent, call: ast.Call) -> bool:
+    return any(each.name.startswith("weakref.Weak") for each in code.heap.called(call))
 
 
 def _has_weights(code: Extent, value: Value) -> bool:
@@ -100,6 +120,10 @@ def _what_library_does(code: Extent, call: ast.Call, function: Value) -> Does | 
         return Does.DRAW
     if libraries.draws_in_graph(function):
         return Does.DRAW_IN_GRAPH
+    if name in ("builtins.eval", "builtins.exec"):
+        return Does.UNKNOWN
+    if name == "tensorflow.executing_eagerly":
+        return Does.LEAVE_GRAPH
     if name.startswith(_CHECKS):
         return Does.CHECK
     if name in ("builtins.print", "time.sleep") or name.startswith("tensorflow.summary."):

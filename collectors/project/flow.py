@@ -74,6 +74,7 @@ class _Flow:
             self.unnamed.of_attached_hooks()
             if self.heap.is_last_resort:
                 self.unnamed.of_unknown_callbacks()
+                self.unnamed.of_methods_found_by_name()
 
     def learn_from(self, seen: SeenCall) -> None:
         """Where the source does not show what a line calls, take what it was seen to call."""
@@ -281,6 +282,8 @@ class _Flow:
             self._assign(loop.target, self._objects.items(self._value(loop.iter), loop.iter), None)
             self._values(loop.ifs)
         result = made(_COMPREHENDED[type(node)], node)
+        if isinstance(node, ast.GeneratorExp) and self.heap.is_kept(node):
+            self.heap.deferred_changes.update(each for each in ast.walk(node.elt) if each in self._files.scope_of)
         if isinstance(node, ast.DictComp):
             self._value(node.key)
         self.heap.put(result, ANY_KEY, self._value(node.value if isinstance(node, ast.DictComp) else node.elt))

@@ -54,7 +54,7 @@ class Heap:
         self.deferred: dict[Scope, set[ast.AST]] = {}
         """The functions that a library may call at any time, with the places where it was given each."""
         self.deferred_changes: set[ast.AST] = set()
-        """The calls that give a library something like `items.append`, which it may call at any time."""
+        """What may run at any time: a generator expression that is kept, or a call that hands on `items.append`."""
         self.viewed: dict[ast.AST | None, set[Value]] = defaultdict(set)
         """The dicts behind a call such as `values()`."""
         self.repeated: set[Scope] = set()
@@ -244,6 +244,21 @@ class Heap:
     def called(self, call: ast.Call) -> list[Value]:
         """Return the library's functions that a call may be of."""
         return sorted((each for each in self.values[call.func] if each.kind is Kind.LIBRARY), key=lambda v: v.name)
+
+    def calls_at_once(self, call: ast.AST, function: Value) -> bool:
+        """Tell whether a library is done with the function that it is given by the end of the statement."""
+        if function.name in libraries.LAZY:
+            return not self.is_kept(call)
+        return bool(libraries.CALLS_AT_ONCE.fullmatch(function.name))
+
+    def is_kept(self, iterator: ast.AST) -> bool:
+        """Tell whether an iterator may outlive its statement. It does not if it is looped over or unpacked there."""
+        user = self.files.parent(iterator)
+        if isinstance(user, ast.Call):
+            functions = self.values[user.func]
+            return any(each.kind is not Kind.LIBRARY or libraries.passes_iterator_on(each) for each in functions)
+        is_unpacked = isinstance(user, ast.Assign) and isinstance(user.targets[0], ast.Tuple | ast.List)
+        return not is_unpacked and not isinstance(user, ast.Starred | ast.comprehension)
 
     def is_unfollowed(self, call: ast.Call) -> bool:
         return any(each == UNKNOWN or each.name == GUESSED for each in self.values[call.func])

@@ -54,6 +54,23 @@ ADDS_ITEM = frozenset({"append", "appendleft", "add", "insert", "setdefault", "p
 ADDS_ITEMS = frozenset({"extend", "extendleft", "update"})
 CHANGES_ITEMS = ADDS_ITEM | ADDS_ITEMS | {"pop", "popleft", "popitem", "remove", "discard", "clear", "sort", "reverse"}
 CHANGES_ITEMS |= {"rotate", "fill", "itemset"}
+# These take a tree of containers apart, or put one together.
+_TREES = re.compile(r"(tensorflow\.nest|keras\.tree|jax\.tree(_util)?)\.\w*(flatten|leaves|pack_sequence)\w*")
+# What these give holds only what it was made with, and changes only as a container or a namespace does.
+_PLAIN_DATA = frozenset(
+    {"argparse", "json", "yaml", "tomllib", "toml", "types", "pathlib", "os", "re", "glob", "datetime"}
+    | {"string", "fractions", "decimal", "enum", "typing", "dataclasses", "copy", "operator", "random", "sys"}
+)
+# TensorFlow's objects that keep state in Python.
+_STATE_IN_PYTHON = ("tensorflow.train.CheckpointManager", "tensorflow.train.ExponentialMovingAverage")
+_READS_OBJECT = re.compile(
+    r"(get|is|has|predict|decision|score|convert|num|find)(_\w+|[a-z]*)|(inverse_)?transform|(batch_)?(en|de)code\w*"
+    r"|tokenize|keys|values|items|copy|count|index|format|save(_pretrained)|to_(dict|list|json|numpy|str\w*)"
+)
+# These objects change by themselves, as other threads and processes go on or as Python frees memory.
+_LIVE = ("threading", "multiprocessing", "concurrent", "subprocess", "queue", "asyncio", "weakref", "mmap", "tqdm")
+_SAYS_NOTHING_OF_STATE = re.compile(r"is_set|value|acquire|release|submit|close|join|result|i?(star)?map\w*")
+_BUFFERS = ("multiprocessing.", "mmap.", "ctypes.", "array.", "builtins.bytearray")
 # Any other method of a container is taken to change it.
 _READS_CONTAINER = re.compile(
     r"get|keys|values|items|copy|count|index|most_common|elements|total|fromkeys|maxlen|union|is(disjoint|subset|superset)"
@@ -65,6 +82,7 @@ DICT_VIEWS = ("keys", "values", "items")
 CHANGES_ARGUMENT = re.compile(
     r"(numpy\.)?random\..*shuffle|numpy\.(copyto|put|place|putmask|fill_diagonal|put_along_axis|\w+\.at)"
     r"|heapq\.heap\w+|bisect\.insort\w*|builtins\.(next|delattr)|operator\.(setitem|delitem|i\w+)|.*\.(read|recv_)into"
+    r"|(builtins|collections)\.(list|dict|set|deque|OrderedDict)\.(?!fromkeys|get$|keys|values|items|copy)\w+"
     r"|cv2\.(rectangle|circle|line|putText|ellipse|polylines|(fill|draw)\w+)"
 )
 # The methods by which an object of any other library is taken to change.
@@ -72,13 +90,14 @@ _CHANGES_OBJECT = re.compile(
     r"(partial_)?fit\w*|(set|add|update|load|read)_\w+|reset|step|seed|read(lines?)?|seek|write|next|__next__|send"
     r"|execute(many|script)?|commit|set([A-Z]\w*)?|(remove|delete|pop|push|insert|register|parse)_\w+|push|incr\w*"
 )
+_CHANGES_ARRAY = ("pop", "fill", "itemset", "put", "sort", "insert", "update")
 _CHANGES_NOTHING = re.compile(
     r"save|write|^to|show|seed|set_?(state|print|err|shape)|assert|dump|close|flush|info|assign|scatter|print|log|sleep"
     r"|acquire|release|wait|join|mkdir|^get|__init__"
 )
 _ONLY_REPORT = ("logging", "warnings", "matplotlib", "tqdm", "wandb", "mlflow", "threading", "absl")
 _KEEPS_SETTINGS = re.compile(
-    r"(get|save|load|reset|assign|scatter|apply|compute|finalize|on|make|to)(_\w+)?|\w+_(on_batch|step)|set_weights|build"
+    r"(get|save|load|reset|assign|scatter|apply|compute|finalize_variable|on|make|to)(_\w+)?|\w+_(on_batch|step)|set_weights|build"
     r"|summary|update_state|result|numpy|minimize|export|call|__\w+__|add_(loss|metric|update|weight)|count_params"
     r"|\w+_sync"
 )
@@ -111,9 +130,11 @@ CLOCKS = re.compile(
 )
 # These call the function that they are given before they return, and never afterwards.
 CALLS_AT_ONCE = re.compile(
-    r"builtins\.(sorted|min|max|map|filter)|functools\.reduce|numpy\..*|builtins\.data\(\)\.\w+"
+    r"builtins\.(sorted|min|max)|functools\.reduce|numpy\.(?!vectorize|frompyfunc).*|builtins\.data\(\)\.\w+"
     r"|(multiprocessing|concurrent)\..*\.(map|starmap)|tensorflow\.(?!py_func|numpy_function|.*from_generator).*"
 )
+# These call it whenever their next item is asked for.
+LAZY = ("builtins.map", "builtins.filter")
 # These call the job's main function, once.
 RUNNERS = re.compile(r"(absl|tensorflow)\.app\.run|fire\.Fire|typer\.run|asyncio\.run")
 # A class with only such bases has no method that a library calls.
@@ -208,6 +229,11 @@ def is_iterator(value: Value) -> bool:
     return bool(ITERATORS.fullmatch(value.origin)) and not value.is_part
 
 
+def passes_iterator_on(function: Value) -> bool:
+    is_wrapper = function.name in ("builtins.zip", "builtins.enumerate", *LAZY) or function.package == "tqdm"
+    return is_wrapper or bool(ITERATORS.fullmatch(function.name)) or function.last in (*ADDS_ITEM, *KERAS_LOOPS)
+
+
 def is_keras(value: Value) -> bool:
     """Tell whether it is an object of Keras's, or a part of one."""
     return value.package == "keras" and bool(value.origin)
@@ -225,7 +251,36 @@ def changes_its_object(method: Value, is_statement: bool) -> bool:
         return True
     takes_from_queue = method.package in ("queue", "multiprocessing") and method.last.startswith("get")
     is_listed = method.last in CHANGES_ITEMS or takes_from_queue or _CHANGES_OBJECT.fullmatch(method.last)
-    return bool(is_listed) and (method.last == "pop" or not is_data(method))
+    return bool(is_listed) and (method.last in _CHANGES_ARRAY or not is_data(method))
+
+
+def is_opaque(value: Value) -> bool:
+    """Tell whether it is an object, or a part of one, that may keep any state in Python."""
+    is_of_library = is_foreign(value) and value.package not in (*_PLAIN_DATA, *_ONLY_REPORT)
+    is_plain = is_generator(value) or value.package == "collections"
+    return bool(value.origin) and (is_of_library or value.origin in _STATE_IN_PYTHON) and not is_plain
+
+
+def only_reads_objects(function: Value) -> bool:
+    """Tell whether a call is known to leave its own object, and those that it is given, as they were."""
+    is_known = not function.origin and (function.package in ("builtins", "copy", "keras", *_NUMERIC, *_ONLY_REPORT))
+    is_getter = _READS_OBJECT.fullmatch(function.last) or function.name in ("pickle.dump", "joblib.dump")
+    return (is_known and function.last != "next") or bool(is_getter) or is_container(function.receiver)
+
+
+def changes_by_itself(owner: Value, attribute: str) -> bool:
+    """Tell whether the attribute shows such as whether a thread has ended, or how far a progress bar has got."""
+    is_live = bool(owner.origin) and owner.package in _LIVE and not _SAYS_NOTHING_OF_STATE.fullmatch(attribute)
+    return is_live or (owner.name, attribute) == ("sys", "modules")
+
+
+def is_buffer(value: Value) -> bool:
+    """Tell whether an array that is made on it shares its memory."""
+    return bool(value.origin) and value.name.startswith(_BUFFERS)
+
+
+def walks_tree(function: Value) -> bool:
+    return bool(_TREES.fullmatch(function.name))
 
 
 def changes_container(method: str) -> bool:

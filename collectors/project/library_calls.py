@@ -80,11 +80,12 @@ class LibraryCalls:
                     self.let_library_call(scope, set(), value)
                 else:
                     self.let_library_call(scope, others)
-                if is_runner or libraries.CALLS_AT_ONCE.fullmatch(function.name):
+                if is_runner or heap.calls_at_once(call.node, function):
                     heap.callees[call.node].add(scope)
                     heap.repeated.update([] if is_runner else [scope])
                 else:
                     heap.deferred.setdefault(scope, set()).add(call.node)
+                    heap.callees[call.node].update([scope] if function.name in libraries.LAZY else [])
 
     def keep(self, holder: Value, values: set[Value]) -> None:
         is_dataset = holder.name.startswith(libraries.DATASET)  # which copies its arrays
@@ -95,8 +96,10 @@ class LibraryCalls:
         """Follow the functions that only pass objects on. Return None for any other."""
         heap, objects, node, name = self._heap, self._objects, call.node, function.name
         field = str(key_of(call.written[1])) if len(call.written) > 1 else ANY_KEY
-        if name.endswith(".__setattr__") and len(call.written) == 3:
+        if name.endswith((".__setattr__", "mock.patch.object")) and len(call.written) == 3:
             name = "builtins.setattr"
+        if name == "builtins.vars" and not call.positional:
+            name = "builtins.locals"
         if libraries.WRAPPERS.fullmatch(name) and call.positional:
             return set(call.positional[-1] if name == "typing.cast" else call.first)
         if libraries.WRAPPERS.fullmatch(name):  # with options alone, it gives a decorator
@@ -121,13 +124,16 @@ class LibraryCalls:
                 return set().union(*call.positional)
             case "builtins.globals" | "builtins.locals":
                 return {module_value(heap.files.file_of(node))}
+            case "builtins.dict.fromkeys":
+                heap.put(made("dict", node), ANY_KEY, set().union({PLAIN}, *call.positional[1:]))
+                return {made("dict", node)}
             case "builtins.range":
                 heap.put(made("list", node), ANY_KEY, {PLAIN})
                 return {made("list", node)}
             case "builtins.zip" | "builtins.enumerate":
                 columns = [{PLAIN}] * (name == "builtins.enumerate") + [objects.items(c, node) for c in call.positional]
                 return {self._rows(call, columns)}
-        if name in _RUNS_TEXT or function.last == "exec_module":
+        if name in _RUNS_TEXT or function.last == "exec_module" or "mock.patch" in name:
             self.changes.note(call, {UNKNOWN}, ANY_FIELD)
         return {UNKNOWN} if name in _FINDS_BY_TEXT or function.last == "__new__" else None
 
@@ -179,6 +185,11 @@ class LibraryCalls:
         if name == "builtins.sum" and any(map(libraries.is_container, set().union(*call.positional[1:]))):
             heap.put(made("list", node), ANY_KEY, objects.items(objects.items(call.first, node), node))
             return {made("list", node)}
+        if libraries.walks_tree(function):
+            heap.put(made("list", node), ANY_KEY, self._leaves(call.given) | {GIVEN})
+            return {made("list", node)}
+        if function.package == "numpy" and (buffers := set(filter(libraries.is_buffer, heap.within(call.given)))):
+            return buffers | {made("data", node)}
         if libraries.may_give_view(function, call.keywords):
             arrays = self._heap.with_items(call.first | call.keywords.get("out", set()))
             same = {function.receiver} if function.is_part else set(filter(libraries.is_data, arrays))
@@ -200,6 +211,11 @@ class LibraryCalls:
             for scope in (scope for each in heap.within([function, *call.given]) for scope in heap.entries(each)):
                 found |= heap.returned[scope]
         return found
+
+    def _leaves(self, trees: set[Value]) -> set[Value]:
+        while (found := self._heap.with_items(trees)) != trees:
+            trees = found
+        return {each for each in trees if not libraries.is_container(each)}
 
     def _objects_in_array(self, call: Call, function: Value) -> set[Value]:
         """numpy copies numbers, but not dicts or the project's objects. It gives one of them, or an array of them."""

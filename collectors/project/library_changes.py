@@ -29,20 +29,20 @@ class LibraryChanges:
         if any(each.name == "builtins.setattr" or libraries.CHANGES_ARGUMENT.fullmatch(each.name) for each in given):
             changed |= {each for each in given if each.node}
         self.note(call, changed)
-        if changed and not libraries.CALLS_AT_ONCE.fullmatch(function.name):
+        if changed and not self._heap.calls_at_once(call.node, function):
             self._heap.deferred_changes.add(call.node)
 
     def of_call(self, call: Call, function: Value) -> None:
         """A call whose result is not used is there to change something, unless it is known not to."""
         heap = self._heap
-        is_statement = isinstance(heap.files.parent(call.node), ast.Expr)
+        is_statement = self._is_for_effect(call.node)
         targets = call.keywords.keys() & {*in_place.OUTPUT_KEYWORDS, "namespace", "file"}
         self.note(call, self._heap.with_items(set().union(*(call.keywords[each] for each in targets))))
         for position in in_place.overwritten(function, len(call.positional), call.keywords):
             self.note(call, call.positional[position])
         if libraries.CHANGES_ARGUMENT.fullmatch(function.name):
             self.note(call, call.first)
-        elif is_statement and not targets and libraries.may_change_arguments(function):
+        elif is_statement and "file" not in targets and libraries.may_change_arguments(function):
             self.note(call, set(filter(_can_be_changed, call.given)))
             if not function.origin and libraries.has_settings(function):
                 self.note(call, {Value(Kind.LIBRARY, function.package)})
@@ -58,10 +58,27 @@ class LibraryChanges:
             self.note(call, {owner}, "optimizer")
         elif function.last in libraries.KERAS_LOOPS:
             heap.add(heap.named, FITTED, [owner])
-        elif function.last in libraries.RESTRUCTURES:
+        elif function.last in libraries.RESTRUCTURES or self._starts_anew(call, function):
             self.note(call, {function.receiver}, function.last)
         elif is_statement and libraries.may_change_settings(function) and not heap.running_with(function.last):
             self.note(call, {owner})
+
+    def _is_for_effect(self, node: ast.AST) -> bool:
+        """Tell whether the result is thrown away, as it is in `ready and items.sort()`."""
+        parent = self._heap.files.parent(node)
+        if isinstance(parent, ast.Assign):
+            return all(getattr(each, "id", None) == "_" for each in parent.targets)
+        is_last = isinstance(parent, ast.BoolOp) and node is parent.values[-1]
+        is_branch = isinstance(parent, ast.IfExp) and node is not parent.test
+        if is_last or is_branch or node is getattr(parent, "elt", None):
+            return self._is_for_effect(parent)
+        return isinstance(parent, ast.Expr)
+
+    def _starts_anew(self, call: Call, method: Value) -> bool:
+        """Tell whether it calls a Keras object's constructor again, or gives a layer a weight or a lasting loss."""
+        if method.last in ("__init__", "add_weight"):
+            return self._heap.files.scope_of[call.node].name not in libraries.CONSTRUCTORS
+        return method.last == "add_loss" and any(each.kind in (Kind.FUNCTION, Kind.METHOD) for each in call.given)
 
     def _of_module(self, call: Call, function: Value, is_statement: bool) -> None:
         """A module has objects of its own, such as `os.environ` and absl's `FLAGS`."""

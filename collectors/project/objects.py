@@ -25,6 +25,8 @@ from tfscope.collectors.project.values import (
 
 Key = str | int
 """A name, a key or a position. Keys and attributes are not told apart, since many classes of settings have both."""
+# What is set on one of these may be read as a plain name.
+_ANY_MODULE = ("__main__", "builtins")
 _PROPERTIES = {"property", "cached_property"}
 
 
@@ -85,9 +87,11 @@ class Objects:
             case Kind.CLASS | Kind.INSTANCE:
                 return self._of_own(owner, name, node)
             case Kind.FUNCTION | Kind.METHOD:
-                return heap.get(owner, name) or {owner}
+                return self._of_function(owner, name, node, is_called)
             case Kind.UNKNOWN:
                 return {UNKNOWN} | _guessed(self._by_name(name, node, anywhere=True))
+        if owner.name == "sys" and name == "modules":
+            return {UNKNOWN}
         if not owner.origin:
             return heap.get(owner, name) | {
                 Value(Kind.LIBRARY, libraries.canonical(part_of(owner, name, is_called).name))
@@ -107,6 +111,14 @@ class Objects:
         stored = heap.fields[owner].get(name, set()) if is_method else heap.get(owner, name)
         found = stored | {part_of(owner, name, is_called)}
         return found | self._by_name(name, node) if heap.is_vague(owner) and libraries.is_keras(owner) else found
+
+    def _of_function(self, function: Value, name: str, node: ast.AST, is_called: bool) -> set[Value]:
+        """A decorator may have given it methods, such as `register` and `cache_clear`, which change what it does."""
+        if stored := self._heap.get(function, name):
+            return stored
+        if is_called and not name.startswith(("get_", "experimental_get_", "__call__", "python_function")):
+            self._heap.stores.setdefault(Store(node, function, ANY_KEY))
+        return {UNKNOWN} if name in ("__globals__", "__closure__", "__self__") else {function}
 
     def _of_super(self, definition: ast.AST | None, name: str, node: ast.AST) -> set[Value]:
         heap = self._heap
@@ -223,7 +235,11 @@ class Objects:
             name = ANY_KEY
         for replaced in [each for value in values if name == "__class__" for each in heap.member_names(value)]:
             heap.stores.update({Store(node, owner, replaced): None for owner in owners - {PLAIN, GIVEN}})
-        if GIVEN in owners or (heap.is_last_resort and owners == {PLAIN}):
+        if (
+            GIVEN in owners
+            or any(each.name in _ANY_MODULE for each in owners)
+            or (heap.is_last_resort and owners == {PLAIN})
+        ):
             owners = owners | {UNKNOWN}
         for owner in owners - {PLAIN, GIVEN}:
             members = heap.members(heap.lineage(owner.node), name) if owner.kind is Kind.INSTANCE else []
@@ -290,6 +306,10 @@ class Objects:
             if source.origin in libraries.MAPPINGS and target.origin in libraries.MAPPINGS:
                 for field, values in list(self._heap.fields[source].items()):
                     self._heap.put(target, field, values)
+            elif target.origin in libraries.MAPPINGS:  # the source has pairs of a key and a value
+                pairs = self.items({source}, node)
+                known = set(filter(libraries.is_container, pairs))
+                self._heap.put(target, ANY_KEY, (pairs - known) | self.item(known, 1, node))
             else:
                 self._heap.put(target, ANY_KEY, self.items({source}, node))
 

@@ -45,8 +45,9 @@ class CallGraph:
         return [each for each in nodes if each.attr == attribute and isinstance(each.ctx, ast.Load)]
 
     def runs_any_time(self, scope: Scope) -> bool:
-        """A generator's body runs whenever its next item is asked for."""
-        return scope in self.heap.deferred or (scope.is_generator and "contextmanager" not in scope.decorators)
+        """A generator's body runs whenever its next item is asked for, and a coroutine's whenever it is awaited."""
+        is_generator = scope.is_generator and "contextmanager" not in scope.decorators
+        return scope in self.heap.deferred or is_generator or isinstance(scope.node, ast.AsyncFunctionDef)
 
     def called_from(self, nodes: Iterable[ast.AST], imported: Collection[Scope] = ()) -> set[Scope]:
         """Return the functions that these nodes run, directly or not, and the modules that are not yet `imported`."""
@@ -64,7 +65,8 @@ class CallGraph:
         """Return the functions that a library may call at any time, and all that those call."""
         entries = set(filter(self.runs_any_time, self.heap.running))
         modules = {scope for scope in self.heap.running if scope.parent is None}
-        return entries | self.called_from((node for scope in entries for node in scope.nodes), modules)
+        nodes = [*self.heap.deferred_changes, *(node for scope in entries for node in scope.nodes)]
+        return entries | self.called_from(nodes, modules)
 
     def times_reached(self, node: ast.AST) -> float:
         """Return how often the job can get to the node. In a loop, that is without end."""

@@ -1,4 +1,4 @@
-"""Find the Python state that some code reads, and the places in the project that can change it later."""
+"""Find the places in the project that can later change the Python state which some code reads."""
 
 from __future__ import annotations
 
@@ -9,23 +9,16 @@ from typing import NamedTuple
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.extent import Extent, sets_up_own_object
 from tfscope.collectors.project.heap import Heap, Store
-from tfscope.collectors.project.objects import field_for, key_of
+from tfscope.collectors.project.objects import key_of
 from tfscope.collectors.project.order import Future
-from tfscope.collectors.project.scopes import Scope, root_of
+from tfscope.collectors.project.reads import FORM, SETTINGS, has_items, loads, reads_of, uses, with_nested
+from tfscope.collectors.project.scopes import Scope, last_name, root_of
+from tfscope.collectors.project.touches import later_touches
 from tfscope.collectors.project.values import ANY_FIELD, ANY_KEY, GIVEN, PLAIN, UNKNOWN, Kind, Value
 
-SETTINGS = "()"
-"""The field for all that a library reads of its own object when the object is used."""
 # No step reads these, except through a variable that setting them assigns.
 _NOT_READ_BY_STEPS = ("stop_training", "history", "optimizer")
-_OF_AN_ARRAYS_FORM = ("shape", "ndim", "dtype", "size")
 _RATES = ("learning_rate", "lr")
-
-
-class Read(NamedTuple):
-    node: ast.AST
-    owner: Value
-    field: str
 
 
 class Conflict(NamedTuple):
@@ -49,16 +42,17 @@ def conflicts(
     `passed` are the arguments of a tf.function, which looks into arrays and containers anew in each call.
     """
     heap = code.heap
-    reads = list(_reads(code, set(_with_nested(heap, passed))))
+    reads = list(reads_of(code, set(with_nested(heap, passed))))
     for node, values in (objects or {}).items():
-        reads += _uses(code, node, values)
+        reads += uses(code, node, values)
     later = [store for store in heap.stores if store.node not in code and _is_change(code, store, future)]
     found = list(_rebound_variables(code, future))
     nodes_reading: dict[tuple[Value, str], list[ast.AST]] = {}
     for read in reads:
         nodes_reading.setdefault((read.owner, read.field), []).append(read.node)
     for store in later:
-        is_setting = store.field not in _NOT_READ_BY_STEPS and not _is_own_field(heap, store)
+        is_swapped = store.field == "optimizer" and isinstance(store.node, ast.Attribute)  # and not by `compile`
+        is_setting = (is_swapped or store.field not in _NOT_READ_BY_STEPS) and not _is_own_field(heap, store)
         for (owner, field), nodes in nodes_reading.items():
             if field == SETTINGS:
                 is_certain = _reaches_settings(heap, store, owner) if is_setting else None
@@ -67,6 +61,7 @@ def conflicts(
             if is_certain is not None:
                 changed = field if store.field in (ANY_FIELD, ANY_KEY) and field != SETTINGS else store.field
                 found += [Conflict(node, store.node, changed, is_certain, field == SETTINGS) for node in nodes]
+    found += [Conflict(read, touch, ANY_KEY, False, True) for read, touch in later_touches(code, future, reads)]
     return sorted(set(found), key=lambda each: (not each.is_certain, _position(each.store), _position(each.read)))
 
 
@@ -74,15 +69,9 @@ def _position(node: ast.AST) -> tuple[int, int, int]:
     return getattr(node, "lineno", 0), getattr(node, "col_offset", 0), getattr(node, "end_col_offset", 0)
 
 
-def _loads(code: Extent) -> Iterator[ast.Name | ast.Attribute | ast.Subscript]:
-    for node in code.nodes:
-        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Load):
-            yield node
-
-
 def _rebound_variables(code: Extent, future: Future) -> Iterator[Conflict]:
     files = code.files
-    for node in _loads(code):
+    for node in loads(code):
         variables: list[tuple[Scope | None, str]] = []
         if isinstance(node, ast.Name) and not code.is_local(node):
             variables = [(files.scope_of[node].owner_of(node.id), node.id)]
@@ -92,6 +81,9 @@ def _rebound_variables(code: Extent, future: Future) -> Iterator[Conflict]:
         for owner, name in variables:
             for binding in rebindings(code, owner, name, future) if owner else ():
                 yield Conflict(node, binding, name, is_certain=True)
+        if isinstance(node, ast.Name) and not code.is_local(node):
+            stars = (each for each in files.file_of(node).top.bindings.get("*", ()) if future.follows(each))
+            yield from (Conflict(node, each, node.id, is_certain=False) for each in stars)
 
 
 def rebindings(code: Extent, owner: Scope, name: str, future: Future) -> list[ast.AST]:
@@ -100,74 +92,11 @@ def rebindings(code: Extent, owner: Scope, name: str, future: Future) -> list[as
     bindings = owner.bindings.get(name, [])
     if len(bindings) == 1 and files.scope_of[bindings[0]] is owner and not owner.file.loops_around(bindings[0]):
         return []
-    outside = (each for each in bindings if each not in code and not isinstance(each, ast.alias))
+    values = code.heap.values
+    if all(isinstance(each, ast.alias) and values[each] == values[bindings[0]] != {PLAIN} for each in bindings):
+        return []  # the same thing is imported again
+    outside = (each for each in bindings if each not in code)
     return [each for each in outside if (future.follows(each) if files.scope_of[each] is owner else each in future)]
-
-
-def _reads(code: Extent, passed: set[Value]) -> Iterator[Read]:
-    heap = code.heap
-    for call, function in code.library_calls():
-        if function.name in ("os.getenv", "os.environ.get"):
-            yield Read(call, Value(Kind.LIBRARY, "os.environ"), str(key_of(call.args[0])) if call.args else ANY_KEY)
-    decorators = [each for scope in code.scopes for each in getattr(scope.node, "decorator_list", ())]
-    for used in (*decorators, *(call.func for call in code.calls)):
-        packages = {each.package for each in heap.values[used] if libraries.has_settings(each)}
-        yield from (Read(used, Value(Kind.LIBRARY, each), ANY_KEY) for each in packages)
-    for node in _loads(code):
-        root = root_of(node)
-        is_local = isinstance(root, ast.Name) and code.is_local(root)
-        holders = [heap.values[each.value] for each in ast.walk(node) if isinstance(each, ast.Attribute)]
-        is_argument = is_local and all(_has_items(value) for values in holders for value in values)
-        read_anew = passed if is_argument else set()
-        if isinstance(node, ast.Name):
-            if not is_local and (owner := code.files.scope_of[node].owner_of(node.id)) and owner.parent is None:
-                yield Read(node, Value(Kind.MODULE, node=owner.node), node.id)
-        else:
-            owners = (each for each in heap.values[node.value] - read_anew if not code.makes(each))
-            yield from (Read(node, each, field) for each in owners if (field := _field_read(node, each)))
-        if getattr(code.files.parent(node), "value", None) is not node or not _is_looked_into(code.files.parent(node)):
-            yield from _uses(code, node, heap.values[node] - read_anew)
-
-
-def _field_read(node: ast.Attribute | ast.Subscript, owner: Value) -> str | None:
-    if isinstance(node, ast.Subscript):
-        return field_for(owner, key_of(node.slice))
-    if libraries.is_data(owner) and node.attr in _OF_AN_ARRAYS_FORM:
-        return None
-    return ANY_KEY if _has_items(owner) else node.attr
-
-
-def _with_nested(heap: Heap, values: Iterable[Value]) -> list[Value]:
-    """Return the arrays and containers among the values, and those inside them."""
-    found = [each for each in values if _has_items(each) and not each.is_part]
-    for container in found:  # which grows
-        inner = heap.get(container, ANY_KEY) | heap.viewed.get(container.node, set())
-        found += [each for each in inner if _has_items(each) and each not in found]
-    return found
-
-
-def _is_looked_into(parent: ast.AST) -> bool:
-    return isinstance(parent, ast.Attribute | ast.Subscript)
-
-
-def _has_items(value: Value) -> bool:
-    return libraries.is_container(value) or libraries.is_data(value) or libraries.is_iterator(value)
-
-
-def _uses(code: Extent, node: ast.AST, values: set[Value]) -> Iterator[Read]:
-    """Yield what is read when these objects are used as a whole."""
-    heap = code.heap
-    holders = [each for each in heap.within(values, datasets=False) if each.origin and not _has_items(each)]
-    given_to_them = [each for holder in holders for each in heap.held.get(holder.node, ()) if libraries.is_data(each)]
-    for container in _with_nested(heap, [*values, *given_to_them]):
-        if not code.makes(container):
-            yield Read(node, container, ANY_KEY)
-    yield from (Read(node, each, ANY_KEY) for each in values if heap.is_own_container(each) and not code.makes(each))
-    is_called = getattr(code.files.parent(node), "func", None) is node
-    for value in heap.within(values, datasets=False):
-        is_object = value.origin and not _has_items(value) and not _has_items(value.receiver)
-        if value == UNKNOWN or (not code.makes(value) and (is_object or heap.library_base(value))):
-            yield Read(node, value.receiver if is_called and value.is_part else value, SETTINGS)
 
 
 def _is_change(code: Extent, store: Store, future: Future) -> bool:
@@ -178,9 +107,14 @@ def _is_change(code: Extent, store: Store, future: Future) -> bool:
     value = heap.stores[store]
     is_keras = heap.is_keras(store.owner) or store.owner == UNKNOWN
     if store.field in _RATES and is_keras and not _is_own_field(heap, store):
-        return value is not None and any(heap.is_keras(each) and not each.is_part for each in heap.values[value])
+        return value is not None and any(_is_schedule(heap, each) for each in heap.values[value])
     scope = code.files.scope_of[store.node]
     return future.follows(store.node) or not scope.is_function or not _is_made_in(heap, scope, store)
+
+
+def _is_schedule(heap: Heap, rate: Value) -> bool:
+    """An optimizer keeps a schedule or a function, where it would assign a number to its variable."""
+    return rate.kind in (Kind.FUNCTION, Kind.METHOD, Kind.INSTANCE) or (heap.is_keras(rate) and not rate.is_part)
 
 
 def _is_made_in(heap: Heap, scope: Scope, store: Store) -> bool:
@@ -202,13 +136,15 @@ def _is_made_in(heap: Heap, scope: Scope, store: Store) -> bool:
 def _reaches(heap: Heap, store: Store, owner: Value, field: str) -> bool | None:
     """Return True if the store changes that field of that object, False if it may, and None if it cannot."""
     is_method = owner.kind is Kind.INSTANCE and field in heap.methods(owner)
+    if field == FORM:
+        return True if store.owner == owner and _changes_form(store.node) else None
     if store.field == ANY_FIELD:
         is_of_library = owner.kind is Kind.LIBRARY and not owner.origin
         return None if is_method or is_of_library else False
     if store.owner == owner == Value(Kind.LIBRARY, owner.package) and store.field == ANY_KEY:
         return False if field == ANY_KEY else None  # a call may have changed the library's own settings
     if _is_same(heap, store.owner, owner):
-        if field in (store.field, ANY_KEY) or (_has_items(owner) and store.field == ANY_KEY):
+        if field in (store.field, ANY_KEY) or (has_items(owner) and store.field == ANY_KEY):
             return True
         return False if store.field == ANY_KEY and not is_method else None
     if libraries.is_data(store.owner):
@@ -222,6 +158,17 @@ def _reaches(heap: Heap, store: Store, owner: Value, field: str) -> bool | None:
     if heap.is_keras(store.owner) and heap.is_keras(owner):
         return _is_inside(heap, store.owner, owner) or _is_inside(heap, owner, store.owner)
     return None
+
+
+def _changes_form(store: ast.AST) -> bool:
+    """An array keeps its shape when its items are set. A table gains a row or a column when a new label is."""
+    if isinstance(store, ast.Subscript):
+        is_column = isinstance(store.slice, ast.Constant | ast.JoinedStr) and not isinstance(key_of(store.slice), int)
+        return is_column or last_name(store.value) in ("loc", "at")
+    if isinstance(store, ast.Call):
+        is_in_place = any(each.arg == "inplace" for each in store.keywords)
+        return is_in_place or last_name(store.func) in ("resize", "insert", "pop")
+    return isinstance(store, ast.Attribute)
 
 
 def _may_stand_for(heap: Heap, value: Value, other: Value) -> bool:
@@ -266,7 +213,7 @@ def _reaches_settings(heap: Heap, store: Store, used: Value) -> bool | None:
     if owner.package == "keras" and not owner.origin:  # a class or a module of Keras's is patched
         return False if heap.is_keras(used) else None
     if not heap.is_keras(owner):
-        return True if owner.node is used.node and owner.name.startswith(used.name) and not _has_items(owner) else None
+        return True if owner.node is used.node and owner.name.startswith(used.name) and not has_items(owner) else None
     if not heap.is_keras(used):
         return None
     is_passed_down = store.field == "trainable" and used.node in heap.makers_within(owner)

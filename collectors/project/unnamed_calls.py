@@ -12,7 +12,7 @@ import re
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.calls import Calls
 from tfscope.collectors.project.heap import Heap, is_called_by
-from tfscope.collectors.project.objects import Objects
+from tfscope.collectors.project.objects import Objects, key_of
 from tfscope.collectors.project.scopes import last_name
 from tfscope.collectors.project.values import GIVEN, PLAIN, UNKNOWN, Kind, Value
 
@@ -22,6 +22,7 @@ _FOLLOWED_ELSEWHERE = re.compile(
     r"__(init|post_init|new|init_subclass|set_name|del|call|iter|next|enter|exit|(get|set|del)(item|attr)?"
     r"|repr|str|[gs]etstate|reduce|hash)__"
 )
+_LOADS_OBJECTS = re.compile(r"(pickle|dill|cloudpickle|joblib)\.loads?")
 _ANY_OPERAND = {PLAIN, GIVEN}
 
 
@@ -80,6 +81,21 @@ class UnnamedCalls:
             given = [value for each in call.keywords if each.arg == "callbacks" for value in heap.values[each.value]]
             if UNKNOWN in heap.within(given):
                 self._calls.result(call, set(classes), [], {})
+
+    def of_methods_found_by_name(self) -> None:
+        """A method may be called by its name in a string, or on an object that was loaded from a file."""
+        heap = self._heap
+        names: dict[str, ast.Call] = {}
+        for call in heap.calls():
+            functions = heap.called(call)
+            if any(_LOADS_OBJECTS.fullmatch(each.origin) for each in functions):
+                names[last_name(call.func)] = call
+            if call.args and any(each.name == "operator.methodcaller" for each in functions):
+                names[str(key_of(call.args[0]))] = call
+        for name, call in names.items():
+            for scope in [each for each in heap.running_with(name) if each.is_class]:
+                if method := heap.methods(Value(Kind.CLASS, node=scope.node)).get(name):
+                    self._calls.library.defer(method, call, {UNKNOWN})
 
     def of_attached_hooks(self) -> None:
         """Keras calls a function that was stored on one of its objects, or on a class that is derived from one."""

@@ -6,14 +6,13 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
-from tfscope.assumptions import eager_mode
+from tfscope.assumptions import eager_mode, handlers
 from tfscope.assumptions.keras_calls import calls_on, models_of
 from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.effects import Does, effects_of
 from tfscope.collectors.project.extent import Extent
 from tfscope.collectors.project.scopes import Scope, dotted, last_name
-from tfscope.collectors.project.values import Value
 from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
 
@@ -29,9 +28,6 @@ _MAY_NOT_COMPILE = re.compile(
     r"|tensorflow\.(dynamic_partition|edit_distance|histogram_fixed_width|nn\.ctc_\w+|random\.(poisson|gamma))"
 )
 _LOOKS_UP = re.compile(r"tensorflow\.(gather(_nd)?|nn\.embedding_lookup)|keras\.ops\.take(_along_axis)?")
-# A step raises these in the same way with XLA and without it, or not at all.
-_OTHER_ERRORS = {"KeyboardInterrupt", "StopIteration", "OutOfRangeError", "ResourceExhaustedError", "SystemExit"}
-_OTHER_ERRORS |= {"OSError", "IOError", "FileNotFoundError", "ImportError", "KeyError", "IndexError"}
 
 
 def none_is_needed(analysis: Analysis, place: CallPlace) -> Verdict:
@@ -85,13 +81,12 @@ def _reliances(analysis: Analysis, code: Extent, starts: Sequence[ast.AST]) -> I
     for call in analysis.heap.calls():
         if last_name(call.func) == "enable_check_numerics":
             yield unsafe(f"{files.shown(call)} turns on checks that XLA drops")
-    for nodes in analysis.after(*starts).under_way.values():
-        for handler, errors in (each for node in nodes for each in _handlers_around(analysis, node)):
-            place = files.shown(handler)
-            reason = f"{place} catches errors of the step, and XLA raises fewer"
-            if any(each.name.startswith("tensorflow.errors.") for each in _caught(analysis, errors)):
-                yield unsafe(reason)
-            yield unknown(reason, f"Does the job do without {place} catching bad values or indices in a step?")
+    for handler, errors in handlers.around_step(analysis, starts):
+        place = files.shown(handler)
+        reason = f"{place} catches errors of the step, and XLA raises fewer"
+        if any(each.name.startswith("tensorflow.errors.") for each in errors):
+            yield unsafe(reason)
+        yield unknown(reason, f"Does the job do without {place} catching bad values or indices in a step?")
 
 
 def _ops_in_branches(code: Extent) -> Iterator[Verdict]:
@@ -103,43 +98,3 @@ def _ops_in_branches(code: Extent) -> Iterator[Verdict]:
             place = code.files.shown(call)
             reason = f"the step may call {dotted(call.func)} later ({place})"
             yield unknown(reason, f"Can XLA compile the call at {place}?")
-
-
-def _caught(analysis: Analysis, errors: Sequence[ast.expr]) -> list[Value]:
-    return [value for error in errors for each in ast.walk(error) for value in analysis.heap.values.get(each, ())]
-
-
-def _handlers_around(analysis: Analysis, node: ast.AST) -> Iterator[tuple[ast.AST, Sequence[ast.expr]]]:
-    """Yield those that can catch an error of an op and then go on, each with the errors that it names."""
-    around = set(analysis.files.file_of(node).ancestors(node))
-    for block in around:
-        if isinstance(block, ast.Try | ast.With) and not around.isdisjoint(block.body):
-            for handler, errors in _handlers_of(analysis, block):
-                if not errors or set(map(last_name, errors)) - _OTHER_ERRORS:
-                    yield handler, errors
-
-
-def _handlers_of(analysis: Analysis, block: ast.Try | ast.With) -> Iterator[tuple[ast.AST, Sequence[ast.expr]]]:
-    if isinstance(block, ast.Try):
-        for handler in block.handlers:
-            if not isinstance(handler.body[-1], ast.Raise):
-                yield handler, getattr(handler.type, "elts", [handler.type] if handler.type else [])
-        return
-    heap = analysis.heap
-    for manager in (each.context_expr for each in block.items):
-        for value in heap.values[manager]:
-            if value.origin == "contextlib.suppress" and isinstance(value.node, ast.Call):
-                yield manager, value.node.args
-        for scope in heap.callees.get(manager, ()):
-            # One of the project's own hears of the error at its `yield`, or in its `__exit__`.
-            for node in scope.nodes:
-                if isinstance(node, ast.Yield):
-                    yield from _handlers_around(analysis, node)
-                elif scope.name == "__exit__" and _may_return_true(node):
-                    yield node, []
-
-
-def _may_return_true(node: ast.AST) -> bool:
-    if not isinstance(node, ast.Return) or node.value is None:
-        return False
-    return not isinstance(node.value, ast.Constant) or bool(node.value.value)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfscope.assumptions import graphs
+from tfscope.assumptions import graphs, later_traces
+from tfscope.assumptions.files import open_files_stay
 from tfscope.assumptions.keras_calls import Recompiles, calls_on, models_of
-from tfscope.assumptions.stages import open_files_stay
 from tfscope.assumptions.wording import not_found, of_conflict, of_effects
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
@@ -79,7 +79,10 @@ def keras_step(analysis: Analysis, compile_call: ast.Call) -> Extent:
 def of_keras_steps(analysis: Analysis, compile_call: ast.Call) -> Verdict:
     code = keras_step(analysis, compile_call)
     of_code = of_effects(analysis.files, effects_of(code), graphs.NOT_IN_GRAPH, "the step")
-    return worst([*of_code, *changes_to_steps(analysis, compile_call, code)])
+    runs = calls_on(analysis, models_of(analysis, compile_call))
+    of_shapes = later_traces.of_static_shapes(code, sum(map(analysis.graph.times_reached, runs)) > 1)
+    of_errors = later_traces.of_caught_errors(analysis, runs)
+    return worst([*of_code, *changes_to_steps(analysis, compile_call, code), *of_shapes, *of_errors])
 
 
 def changes_to_steps(analysis: Analysis, compile_call: ast.Call, code: Extent) -> Iterator[Verdict]:

@@ -7,8 +7,9 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from tfscope.assumptions.stages import open_files_stay
-from tfscope.assumptions.trace_keys import Step, keys_for
+from tfscope.assumptions import later_traces
+from tfscope.assumptions.files import open_files_stay
+from tfscope.assumptions.trace_keys import Step, kept_apart, keys_for
 from tfscope.assumptions.wording import of_conflict, of_effects
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
@@ -31,7 +32,9 @@ NOT_IN_GRAPH = (
     Does.READ_PROGRESS,
     Does.LEAVE_GRAPH,
 )
-_GLOBAL_SETTINGS = re.compile(r"keras\.(backend|config)\.set_(epsilon|floatx|learning_phase|image_data_format)")
+_GLOBAL_SETTINGS = re.compile(
+    r"keras\.(backend|config)\.set_(epsilon|floatx|learning_phase|image_data_format)|keras\..*\.get_custom_objects"
+)
 _SEEDING = ("tensorflow.random.set_seed", "keras.utils.set_random_seed", "tensorflow.random.set_global_generator")
 
 
@@ -103,9 +106,11 @@ def _judged(step: Step, arguments: Sequence[ast.expr]) -> Compiled:
     for number in (each for each in arguments if step.analysis.heap.values[each] == {PLAIN}):
         bindings = files.file_of(number).reaching(number) if isinstance(number, ast.Name) else []
         verdicts += [_traced_each_time(step, number, each) for each in bindings if _changes_in_each_step(step, each)]
+    verdicts += later_traces.of_caught_errors(step.analysis, step.starts)
+    verdicts += [*later_traces.of_untraced_branches(step, keys), *later_traces.of_mixed_types(step)]
     if keys and step.receiver:
         keys.insert(0, step.receiver)
-    return Compiled(worst(verdicts), tuple(dict.fromkeys(keys)))
+    return Compiled(worst(verdicts), kept_apart(list(dict.fromkeys(keys))))
 
 
 def _numpy_on_arguments(step: Step, passed: set[Value]) -> Iterator[Verdict]:

@@ -7,7 +7,7 @@ from functools import cached_property, singledispatch
 
 from tfscope.analyzers.facts import assumptions
 from tfscope.analyzers.facts.assumptions import Assumption
-from tfscope.assumptions import checks, eager_mode, stages, variables
+from tfscope.assumptions import checks, eager_mode, files, stages, variables
 from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.files import Reader
@@ -100,7 +100,7 @@ def _variables(assumption: assumptions.VariablesStayTheSame, analysis: Analysis)
 
 @_judge.register
 def _files(assumption: assumptions.FilesStayTheSame, analysis: Analysis) -> Verdict:
-    return stages.files_stay(analysis, assumption.place, assumption.paths)
+    return files.files_stay(analysis, assumption.place, assumption.paths)
 
 
 @_judge.register

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 from tfscope.collectors.project import libraries
@@ -25,6 +26,7 @@ _BY_EPOCH |= {"TerminateOnNaN", "ProgbarLogger"}
 _BY_EPOCH_UNLESS_ASKED = {"ModelCheckpoint", "TensorBoard", "BackupAndRestore", "LambdaCallback"}
 # No frequency or hook for batches stands first among their arguments.
 _MOST_PLAIN_ARGUMENTS = 1
+_RUNS_OR_COPIES = re.compile(r"fit|evaluate|predict|\w+_on_batch|\w*(train|test|predict)_function|get_compile_config")
 _FREQUENCIES = ("save_freq", "update_freq")
 
 
@@ -49,12 +51,38 @@ def _is_on(analysis: Analysis, call: ast.AST, models: set[Value], methods: Colle
     return bool(own) and (is_vague or not {each.node for each in own}.isdisjoint(each.node for each in models))
 
 
+def hidden_runs(analysis: Analysis, models: set[Value]) -> list[ast.AST]:
+    """Return the places that may run or copy one of these models other than by a plain call of its method."""
+    heap = analysis.heap
+    makers = {each.node for each in models}
+    plain = set(calls_on(analysis, models))
+
+    def is_model(node: ast.AST) -> bool:
+        return any(each.node in makers and heap.is_keras(each) and not each.is_part for each in heap.values[node])
+
+    own = [heap.methods(each) for each in models if each.kind is Kind.INSTANCE]
+    found = [methods["evaluate"].node for methods in own if "evaluate" in methods]  # which `fit` calls
+    for node in (node for scope in heap.running for node in scope.nodes):
+        if isinstance(node, ast.Attribute) and _RUNS_OR_COPIES.fullmatch(node.attr) and is_model(node.value):
+            is_called = getattr(analysis.files.parent(node), "func", None) is node
+            found += [] if is_called and node.attr in libraries.KERAS_RUNS else [node]
+        elif isinstance(node, ast.Call) and node not in plain and any(map(_may_run_its_argument, heap.called(node))):
+            found += [node] if any(map(is_model, (*node.args, *(each.value for each in node.keywords)))) else []
+    return found
+
+
+def _may_run_its_argument(function: Value) -> bool:
+    is_named = function.last in libraries.KERAS_RUNS or function.package in ("pickle", "dill", "cloudpickle")
+    return is_named or function.name == "builtins.getattr" or libraries.has_settings(function)
+
+
 class Recompiles:
     """Tells where the source compiles a model again before it next runs it."""
 
     def __init__(self, analysis: Analysis, models: set[Value]) -> None:
         self._analysis = analysis
         self._uses = set(calls_on(analysis, models, {"compile", *libraries.KERAS_RUNS}))
+        self._is_handed_on = any(isinstance(each, ast.Attribute) for each in hidden_runs(analysis, models))
         self._first_in: dict[Scope, str | None] = {}
         self._after: dict[ast.AST, bool] = {}
 
@@ -66,7 +94,7 @@ class Recompiles:
 
     def _find_after(self, node: ast.AST) -> bool:
         scope = self._analysis.files.scope_of[node]
-        if scope in self._analysis.heap.deferred:
+        if self._is_handed_on or scope in self._analysis.heap.deferred:
             return False
         file = scope.file
         for statement in (each for each in (node, *file.ancestors(node)) if isinstance(each, ast.stmt)):
@@ -145,12 +173,12 @@ def no_callback_needs_batches(analysis: Analysis, call: ast.Call) -> Verdict:
 
 def callbacks_may_change(analysis: Analysis, call: ast.Call) -> bool:
     """Tell whether the project can alter a library's callback during the call, as by adding to a CallbackList."""
-    makers = {each.node for each in _callbacks_of(analysis, call) if each.kind is Kind.LIBRARY and each.node}
+    makers = {each.node for each in callbacks_of(analysis, call) if each.kind is Kind.LIBRARY and each.node}
     future = analysis.after(call)
     return any(store.owner.node in makers and store.node in future for store in analysis.heap.stores)
 
 
-def _callbacks_of(analysis: Analysis, call: ast.Call) -> set[Value]:
+def callbacks_of(analysis: Analysis, call: ast.Call) -> set[Value]:
     heap = analysis.heap
     method = last_name(call.func)
     if method not in _CALLBACKS_POSITION:
@@ -167,7 +195,7 @@ def _callback_verdicts(analysis: Analysis, call: ast.Call) -> Iterator[Verdict]:
     heap = analysis.heap
     place = analysis.files.shown(call)
     question = f"Does every callback at {place} do without hearing of each batch?"
-    for callback in _callbacks_of(analysis, call):
+    for callback in callbacks_of(analysis, call):
         is_own = callback.kind is Kind.INSTANCE
         base = heap.library_base(callback) if is_own else callback.origin
         kind = base.rpartition(".")[2]

@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 
-from tfscope.assumptions import checks, eager_mode, executions, stages
+from tfscope.assumptions import checks, eager_mode, executions, files
 from tfscope.assumptions.wording import of_conflict
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
@@ -101,7 +101,7 @@ def _kept_result(analysis: Analysis, nodes: list[ast.AST], functions: list[Scope
     code = analysis.extent(nodes, functions)
     subject = "a value that the patch keeps"
     found = [of_conflict(analysis.files, each, subject) for each in conflicts(code, analysis.after(start))]
-    found.append(stages.files_are_not_written(analysis, stages.files_read_by(analysis, code), [start]))
+    found.append(files.files_are_not_written(analysis, files.files_read_by(analysis, code), [start]))
     is_model_run = any(
         last_name(call.func) in ("predict", "predict_on_batch") or _calls_layer(analysis, call) for call in code.calls
     )

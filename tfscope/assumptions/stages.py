@@ -1,34 +1,27 @@
-"""Judge the Python that makes a job's batches, and the files that its pipeline reads."""
+"""Judge the Python that makes a job's batches."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Container, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
 
 from tfscope.assumptions.keras_calls import may_hide_limits
 from tfscope.assumptions.wording import not_found, of_conflict, of_effects
-from tfscope.collectors.project import disk, libraries
+from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
-from tfscope.collectors.project.constants import ANYTHING, patterns
 from tfscope.collectors.project.effects import Does, effects_of
 from tfscope.collectors.project.extent import PYTHON_OPS, Extent
-from tfscope.collectors.project.order import Future
 from tfscope.collectors.project.scopes import Scope, argument_of, last_name
 from tfscope.collectors.project.state import conflicts
 from tfscope.collectors.project.values import Kind, Value
 from tfscope.recording.notes import CallPlace
-from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
+from tfscope.recording.verdicts import Verdict, unknown, worst
 
 # What rules out each use of a stage's Python. Running it early keeps the order of its draws.
 AHEAD = (Does.STORE, Does.WRITE_FILE, Does.READ_WEIGHTS, Does.READ_PROGRESS)
 IN_EVERY_PASS = IN_ANY_ORDER = (*AHEAD, Does.DRAW, Does.DRAW_IN_GRAPH)
 _SEEDING = ("seed", "set_random_seed", "set_state", "setstate")
 _EPOCH_METHODS = ("on_epoch_begin", "on_epoch_end")
-# Python's own `open` is behind these, so a copy of the job has seen which files they read.
-_WATCHED_READERS = ("builtins", "numpy", "PIL", "pandas", "keras", "io", "gzip", "pathlib")
-# What these write is never a job's input.
-_REPORTS = ("CSVLogger", "savefig")
 
 
 def draws_nothing(analysis: Analysis, place: CallPlace) -> Verdict:
@@ -42,7 +35,7 @@ def draws_nothing(analysis: Analysis, place: CallPlace) -> Verdict:
 def of_python(analysis: Analysis, place: CallPlace, wrong: Collection[Does]) -> Verdict:
     """Judge the Python of the stage that is made there."""
     call = analysis.files.call_at(place)
-    code = _python_of(analysis, call) if call else None
+    code = python_of(analysis, call) if call else None
     if call is None or code is None:
         return not_found(place)
     if not code.entries:
@@ -87,7 +80,7 @@ def traced_by(analysis: Analysis, call: ast.Call) -> Extent:
     return analysis.extent(functions=[] if last_name(call.func) == "from_generator" else functions, in_graph=True)
 
 
-def _python_of(analysis: Analysis, call: ast.Call) -> Extent:
+def python_of(analysis: Analysis, call: ast.Call) -> Extent:
     """Return the Python that runs for each element: a generator, or what a traced function gives `tf.py_function`."""
     heap = analysis.heap
     traced = traced_by(analysis, call)
@@ -138,90 +131,6 @@ def times_made(analysis: Analysis, method: CallPlace) -> float:
 def _only_called_from(analysis: Analysis, function: Scope, scopes: set[Scope]) -> bool:
     callers = (analysis.files.scope_of[each] for each in analysis.graph.callers[function])
     return all(each in scopes or analysis.graph.only_constructs(each) for each in callers)
-
-
-def files_stay(analysis: Analysis, place: CallPlace, seen: Sequence[str]) -> Verdict:
-    """Judge whether the project can write, once the stage is made, to a file that it reads."""
-    call = analysis.files.call_at(place)
-    if call is None:
-        return not_found(place)
-    code = _python_of(analysis, call)
-    reads = [*code.library_calls(), *((call, each) for each in analysis.heap.called(call))]
-    paths = set(seen) | _read_paths(analysis, reads, is_watched=bool(seen)) | _kept_open(analysis, code)
-    if not code.entries and not paths:
-        paths = {ANYTHING}
-    return files_are_not_written(analysis, paths, [call], code)
-
-
-def _read_paths(analysis: Analysis, calls: Sequence[tuple[ast.Call, Value]], is_watched: bool) -> set[str]:
-    found = set()
-    for call, function in calls:
-        if path := disk.read_path(call, function):
-            is_seen = is_watched and function.package in (*_WATCHED_READERS, "tensorflow")
-            found |= {each for each in patterns(analysis.heap, path) if each != ANYTHING or not is_seen}
-    return found
-
-
-def _kept_open(analysis: Analysis, code: Extent) -> set[str]:
-    """Return the files behind the memory maps and the open files that the code uses."""
-    heap = analysis.heap
-    makers = {value.node for node in code.nodes for value in heap.values.get(node, ())}
-    calls = [each for each in makers if isinstance(each, ast.Call) and each not in code]
-    paths = (disk.opened_path(call, function) for call in calls for function in heap.called(call))
-    return {form for path in paths if path for form in patterns(heap, path)}
-
-
-def open_files_stay(analysis: Analysis, code: Extent, starts: Sequence[ast.AST]) -> Verdict:
-    """A graph keeps what a memory map held when it was traced."""
-    return replace(files_are_not_written(analysis, _kept_open(analysis, code), starts), files=())
-
-
-def files_read_by(analysis: Analysis, code: Extent) -> set[str]:
-    return _read_paths(analysis, list(code.library_calls()), is_watched=False) | _kept_open(analysis, code)
-
-
-def files_are_not_written(
-    analysis: Analysis, paths: Collection[str], starts: Sequence[ast.AST], reader: Container[ast.AST] = ()
-) -> Verdict:
-    """`reader` is the code that reads them."""
-    future = analysis.after(*starts)
-    verdicts = [Verdict("safe", files=tuple(sorted(paths)))]
-    for call, forms in disk.writes(analysis.heap):
-        if _saves_model(analysis, call) and not any(path.endswith((".h5", ".keras")) for path in paths):
-            continue
-        if call not in future or last_name(getattr(call, "func", call)) in _REPORTS:
-            continue
-        place = analysis.files.shown(call)
-        for path in sorted(paths):
-            matching = [form for form in forms if disk.may_be_same(form, path)]
-            name = "the files that the stage reads" if path == ANYTHING else path
-            if any(_is_definite(form) and _is_definite(path) for form in matching):
-                verdicts.append(unsafe(f"{place} writes to {name} later"))
-            elif matching:
-                verdicts.append(unknown(f"{place} may write to {name} later", f"Does {place} leave {name} alone?"))
-    return worst([*verdicts, *_writes_by_others(analysis, paths, future, reader)])
-
-
-def _writes_by_others(
-    analysis: Analysis, paths: Collection[str], future: Future, stage: Container[ast.AST]
-) -> Iterator[Verdict]:
-    """Only a file's own name counts here, since any text could match a pattern."""
-    named = [path for path in sorted(paths) if _is_definite(path)]
-    for call, forms in disk.paths_given_to_others(analysis.heap) if named else ():
-        files = [form for form in forms if _is_definite(form) and "." in form]
-        path = next((each for each in named if any(disk.may_be_same(form, each) for form in files)), None)
-        if path and call in future and call not in stage:
-            place = analysis.files.shown(call)
-            yield unknown(f"{place} may write to {path} later", f"Does {place} leave {path} alone?")
-
-
-def _saves_model(analysis: Analysis, call: ast.AST) -> bool:
-    return isinstance(call, ast.Call) and any(map(libraries.is_keras, analysis.heap.called(call)))
-
-
-def _is_definite(pattern: str) -> bool:
-    """A pattern that gives only a file's type says little."""
-    return any(part.partition(".")[0].strip(ANYTHING) for part in pattern.split("/"))
 
 
 def of_unseen_datasets(analysis: Analysis, call: ast.Call, seen: Collection[CallPlace]) -> Verdict:

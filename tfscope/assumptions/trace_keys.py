@@ -11,6 +11,7 @@ from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.extent import Extent
 from tfscope.collectors.project.order import Future
+from tfscope.collectors.project.reads import READS_BY_NAME
 from tfscope.collectors.project.scopes import Scope, root_of
 from tfscope.collectors.project.state import Conflict
 from tfscope.collectors.project.values import ANY_KEY, Value
@@ -56,6 +57,9 @@ def keys_for(step: Step, conflict: Conflict) -> list[str]:
     if conflict.field == "trainable":
         return [f"*{ast.unparse(each)}.trainable_variables" for each in _models(step)]
     read = conflict.read
+    if isinstance(read, ast.Call) and any(each.name in READS_BY_NAME for each in step.analysis.heap.called(read)):
+        is_spelt_out = all(isinstance(each, ast.Constant) for each in read.args[1:])
+        return [ast.unparse(read)] if is_spelt_out and _is_visible(step, read.args[0]) else []
     names_field = getattr(read, "id", getattr(read, "attr", None)) == conflict.field
     has_key = isinstance(read, ast.Subscript) and isinstance(read.slice, ast.Constant)
     if not conflict.by_library and (names_field or (has_key and _is_plain(step, read))) and _is_visible(step, read):
@@ -66,6 +70,12 @@ def keys_for(step: Step, conflict: Conflict) -> list[str]:
     if is_field and _is_visible(step, conflict.store, is_store=True):
         return [ast.unparse(conflict.store)]
     return []
+
+
+def kept_apart(keys: list[str]) -> tuple[str, ...]:
+    """Without their lengths, two lists would give the same values after an item has moved from one to the other."""
+    lists = [each for each in keys if each.startswith("*") and not each.endswith(_TRAINED)]
+    return (*keys, *(f"len({each[1:].split(', *')[0]})" for each in lists[1:]))
 
 
 def _is_plain(step: Step, node: ast.AST) -> bool:

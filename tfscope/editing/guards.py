@@ -30,7 +30,10 @@ RETRACE = Guard(
             graphs = {}
 
             def call(*args, **kwargs):
-                values = state(*args, **kwargs)
+                try:
+                    values = state(*args, **kwargs)
+                except (AttributeError, LookupError, NameError, TypeError):  # one of them is not there now
+                    return function(*args, **kwargs)
                 key = tuple(each if isinstance(each, (int, float, str)) else id(each) for each in values)
                 if key not in graphs:
                     if len(graphs) == 4:
