@@ -7,7 +7,7 @@ from tfscope.analyzers.facts.assumptions import FilesStayTheSame, PythonRepeats
 from tfscope.recording.verdicts import worst
 
 JOB = """
-import csv, pickle, wave
+import csv, functools, installed, logging, mmap, pickle, shutil, sqlite3, subprocess, threading, wave
 import pandas as pd
 labels, rows = np.ones(9), [{"label": 1}]
 SET_UP
@@ -33,6 +33,18 @@ CHANGES = [
     ("writer = tf.io.TFRecordWriter('labels.txt')", TEXT, "writer.write(b'')"),
     ("", TEXT, "sound = wave.open('labels.txt', 'wb')"),
     ("", "pd.read_excel('labels.xlsx')", "pd.DataFrame().to_excel('labels.xlsx')"),
+    ("", "np.load('labels.npy')", "np.save('labels', labels)"),
+    ("", TEXT, "labels.dump('labels.txt')"),
+    ("", TEXT, "open(mode='w', file='labels.txt')"),
+    ("", TEXT, "shutil.copy('new/labels.txt', '.')"),
+    ("", TEXT, "list(map(os.remove, ['labels.txt']))"),
+    ("", "installed.read_table('store')", "installed.write_table(labels, 'store')"),
+    ("", "installed.load(sys.argv[1])", "installed.save(sys.argv[1], labels)"),
+    ("", "os.path.exists('best.index')", "tf.train.Checkpoint().write('best')"),
+    ("base = sqlite3.connect('labels.db')", "pd.read_sql('a', base)", "pd.DataFrame().to_sql('a', base)"),
+    ("base = sqlite3.connect('labels.db')", "pd.read_sql('a', base)", "base.cursor().execute('update')"),
+    ("memory = mmap.mmap(open('labels.txt', 'r+b').fileno(), 0)", TEXT, "memory[0] = 1"),
+    ("os.symlink('first', 'current')", "open('current/labels.txt').read()", "open('first/labels.txt', 'w')"),
 ]
 
 
@@ -46,6 +58,34 @@ def may_be_cached(set_up, read, later="pass"):
 def test_the_change_is_seen_and_nothing_is_seen_without_it(set_up, read, later):
     assert may_be_cached(set_up, read)
     assert not may_be_cached(set_up, read, later)
+
+
+@pytest.mark.parametrize(
+    "writer",
+    [
+        "logging.basicConfig(filename='NAME')",
+        "logging.getLogger().addHandler(logging.FileHandler('NAME'))",
+        "sys.stdout = open('NAME', 'w')",
+        "logger = keras.callbacks.CSVLogger('NAME')",
+    ],
+)
+def test_a_log_that_is_opened_beforehand_goes_on_being_written(writer):
+    assert may_be_cached(writer.replace("NAME", "history.log"), TEXT)
+    assert not may_be_cached(writer.replace("NAME", "labels.txt"), TEXT)
+
+
+@pytest.mark.parametrize(
+    "started",
+    [
+        "subprocess.Popen(['python', 'relabel.py'])",
+        "os.system('python relabel.py &')",
+        "threading.Timer(99, os.replace, ['new.txt', 'labels.txt']).start()",
+        "write = functools.partial(np.savetxt, 'labels.txt')",
+    ],
+)
+def test_what_is_started_beforehand_may_write_later(started):
+    assert may_be_cached("subprocess.run(['python', 'prepare.py'])", TEXT)
+    assert not may_be_cached(started, TEXT)
 
 
 @pytest.mark.parametrize(

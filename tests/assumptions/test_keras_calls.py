@@ -47,11 +47,33 @@ def several_steps(source, is_keras_3=True):
             GUARDED,
         ),
         ("keras.models.load_model('a').fit(data)", GUARDED),
+        ("keras.Model.fit(model, data, steps_per_epoch=5)", GUARDED),
+        ("getattr(model, sys.argv[1])(data, steps=5)", GUARDED),
+        ("import pickle; pickle.loads(pickle.dumps(model)).fit(data, steps_per_epoch=5)", GUARDED),
+        ("other.compile_from_config(model.get_compile_config())", GUARDED),
     ],
 )
 def test_steps_per_execution_lasts_only_for_the_fit_if_a_later_call_could_not_bear_it(later, expected):
     answer, text = several_steps(FIT + later)
     assert answer == "safe" and expected in text and (expected == PLAIN) == ("import contextlib" not in text)
+
+
+@pytest.mark.parametrize(
+    ("made", "answer"),
+    [
+        ("def mined():\n    yield model(1)\ndata = mined()", "unknown"),
+        ("data = tf.data.Dataset.range(9).map(lambda v: v * model.optimizer.iterations)", "unknown"),
+        ("flip = keras.layers.RandomFlip()\ndata = tf.data.Dataset.range(9).map(lambda v: flip(v))", "safe"),
+    ],
+)
+def test_an_input_that_uses_the_model_would_see_it_at_another_step(made, answer):
+    assert several_steps(FIT.replace("history =", f"{made}\nhistory ="))[0] == answer
+
+
+def test_a_job_that_goes_on_after_nan_would_take_more_steps_before_it_does():
+    answer, reason = several_steps(FIT + "model.set_weights(best); model.fit(data)")
+    assert answer == "unknown" and "TerminateOnNaN" in reason
+    assert several_steps(FIT + "model.set_weights(best); model.evaluate(data)")[0] == "safe"
 
 
 def test_a_limit_that_depends_on_the_jobs_arguments_is_read_when_the_fit_begins():

@@ -1,0 +1,80 @@
+"""What a graph would do otherwise than eager code only later, and the guard that keys its traces."""
+
+import types
+
+import pytest
+
+from tests.assumptions.projects import Written
+from tests.assumptions.test_steps import FIT, LOOP, compiled
+from tfscope.analyzers.facts.assumptions import StepsCanBeGraphs
+from tfscope.editing.guards import RETRACE
+
+
+def answer(result):
+    return result[0] if isinstance(result, tuple) else "safe"
+
+
+@pytest.mark.parametrize(
+    ("error", "expected"),
+    [("tf.errors.InvalidArgumentError", "unknown"), ("Exception", "safe"), ("KeyboardInterrupt", "safe")],
+)
+def test_a_graph_may_raise_another_kind_of_error_than_the_job_catches(error, expected):
+    guarded = f"try:\n            step(xb)\n        except {error}:\n            pass"
+    assert answer(compiled(each_step=guarded)) == expected
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        ("if epoch == 50: x = np.random.rand(9, 4)", "unknown"),
+        ("if epoch == 50: x = x[np.random.permutation(9)]", "safe"),
+    ],
+)
+def test_an_array_of_another_type_would_no_longer_be_converted(later, expected):
+    assert answer(compiled(LOOP.replace("model(xb))", "model(xb) - xb)"), later=later)) == expected
+
+
+@pytest.mark.parametrize(
+    ("in_branch", "expected"),
+    [("max(model(xb))", "unknown"), ("tf.boolean_mask(xb, xb)", "unknown"), ("tf.reduce_max(model(xb))", "safe")],
+)
+def test_a_branch_that_is_taken_only_later_has_not_been_traced(in_branch, expected):
+    read = f"({in_branch} if weight > 1 else 1)"
+    assert answer(compiled(read=read, later="weight = 2")) == expected
+    assert compiled(read=read) == "plain"
+
+
+@pytest.mark.parametrize(
+    ("result", "after", "expected"),
+    [
+        ("h if h.shape[0] == 32 else 2 * h", "", "unknown"),
+        ("h / h.shape[1]", "model.fit(longer)", "unknown"),
+        ("h / h.shape[1]", "", "safe"),
+        ("h / h.shape[-1]", "model.fit(longer)", "safe"),
+        ("h if tf.executing_eagerly() else 2 * h", "", "unsafe"),
+        ("h", "model.optimizer = keras.optimizers.Adam()\nmodel.fit(x)", "unsafe"),
+        ("h", "run = model.fit\nmodel.trainable = False\nrun(x)", "unsafe"),
+    ],
+)
+def test_eager_mode_stays_on_where_a_later_fit_would_differ(result, after, expected):
+    source = FIT.replace("IN_CALLBACK", "").replace("AFTER", after).replace("return h", f"return {result}")
+    project = Written(source)
+    assert project.judge(StepsCanBeGraphs(project.place("compile"))).answer == expected
+
+
+def test_an_item_that_moves_from_one_list_to_the_next_changes_the_key():
+    keys = compiled(
+        set_up="frozen, active = [1], []", read="(sum(frozen) - sum(active))", later="active.append(frozen.pop())"
+    )
+    before, after = ({"frozen": [1], "active": []}, {"frozen": [], "active": [1]})
+    assert eval(f"[{keys}]", before) != eval(f"[{keys}]", after)
+
+
+def test_a_step_runs_eagerly_while_a_value_of_its_key_is_not_there():
+    names = {"tf": types.SimpleNamespace(function=lambda _: lambda: "graph")}
+    exec(RETRACE.source("retrace_on"), names)
+    terms = {"penalty": 1.0}
+    step = names["retrace_on"](lambda: [terms["penalty"]])(lambda: "eager")
+    assert step() == "graph"
+    terms.clear()
+    assert step() == "eager"
