@@ -47,7 +47,7 @@ def _slow_phase(job: Job, phase: str, phase_s: float, where: Where, seconds: Sec
     category = max(ledger, key=ledger.__getitem__)
     code = str(where) or "unknown code"
     explanation = "It is paid once in each run, however long that is."
-    if where.op == DROP and any(each.autotune for each in job.work.pipelines):
+    if where.op == DROP and job.work.is_autotuned:
         what = f"in dropping the iterator at {where.place}. {STALL_CAUSE}"
         explanation = STALL_IS_RARE
     elif category == "compile":

@@ -247,7 +247,7 @@ def iterator_costs(job: Job) -> Iterator[Symptom]:
         explanation = "That is a fixed cost for each pass, so it fades as passes get longer."
         if not is_drop:
             evidence = f"Starting the input pipeline for each pass{at(where)} takes {took}."
-        elif any(each.autotune for each in work.pipelines):
+        elif work.is_autotuned:
             kind = IteratorStall
             evidence = f"Dropping the iterator{at(where)} idles for {took}. {STALL_CAUSE}"
             explanation = STALL_IS_RARE

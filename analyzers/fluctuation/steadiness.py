@@ -39,7 +39,8 @@ def steadiness(work: Workload, cycles: Cycles, was_tested: bool) -> Fluctuation:
     epochs = _whole_epochs(work)
     if len(epochs) > 1:
         has_warm_up = sum(work.by_phase.get("warmup", {}).values()) >= NOTABLE_WARM_UP * epochs[0].wall_s
-        return _of_epochs(epochs, was_tested, ", apart from warm-up" if has_warm_up else "", work.dropping_s)
+        stalls_s = work.dropping_s if work.is_autotuned else 0.0
+        return _of_epochs(epochs, was_tested, ", apart from warm-up" if has_warm_up else "", stalls_s)
     if not was_tested:
         return Fluctuation("insufficient_data")
     return Fluctuation("none", summary=_of_steps(cycles))

@@ -197,6 +197,11 @@ class Workload:
         """Return the time for which TensorFlow stalled on dropping an iterator."""
         return sum(seconds for blame, seconds in self.seconds.items() if blame.where.op == DROP)
 
+    @property
+    def is_autotuned(self) -> bool:
+        """Only then can dropping an iterator stall at random. Otherwise it waits for batches that are being made."""
+        return any(each.autotune for each in self.pipelines)
+
     def ledger_in(self, phase: str) -> Ledger:
         return ledger_of(self.by_phase.get(phase, {}))
 

@@ -37,14 +37,23 @@ class Level(NamedTuple):
     allocated: int
     """What malloc has handed out, which also grows when events fill memory that the job had freed. 0 if unknown."""
 
+    @property
+    def is_measured(self) -> bool:
+        return self.allocated > MALLOC_SHARE * self.resident
+
     def above(self, other: Level) -> int:
+        """Events come from malloc. Other growth is the job's, such as a mapped file or memory that it has freed."""
+        if self.is_measured and other.is_measured:
+            return self.allocated - other.allocated
         return max(self.resident - other.resident, self.allocated - other.allocated)
 
 
 class Budget:
     """The memory of one window. `base` is what the job uses at a step boundary, and `peak` the most within a step."""
 
-    def __init__(self, room: int, base: Level, peak: int, own_growth: int = 0) -> None:
+    def __init__(self, room: int, base: Level, peak: int, own_growth: int = 0, waits_for_step: bool = False) -> None:
+        """With `waits_for_step`, it may grow within a step past what could be written out: a step frees its tensors."""
+        self._waits_for_step = waits_for_step
         self.allowance = int(min(ALLOWANCE, ROOM_SHARE * room))
         self._base = base
         self._peak = peak
@@ -69,8 +78,9 @@ class Budget:
         return self._without_own(resident_now - self._base.resident) * EXPORT_FACTOR > self.allowance / 2
 
     def is_full(self, resident_now: int) -> bool:
-        """Asked at any moment. It becomes true while the trace can still be written out."""
-        return self._without_own(resident_now - self._peak) * EXPORT_FACTOR > 0.8 * self.allowance
+        """Asked at any moment. It becomes true while the trace can still be written out, or else dropped, in time."""
+        factor = 1 if self._waits_for_step else EXPORT_FACTOR
+        return self._without_own(resident_now - self._peak) * factor > 0.8 * self.allowance
 
     def _without_own(self, growth: int) -> float:
         """A job grows in lumps, so the window closes while there is still room for the next."""
@@ -81,8 +91,7 @@ class Budget:
 
     def own_growth_seen(self, with_trace: Level, without_trace: Level) -> int:
         """Return the growth to allow for in another try: 0 if the trace was itself large, or of unknown size."""
-        is_measured = with_trace.allocated > MALLOC_SHARE * with_trace.resident
-        if not is_measured or self.held_many_events(with_trace, without_trace):
+        if not with_trace.is_measured or self.held_many_events(with_trace, without_trace):
             return 0
         trace_bytes = max(with_trace.allocated - without_trace.allocated, 0)
         return OWN_GROWTH_MARGIN * max(self.growth(with_trace) - trace_bytes, 0)

@@ -52,6 +52,8 @@ class Windows:
         self._usual = memory.Level(0, 0)
         self._own_growth: dict[str, int] = {}
         """By a window's reason: what the job itself may add while one is open, from a try that it outgrew."""
+        self._waits_for_steps = False
+        """Whether a window was cut within a step for nothing. The step's own tensors may have been taken for events."""
 
     def passes(self, index: int) -> bool:
         """A training step is about to begin. True if the last was as usual, and `boundary` can hear of it later."""
@@ -129,7 +131,8 @@ class Windows:
         else:
             base = self._usual = level
         room = self._headroom.room()
-        window = _Window(reason, memory.Budget(room, base, self._headroom.peak, self._own_growth.get(reason, 0)))
+        own_growth = self._own_growth.get(reason, 0)
+        window = _Window(reason, memory.Budget(room, base, self._headroom.peak, own_growth, self._waits_for_steps))
         if window.budget.allowance < memory.LEAST:
             self._outbox.send(records.Trouble("low_memory"))
             return self.schedule.back_off(open_ns / 1e9, retry=None)
@@ -193,7 +196,7 @@ class Windows:
                 memory.give_back()
             self._headroom.read(traced=True)
             if not fits or (full and not window.steps):
-                self._outgrown(window, path, with_trace)
+                self._outgrown(window, path, with_trace, is_within_step=full)
 
     def _account_for(self, window: _Window, end_ns: int, path: str | None, paused: bool) -> None:
         closed_ns = now_ns()
@@ -204,7 +207,7 @@ class Windows:
         if pause_s > SLOW_S:
             self._disable("window_slow", f"{pause_s:.0f}")
 
-    def _outgrown(self, window: _Window, path: str | None, with_trace: memory.Level) -> None:
+    def _outgrown(self, window: _Window, path: str | None, with_trace: memory.Level, is_within_step: bool) -> None:
         """What was written, or else what dropping it freed, tells very many events from the job's own growth."""
         walked = os.walk(os.path.join(self._outbox.directory, path)) if path else ()
         size = sum(os.path.getsize(os.path.join(top, name)) for top, _, names in walked for name in names)
@@ -215,7 +218,11 @@ class Windows:
             is_large = window.budget.held_many_events(with_trace, without_trace)
             self._outbox.send(records.Trouble("window_too_large" if is_large else "window_dropped", window.reason))
         own_growth = window.budget.own_growth_seen(with_trace, without_trace)
-        if own_growth > memory.OWN_GROWTH_MARGIN * self._own_growth.get(window.reason, 0):
+        if is_within_step and not self._waits_for_steps:
+            self._waits_for_steps = True
+            self._own_growth[window.reason] = own_growth
+            self.schedule.retry(window.reason)
+        elif own_growth > memory.OWN_GROWTH_MARGIN * self._own_growth.get(window.reason, 0):
             self._own_growth[window.reason] = own_growth
             self.schedule.retry(window.reason)
         else:

@@ -34,6 +34,17 @@ def test_memory_that_goes_with_the_trace_is_not():
     assert budget().own_growth_seen(with_trace=level(945), without_trace=level(850)) == 0
 
 
+def test_memory_that_malloc_has_not_handed_out_is_not_events():
+    assert budget().can_export(Level(1400 * MB, level(850).allocated))
+    assert not Budget(ROOMY, Level(845 * MB, MB), 845 * MB).can_export(Level(1400 * MB, MB))
+
+
+def test_a_second_try_lets_a_step_take_tensors_that_it_will_free_but_never_more_than_can_be_dropped():
+    window = Budget(ROOMY, level(845), 845 * MB, waits_for_step=True)
+    assert [window.is_full(each * MB) for each in (945, 1010)] == [False, True]
+    assert [window.can_export(level(each)) for each in (945, 850)] == [False, True]
+
+
 def test_nothing_is_allowed_for_where_malloc_does_not_count_the_memory():
     assert budget().own_growth_seen(with_trace=Level(945 * MB, MB), without_trace=Level(945 * MB, MB)) == 0
 
