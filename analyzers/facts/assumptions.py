@@ -42,6 +42,11 @@ class NoCheckIsNeeded(Assumption):
 
 
 @dataclass(frozen=True)
+class OnlyPolicyNeedsHalf(Assumption):
+    """No code but this call, which sets the policy, counts on a 16-bit type or on loss scaling."""
+
+
+@dataclass(frozen=True)
 class DrawsNothing(Assumption):
     """The function that has this line draws nothing at random."""
 

@@ -53,16 +53,19 @@ def _doubts_about_passes(job: Job, stage: Stage) -> Iterator[Verdict]:
 def runs_in_any_order(job: Job, stage: Stage) -> Verdict:
     """Judge whether its calls can be made side by side, which also makes them early."""
     in_python = _judged(job, PythonRunsInAnyOrder, stage) if stage.python else SAFE
-    return worst([_of_graph(stage), in_python, _of_variables(job, stage)])
+    return worst([_of_graph(stage), in_python, _of_files_read_early(job, stage), _of_variables(job, stage)])
 
 
 def may_run_ahead(job: Job, stage: Stage) -> Verdict:
     in_python = _judged(job, PythonMayRunAhead, stage) if stage.python else SAFE
+    return worst([in_python, _of_files_read_early(job, stage), _of_variables(job, stage)])
+
+
+def _of_files_read_early(job: Job, stage: Stage) -> Verdict:
     of_files = _of_files(job, stage)
-    if of_files.is_unsafe:
-        of_files = unknown(of_files.reason, f"May {name_of(stage)} see a change to its files a few batches late?")
-        return worst([in_python, of_files])
-    return worst([in_python, _of_variables(job, stage)])
+    if not of_files.is_unsafe:
+        return SAFE
+    return unknown(of_files.reason, f"May {name_of(stage)} see a change to its files a few batches late?")
 
 
 def _of_files(job: Job, stage: Stage) -> Verdict:

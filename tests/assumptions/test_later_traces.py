@@ -6,7 +6,9 @@ import pytest
 
 from tests.assumptions.projects import Written
 from tests.assumptions.test_steps import FIT, LOOP, compiled
-from tfscope.analyzers.facts.assumptions import StepsCanBeGraphs
+from tfscope.analyzers.facts.assumptions import (
+    StepsCanBeGraphs,
+)
 from tfscope.editing.guards import RETRACE
 
 
@@ -78,3 +80,28 @@ def test_a_step_runs_eagerly_while_a_value_of_its_key_is_not_there():
     assert step() == "graph"
     terms.clear()
     assert step() == "eager"
+
+
+def test_a_number_that_numpy_gives_later_would_become_a_tensor():
+    source = LOOP.replace("step(xb)", "step(xb, head)")
+    parts = {"set_up": "head = 0", "read": "weights[head]"}
+    assert answer(compiled(source, **parts, later="if epoch == 50: head = 1")) == "safe"
+    assert answer(compiled(source, **parts, later="if epoch == 50: head = np.argmax(history)")) == "unknown"
+
+
+def test_eager_code_cannot_read_the_losses_that_a_graph_has_added():
+    assert answer(compiled(later="if epoch == 50: print(model.losses)")) == "unknown"
+    assert compiled(read="sum(model.losses)") == "plain"
+
+
+def test_a_model_that_only_predicts_may_need_eager_mode_too():
+    source = """
+        tf.config.run_functions_eagerly(True)
+        class Scores(keras.layers.Layer):
+            def call(self, h):
+                return RESULT
+        keras.Sequential([Scores()]).predict(x)
+    """
+    projects = [Written(source.replace("RESULT", each)) for each in ("h", "h.numpy()")]
+    answers = [each.judge(StepsCanBeGraphs(each.place("run_functions_eagerly"))).answer for each in projects]
+    assert answers == ["safe", "unsafe"]

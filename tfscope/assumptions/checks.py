@@ -12,7 +12,9 @@ from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.effects import Does, effects_of
 from tfscope.collectors.project.extent import Extent
+from tfscope.collectors.project.heap import Heap
 from tfscope.collectors.project.scopes import Scope, dotted, last_name
+from tfscope.collectors.project.values import GIVEN, Value
 from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
 
@@ -27,7 +29,15 @@ _MAY_NOT_COMPILE = re.compile(
     r"|(math\.)?(unique\w*|bincount|\w*segment_\w+))"
     r"|tensorflow\.(dynamic_partition|edit_distance|histogram_fixed_width|nn\.ctc_\w+|random\.(poisson|gamma))"
 )
-_LOOKS_UP = re.compile(r"tensorflow\.(gather(_nd)?|nn\.embedding_lookup)|keras\.ops\.take(_along_axis)?")
+# These raise an error for a bad index or value, where XLA gives the nearest row, leaves it out, or gives NaN.
+_ONLY_XLA_BEARS = re.compile(
+    r"(tensorflow|keras\.ops)\.(\w+\.)?(gather\w*|embedding_lookup\w*|take(_along_axis)?|\w*scatter\w*|\w*segment_\w+"
+    r"|\w*bincount|confusion_matrix|cholesky|inv|solve|slice(_update)?|floor_?(div|mod)\w*|TensorArray)"
+    r"|keras\.layers\.(\w*Embedding|CategoryEncoding)|keras\.metrics\.(\w*IoU|AUC|Precision\w*|Recall\w*)"
+)
+_OTHER_LAYERS = ("keras_", "transformers.", "tensorflow_hub.", "tensorflow_recommenders.")
+_SPARSE_LOSS = re.compile(r"sparse_?(categorical|softmax)_?cross_?entropy", re.IGNORECASE)
+_TESTS_FOR_NAN = re.compile(r"is_?(nan|finite)|TerminateOnNaN|nan_to_num")
 
 
 def none_is_needed(analysis: Analysis, place: CallPlace) -> Verdict:
@@ -39,18 +49,37 @@ def none_is_needed(analysis: Analysis, place: CallPlace) -> Verdict:
 
 
 def indices_stay_in_range(analysis: Analysis, place: CallPlace) -> Verdict:
-    """Only the project's own lookups count. A job may come to rely on XLA's giving the nearest row for those."""
+    """A job may come to rely on XLA's bearing a bad index, in its own code or in one of Keras's layers."""
+    heap = analysis.heap
     if call := analysis.files.call_at(place, "compile"):
         code = eager_mode.keras_step(analysis, call)
+        named = [*code.nodes, *(each for each in ast.walk(call) if isinstance(each, ast.expr))]
     else:
         code = analysis.extent(functions=_compiled_at(analysis, place), in_graph=True)
-    lookups = (
-        analysis.files.shown(call) for call, function in code.library_calls() if _LOOKS_UP.fullmatch(function.name)
-    )
+        named = code.nodes
+    used = list(heap.within({value for node in named for value in heap.values.get(node, ())}, datasets=False))
+    lookups: list[ast.AST] = [call for call, each in code.library_calls() if _ONLY_XLA_BEARS.fullmatch(each.name)]
+    lookups += [each.node for each in used if each.node and _may_look_up(heap, each)]
+    lookups += [each for each in code.nodes if isinstance(each, ast.Subscript) and GIVEN in heap.values[each.slice]]
+    if any(_TESTS_FOR_NAN.fullmatch(last_name(each.func)) for each in heap.calls()):
+        # XLA gives NaN for a label that is out of range, and the job may skip that batch.
+        words = {
+            each: str(getattr(each, "value", "") if isinstance(each, ast.Constant) else last_name(each))
+            for each in named
+        }
+        lookups += [node for node, word in words.items() if _SPARSE_LOSS.search(word)]
+        lookups += [each.node for each in used if each.node and _SPARSE_LOSS.search(each.origin)]
     return worst(
-        unknown(f"without XLA, an index that is out of range fails at {each}", f"Is every index at {each} in range?")
-        for each in lookups
+        unknown(f"without XLA, a value that is out of range fails at {each}", f"Is every value at {each} in range?")
+        for each in sorted(set(map(analysis.files.shown, lookups)))
     )
+
+
+def _may_look_up(heap: Heap, value: Value) -> bool:
+    """A layer that was loaded, or that an installed library made, may have an embedding in it."""
+    name = heap.library_base(value) or value.origin
+    is_unseen = name.endswith(("load_model", "from_config", "model_from_json")) or name.startswith(_OTHER_LAYERS)
+    return is_unseen or bool(_ONLY_XLA_BEARS.fullmatch(name))
 
 
 def _compiled_at(analysis: Analysis, place: CallPlace) -> list[Scope]:
@@ -61,7 +90,8 @@ def _compiled_at(analysis: Analysis, place: CallPlace) -> list[Scope]:
 
 def of_compile(analysis: Analysis, call: ast.Call) -> Verdict:
     runs = calls_on(analysis, models_of(analysis, call))
-    return worst(_reliances(analysis, eager_mode.keras_step(analysis, call), runs))
+    has_later_models = analysis.graph.times_reached(call) > 1
+    return worst(_reliances(analysis, eager_mode.keras_step(analysis, call), runs, has_later_models))
 
 
 def of_functions(analysis: Analysis, functions: Sequence[Scope]) -> Verdict:
@@ -69,7 +99,9 @@ def of_functions(analysis: Analysis, functions: Sequence[Scope]) -> Verdict:
     return worst(_reliances(analysis, code, [each.nodes[0] for each in functions]))
 
 
-def _reliances(analysis: Analysis, code: Extent, starts: Sequence[ast.AST]) -> Iterator[Verdict]:
+def _reliances(
+    analysis: Analysis, code: Extent, starts: Sequence[ast.AST], has_later_models: bool = False
+) -> Iterator[Verdict]:
     files = analysis.files
     for effect in effects_of(code):
         if effect.does is Does.CHECK and not effect.what.endswith(_STATIC_CHECKS):
@@ -77,7 +109,7 @@ def _reliances(analysis: Analysis, code: Extent, starts: Sequence[ast.AST]) -> I
     for call, function in code.library_calls():
         if function.name.startswith(_NOT_COMPILED):  # it may be in a branch that the job has not taken yet
             yield unsafe(f"the step calls {dotted(call.func)} ({files.shown(call)}), which XLA cannot compile")
-    yield from _ops_in_branches(code)
+    yield from _untried_ops(code, has_later_models)
     for call in analysis.heap.calls():
         if last_name(call.func) == "enable_check_numerics":
             yield unsafe(f"{files.shown(call)} turns on checks that XLA drops")
@@ -89,12 +121,13 @@ def _reliances(analysis: Analysis, code: Extent, starts: Sequence[ast.AST]) -> I
         yield unknown(reason, f"Does the job do without {place} catching bad values or indices in a step?")
 
 
-def _ops_in_branches(code: Extent) -> Iterator[Verdict]:
-    """A trial compiles only the branches that the job takes at first."""
+def _untried_ops(code: Extent, has_later_models: bool) -> Iterator[Verdict]:
+    """A trial compiles only the first model's training step, and the branches that it takes at first."""
     branches = [part for each in code.nodes if isinstance(each, ast.If | ast.IfExp) for part in ast.walk(each)]
+    branches += [node for each in code.scopes if each.name in ("test_step", "predict_step") for node in each.nodes]
     in_branches = {*branches, *(node for scope in code.graph.called_from(branches) for node in scope.nodes)}
     for call, function in code.library_calls():
-        if call in in_branches and _MAY_NOT_COMPILE.fullmatch(function.name):
+        if (has_later_models or call in in_branches) and _MAY_NOT_COMPILE.fullmatch(function.name):
             place = code.files.shown(call)
             reason = f"the step may call {dotted(call.func)} later ({place})"
             yield unknown(reason, f"Can XLA compile the call at {place}?")

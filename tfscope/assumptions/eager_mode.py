@@ -27,7 +27,7 @@ def can_be_turned_off(analysis: Analysis, place: CallPlace) -> Verdict:
         return not_found(place)
     if last_name(call.func) == "compile":
         return of_keras_steps(analysis, call)
-    of_models = [of_keras_steps(analysis, each) for each in compile_calls(analysis)]
+    of_models = [of_keras_steps(analysis, each) for each in (*compile_calls(analysis), *_uncompiled_runs(analysis))]
     return worst([*of_models, *(of_unguarded(analysis, each) for each in compiled_functions(analysis))])
 
 
@@ -35,6 +35,14 @@ def compile_calls(analysis: Analysis) -> list[ast.Call]:
     heap = analysis.heap
     calls = (call for call in heap.calls() if isinstance(call.func, ast.Attribute) and call.func.attr == "compile")
     return [call for call in calls if any(each == UNKNOWN or heap.is_keras(each) for each in models_of(analysis, call))]
+
+
+def _uncompiled_runs(analysis: Analysis) -> list[ast.Call]:
+    """A model can predict without being compiled."""
+    heap = analysis.heap
+    compiled = {run for call in compile_calls(analysis) for run in calls_on(analysis, models_of(analysis, call))}
+    runs = (call for call in heap.calls() if last_name(call.func) in libraries.KERAS_RUNS and call not in compiled)
+    return [call for call in runs if any(map(heap.is_keras, models_of(analysis, call)))]
 
 
 def compiled_functions(analysis: Analysis) -> dict[Scope, ast.AST]:

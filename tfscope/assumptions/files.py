@@ -15,7 +15,7 @@ from tfscope.collectors.project.constants import ANYTHING, patterns
 from tfscope.collectors.project.extent import Extent
 from tfscope.collectors.project.values import Value
 from tfscope.recording.notes import CallPlace
-from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
+from tfscope.recording.verdicts import SAFE, Verdict, unknown, unsafe, worst
 
 # Python's own `open` is behind these, so a copy of the job has seen which files they read.
 _WATCHED_READERS = ("builtins", "numpy", "PIL", "pandas", "keras", "io", "gzip", "pathlib")
@@ -34,6 +34,18 @@ def files_stay(analysis: Analysis, place: CallPlace, seen: Sequence[str]) -> Ver
     if not code.entries and not paths:
         paths = {ANYTHING}
     return files_are_not_written(analysis, paths, [call], code)
+
+
+def of_sequence(analysis: Analysis, getitem: CallPlace) -> Verdict:
+    """Workers read a batch's files early, so they would see late what the project is known to write there."""
+    function = analysis.files.function_at(getitem)
+    if function is None:
+        return not_found(getitem)
+    verdict = files_are_not_written(
+        analysis, files_read_by(analysis, analysis.extent(functions=[function])), function.nodes[:1]
+    )
+    question = f"May {function.name} see a change to its files a few batches late?"
+    return unknown(verdict.reason, question) if verdict.is_unsafe else SAFE
 
 
 def _read_paths(analysis: Analysis, calls: Sequence[tuple[ast.Call, Value]], is_watched: bool) -> set[str]:

@@ -106,7 +106,7 @@ def _judged(step: Step, arguments: Sequence[ast.expr]) -> Compiled:
     for number in (each for each in arguments if step.analysis.heap.values[each] == {PLAIN}):
         bindings = files.file_of(number).reaching(number) if isinstance(number, ast.Name) else []
         verdicts += [_traced_each_time(step, number, each) for each in bindings if _changes_in_each_step(step, each)]
-    verdicts += later_traces.of_caught_errors(step.analysis, step.starts)
+    verdicts += [*later_traces.of_caught_errors(step.analysis, step.starts), *later_traces.of_losses_read_outside(step)]
     verdicts += [*later_traces.of_untraced_branches(step, keys), *later_traces.of_mixed_types(step)]
     if keys and step.receiver:
         keys.insert(0, step.receiver)

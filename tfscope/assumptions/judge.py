@@ -7,7 +7,7 @@ from functools import cached_property, singledispatch
 
 from tfscope.analyzers.facts import assumptions
 from tfscope.analyzers.facts.assumptions import Assumption
-from tfscope.assumptions import checks, eager_mode, files, stages, variables
+from tfscope.assumptions import checks, eager_mode, files, precision, stages, variables
 from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.files import Reader
@@ -74,6 +74,11 @@ def _indices(assumption: assumptions.IndicesStayInRange, analysis: Analysis) -> 
 
 
 @_judge.register
+def _half(assumption: assumptions.OnlyPolicyNeedsHalf, analysis: Analysis) -> Verdict:
+    return precision.only_policy_needs_half(analysis, assumption.place)
+
+
+@_judge.register
 def _draws(assumption: assumptions.DrawsNothing, analysis: Analysis) -> Verdict:
     return stages.draws_nothing(analysis, assumption.place)
 
@@ -105,4 +110,5 @@ def _files(assumption: assumptions.FilesStayTheSame, analysis: Analysis) -> Verd
 
 @_judge.register
 def _batches(assumption: assumptions.BatchesAreIndependent, analysis: Analysis) -> Verdict:
-    return stages.of_sequence(analysis, assumption.place, assumption.fit)
+    of_files = files.of_sequence(analysis, assumption.place)
+    return worst([stages.of_sequence(analysis, assumption.place, assumption.fit), of_files])

@@ -37,6 +37,28 @@ def of_caught_errors(analysis: Analysis, starts: Sequence[ast.AST]) -> Iterator[
             yield unknown(reason, f"Does the job do without {place} catching a bad batch?")
 
 
+def of_losses_read_outside(step: Step) -> Iterator[Verdict]:
+    """The losses that a layer adds in a graph's run are not there for eager code to read."""
+    heap = step.analysis.heap
+    for node in (node for scope in heap.running for node in scope.nodes if isinstance(node, ast.Attribute)):
+        is_of_model = node.attr == "losses" and any(map(heap.is_keras, heap.values[node.value]))
+        if (
+            is_of_model
+            and node not in step.code
+            and node in step.future
+            and (step.objects or not _is_in_a_step(step.analysis, node))
+        ):
+            place = step.code.files.shown(node)
+            reason = f"{place} reads {dotted(node)}, which a graph does not leave behind"
+            yield unknown(reason, f"Does {place} read only losses of weights, or of a call that stays eager?")
+
+
+def _is_in_a_step(analysis: Analysis, node: ast.AST) -> bool:
+    """Another function that takes gradients calls the model itself."""
+    scope = analysis.files.scope_of[node]
+    return scope.is_function and any(last_name(each) == "GradientTape" for each in scope.nodes)
+
+
 def of_static_shapes(code: Extent, is_run_again: bool) -> Iterator[Verdict]:
     """Keras forgets a dimension once it has had two sizes. `x.shape[0]` is then None, which equals no number."""
     for node in code.nodes:
@@ -97,7 +119,7 @@ def of_mixed_types(step: Step) -> Iterator[Verdict]:
     for node in step.code.nodes:
         name = getattr(node, "id", "")
         is_argument = isinstance(node, ast.Name) and name in step.parameters and step.code.is_local(node)
-        if is_argument and _has_several_sources(heap, node) and _meets_tensor(heap, node):
+        if is_argument and _has_several_sources(heap, node) and (_meets_tensor(heap, node) or _is_number(heap, node)):
             place = step.code.files.shown(node)
             reason = f"{step.subject} is given {name} from several sources, and {place} needs one type in a graph"
             yield unknown(reason, f"Does {name} have the same dtype in every step?")
@@ -109,8 +131,13 @@ def _has_several_sources(heap: Heap, argument: ast.AST) -> bool:
     for each in arrays:  # which grows
         arrays += heap.held.get(each.node, set()).difference(arrays) if isinstance(each.node, ast.Subscript) else ()
     sources = [each.node for each in arrays if each != GIVEN and not isinstance(each.node, ast.Subscript)]
-    count = len(sources) + any(isinstance(each, ast.Constant) for each in first_origins(heap, argument))
-    return count > 1 and not all(map(_is_float32, sources))
+    return len(sources) + _is_number(heap, argument) > 1 and not all(map(_is_float32, sources))
+
+
+def _is_number(heap: Heap, argument: ast.AST) -> bool:
+    """Python's own number stays one in a graph, and can be an index. One of numpy's becomes a tensor."""
+    constant = (each.value for each in first_origins(heap, argument) if isinstance(each, ast.Constant))
+    return any(isinstance(each, int | float) for each in constant)
 
 
 def _is_float32(maker: ast.AST | None) -> bool:

@@ -17,7 +17,7 @@ from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.editing.calls import name_of, parse_call, with_argument
 from tfscope.editing.editor import Editor, Obstacle, PlaceNotFound, shown
-from tfscope.editing.guards import CACHE_IF_SMALL
+from tfscope.editing.guards import CACHE_IF_SMALL, KEEPING_NAMES
 from tfscope.editing.keras_calls import predict_on_batch, set_steps_per_execution
 from tfscope.editing.steps import compile_model, compile_step
 from tfscope.editing.workers import set_workers
@@ -91,10 +91,27 @@ def _call_with_one_result(place: CallPlace, editor: Editor) -> cst.Call:
     return call
 
 
+def _add_stage(place: CallPlace, call: cst.Call, code: str, editor: Editor) -> None:
+    """A dataset that Keras reads from a folder has attributes, which a further stage would lack."""
+    if not _has_names_read(editor.judge.analysis, place):
+        editor.append(place, call, parse_call(code))
+        return
+    name = cst.Name(editor.define(place, KEEPING_NAMES))
+    change = cst.Arg(cst.parse_expression(f"lambda data: data.{code}"))
+    editor.rewrite(place, call, lambda node: cst.Call(name, [cst.Arg(node), change]))
+
+
+def _has_names_read(analysis: Analysis, place: CallPlace) -> bool:
+    call = analysis.files.call_at(place)
+    if call is None or all(each.name.startswith("tensorflow.data.") for each in analysis.heap.called(call)):
+        return False
+    return any(analysis.graph.readers(each) for each in ("class_names", "file_paths"))
+
+
 @_apply.register
 def _append_call(edit: edits.AppendCall, editor: Editor) -> None:
     call = _call_with_one_result(edit.place, editor)
-    editor.append(edit.place, call, parse_call(editor.in_files_names(edit.place, edit.code)))
+    _add_stage(edit.place, call, editor.in_files_names(edit.place, edit.code), editor)
 
 
 @_apply.register
@@ -154,7 +171,7 @@ def _set_dataset_option(edit: edits.SetDatasetOption, editor: Editor) -> None:
     name = file.free_name("options", "data_options")
     lines = [editor.in_files_names(edit.place, f"{name} = tf.data.Options()"), f"{name}.{edit.name} = {edit.value}"]
     editor.insert(edit.place, file.statement(call), lines)
-    editor.append(edit.place, call, parse_call(f"with_options({name})"))
+    _add_stage(edit.place, call, f"with_options({name})", editor)
 
 
 @_apply.register
@@ -176,7 +193,7 @@ def _append_cache(edit: edits.AppendCache, editor: Editor) -> None:
         else:
             question = f"Does every dataset that {shown(edit.place)} makes fit in memory?"
             editor.rely_on(unknown(f"{shown(edit.place)} also makes a dataset whose size is unknown", question))
-    editor.append(edit.place, call, parse_call(code))
+    _add_stage(edit.place, call, code, editor)
 
 
 def _of_unseen_datasets(edit: edits.AppendCache, analysis: Analysis) -> Verdict:

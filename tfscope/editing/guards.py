@@ -90,7 +90,7 @@ QUICK_PREDICT = Guard(
     def NAME(model, inputs, **options):
         """Skip the set-up of `predict` where the inputs are one batch."""
         first = inputs[0] if isinstance(inputs, (list, tuple)) else inputs
-        if hasattr(first, "shape") and 0 < first.shape[0] <= (options.get("batch_size") or 32):
+        if hasattr(first, "__array__") and 0 < first.shape[0] <= (options.get("batch_size") or 32):
             return model.predict_on_batch(inputs)
         return model.predict(inputs, **options)
     ''',
@@ -104,5 +104,17 @@ CACHE_IF_SMALL = Guard(
             return data
         size = len(data) * sum(each.numpy().nbytes for each in tf.nest.flatten(next(iter(data))))
         return data.cache() if size < MEGABYTESe6 else data
+    ''',
+)
+KEEPING_NAMES = Guard(
+    "keeping_names",
+    '''
+    def NAME(data, change):
+        """Return `change(data)`, with the names of the classes and files that Keras has noted on `data`."""
+        changed = change(data)
+        for name in ("class_names", "file_paths"):
+            if hasattr(data, name):
+                setattr(changed, name, getattr(data, name))
+        return changed
     ''',
 )

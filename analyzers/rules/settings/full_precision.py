@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfscope.analyzers.facts import Job
+from tfscope.analyzers.facts.assumptions import OnlyPolicyNeedsHalf
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules._precision import HALF_TYPES, cpu_has, policy_call, set_policy
 from tfscope.analyzers.rules.blockers import NOT_ON_CPU
@@ -49,7 +50,9 @@ def changes(job: Job) -> Iterator[Change]:
     policy = job.survey.choice("policy")
     dtype = policy.value.removeprefix("mixed_") if policy else None
     if policy and dtype in HALF_TYPES and not _is_fast(job, dtype):
-        yield Change(name="float32", place=policy.place, edits=(set_policy(policy, "float32"),), changes_precision=True)
+        edits = (set_policy(policy, "float32"),)
+        verdict = job.judge(OnlyPolicyNeedsHalf(policy.place))
+        yield Change(name="float32", place=policy.place, edits=edits, verdict=verdict, changes_precision=True)
 
 
 def edit(model: ModelWork) -> Change | None:
@@ -67,6 +70,7 @@ RULE = Rule(
     priority=Priority.SETTING,
     results="rounding",
     blockers=(NOT_ON_CPU,),
+    assumptions=("No other code casts to the 16-bit type, or reads the optimizer's loss scale.",),
     search=Search(changes=changes, gain=lambda job: 0.8 * gains.share_of(job, "compute"), undoes="mixed-precision"),
     advise=advise,
     edit=edit,
