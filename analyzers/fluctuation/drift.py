@@ -15,6 +15,7 @@ LEAST_STAY, LEAST_STAY_STEPS = 0.1, 15
 MAX_RHO = 0.7
 # A machine's speed wanders by itself. A drift has to stand out from that, by explaining this much of the blocks.
 LEAST_EXPLAINED = 0.45
+CLEARLY_BETTER = 1.2
 
 
 def drift(series: Series) -> Pattern | None:
@@ -24,9 +25,8 @@ def drift(series: Series) -> Pattern | None:
     level, block = tamed(series.level), np.arange(len(series)) * blocks // len(series)
     values, at = means(block, level, blocks), means(block, series.step, blocks)
     edge = min(max(round(max(LEAST_STAY, LEAST_STAY_STEPS / (np.ptp(series.step) + 1)) * blocks), 2), blocks // 2)
-    after = max(
-        (np.arange(blocks) >= cut for cut in range(edge, blocks - edge + 1)), key=lambda m: explained_by(values, m)
-    )
+    fits = {cut: explained_by(values, np.arange(blocks) >= cut) for cut in range(1, blocks)}
+    after = np.arange(blocks) >= max(range(edge, blocks - edge + 1), key=fits.__getitem__)
     # Growth by equal amounts is a curve in logarithms.
     straight = max(explained_by(values, at), explained_by(np.exp(values), at))
     if max(straight, explained_by(values, after)) < LEAST_EXPLAINED:
@@ -39,6 +39,8 @@ def drift(series: Series) -> Pattern | None:
         slow, fast = (late, early) if values[-1] + values[-2] > values[0] + values[1] else (early, late)
         explained = max(explained_by(level, series.step), explained_by(np.exp(level), series.step))
         return Pattern("trend", p_value, slow, fast, explained)
+    if max(fits.values()) > CLEARLY_BETTER * explained_by(values, after):  # the change is too near an end to be a level
+        return None
     # Neighbouring cuts are nearly the same test, so a quarter of them count as tried.
     p_value = _p_value(values, after.astype(float)) * blocks / 4
     if p_value > ALPHA:

@@ -39,7 +39,7 @@ Stack = list[tuple[str, int, str]]
 def ending_of(rank: Rank) -> Ending:
     """Return how the job ended, or that it has not."""
     if rank.process.mode == "file":
-        return Ending(summary="A saved file does not say how the job ended.")
+        return Ending(summary="How the job ended was not recorded.")
     ended = rank.latest(Ended)
     abandoned = rank.latest(Abandoned)
     if not abandoned and not ended:

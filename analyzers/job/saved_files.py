@@ -61,6 +61,7 @@ def as_logged(report: Report, work: Workload) -> Report:
     if logged and len(report.fits) > 1:
         own = report.fits[[fit for fit, _ in apart(work)].index(longest(work)[0])]
         note = f"Rates and fluctuation are those of the fit that trained longest: {own.index} of {len(report.fits)}."
+        note += " Epochs are numbered on from one fit to the next." if report.epochs else ""
         report = replace(report, warnings=[note, *report.warnings])
     if logged and not len(work.steps):
         median_s, mean_s = logged.step_s or (None, None)

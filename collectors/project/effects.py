@@ -20,6 +20,8 @@ class Does(Enum):
     DRAW_IN_GRAPH = auto()
     STORE = auto()
     """It changes an object or a variable that outlives the call."""
+    SHARE = auto()
+    """It uses an object that all its calls have in common, in a way that two at once may not bear."""
     OUTPUT = auto()
     """It prints or logs."""
     WRITE_FILE = auto()
@@ -106,6 +108,8 @@ def _of_call(code: Extent, call: ast.Call) -> Iterator[Effect]:
     for function in code.heap.called(call):
         if does := _what_library_does(code, call, function):
             yield Effect(does, call, what)
+        elif libraries.is_opaque(function) and not code.makes(function) and not libraries.only_reads_objects(function):
+            yield Effect(Does.SHARE, call, what)
 
 
 def _is_fixed_array(code: Extent, value: Value) -> bool:
@@ -159,6 +163,7 @@ def _stores(code: Extent) -> Iterator[Effect]:
         if store.node in code and not code.makes(store.owner) and not sets_up_own_object(code.graph, store):
             target = getattr(store.node, "target", store.node)
             if _is_scratch(code, getattr(target.func, "value", target) if isinstance(target, ast.Call) else target):
+                yield Effect(Does.SHARE, store.node, f"keeps a value in {dotted(target)} as it works")
                 continue
             what = f"calls {dotted(target.func)}" if isinstance(target, ast.Call) else f"changes {dotted(target)}"
             yield Effect(Does.UNKNOWN if store.owner.kind is Kind.UNKNOWN else Does.STORE, store.node, what)

@@ -9,6 +9,7 @@ from tfscope.analyzers.facts.assumptions import (
     FilesStayTheSame,
     PythonMayRunAhead,
     PythonRepeats,
+    PythonRunsInAnyOrder,
     VariablesStayTheSame,
 )
 from tfscope.analyzers.rules.edits import AppendCache, SetWorkers
@@ -54,6 +55,8 @@ for epoch in range(9):
         ("return np.random.default_rng().normal()", "pass", "unsafe", "safe"),
         ("return helper(index)", "pass", "unsafe", "safe"),
         ("return np.random.rand()", "np.random.seed(epoch)", "unsafe", "unknown"),
+        ("return np.random.rand()", "np.random.permutation(9)", "unsafe", "unknown"),
+        ("return np.random.rand()", "gen.permutation(9)", "unsafe", "safe"),
         ("np.save('last.npy', index)", "pass", "unsafe", "unsafe"),
         ("return tf.random.normal([])", "pass", "unsafe", "safe"),
         ("return next(counter)", "pass", "unsafe", "unsafe"),
@@ -118,12 +121,25 @@ def test_a_generators_object_is_followed_into_a_callback(later, answer):
         ("table.lookup(index)", "knobs.remove(level)", "safe"),
         ("table.lookup(index)", "table.insert(1, 2)", "unsafe"),
         ("teacher(level)", "pass", "unknown"),
+        ("level", "print(float(level), level.numpy(), tf.square(level)); teacher.fit(data)", "safe"),
+        ("level", "tf.train.ExponentialMovingAverage(0.9).apply(knobs)", "unknown"),
+        ("scaler(index)", "print(scaler.mean, scaler(1.0))", "safe"),
+        ("scaler(index)", "tf.train.Checkpoint(scaler=scaler).read('a')", "unknown"),
+        ("scaler(index)", "for each in scaler.variables: each.assign(2.0)", "unknown"),
+        ("scaler(index)", "scaler.mean.assign(2.0)", "unsafe"),
     ],
 )
 def test_a_stage_may_read_a_variable_that_nothing_assigns(read, later, answer):
     source = f"""
         level, other, teacher = tf.Variable(1.0), tf.Variable(1.0), keras.Sequential()
         knobs, table = [level], tf.lookup.experimental.MutableHashTable()
+        class Scaler(tf.Module):
+            def __init__(self):
+                super().__init__()
+                self.mean = tf.Variable(0.0)
+            def __call__(self, value):
+                return value - self.mean
+        scaler = Scaler()
         data = tf.data.Dataset.range(9).map(lambda index: index * {read})
         {later}
     """
@@ -273,3 +289,26 @@ def test_a_helper_that_makes_another_dataset_later_caches_only_a_small_one(secon
     place = project.place(".map")
     found = project.edit(AppendCache(place, 1, (place, project.place("range")), most_bytes))
     assert found[0] == answer and text in found[1]
+
+
+@pytest.mark.parametrize(
+    ("body", "answer"),
+    [
+        ("self.last = index; return self.last", "unknown"),
+        ("return self.archive.extractfile(index)", "unknown"),
+        ("return tarfile.open('a').extractfile(index)", "safe"),
+    ],
+)
+def test_calls_that_share_an_object_can_be_cached_but_may_not_run_side_by_side(body, answer):
+    project = Written(f"""
+        import tarfile
+        class Loader:
+            def __init__(self):
+                self.archive = tarfile.open('a')
+            def load(self, index):
+                {body}
+        loader = Loader()
+        tf.data.Dataset.range(9).map(lambda index: tf.numpy_function(loader.load, [index], tf.float32))
+    """)
+    place = project.place(".map")
+    assert [project.judge(kind(place)).answer for kind in (PythonRepeats, PythonRunsInAnyOrder)] == ["safe", answer]

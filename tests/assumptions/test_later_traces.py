@@ -105,3 +105,40 @@ def test_a_model_that_only_predicts_may_need_eager_mode_too():
     projects = [Written(source.replace("RESULT", each)) for each in ("h", "h.numpy()")]
     answers = [each.judge(StepsCanBeGraphs(each.place("run_functions_eagerly"))).answer for each in projects]
     assert answers == ["safe", "unsafe"]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("if not training:\n            h = h / max(h)", "unknown"),
+        ("if not training:\n            while tf.norm(h) > 1: h = h / 2", "unknown"),
+        ("if not training:\n            if mask is not None: h = h * mask", "safe"),
+    ],
+)
+def test_what_a_layer_does_only_in_evaluation_has_not_been_traced(body, expected):
+    source = FIT.replace("IN_CALLBACK", "").replace("AFTER", "").replace("(self, h)", "(self, h, training, mask)")
+    project = Written(source.replace("return h", f"{body}\n        return h"))
+    assert project.judge(StepsCanBeGraphs(project.place("compile"))).answer == expected
+
+
+INLINE = """
+model, optimizer, is_warming = keras.Sequential(), keras.optimizers.SGD(), True
+def penalty():
+    return tf.norm(READ)
+for epoch in range(99):
+    is_warming = epoch < 50
+    for xb in x:
+        with tf.GradientTape() as tape:
+            scores = model(xb)
+            loss = tf.reduce_mean(scores) + penalty()
+            if is_warming:
+                extra = tf.reduce_max(scores)
+        optimizer.apply_gradients(zip(tape.gradient(loss, model.weights), model.weights))
+    LATER
+"""
+
+
+def test_a_step_is_not_lifted_out_of_its_loop_if_other_code_would_lose_its_variables():
+    assert answer(compiled(INLINE, later="print(loss)")) == "safe"
+    assert "reads scores, which would become" in compiled(INLINE, read="scores")[1]
+    assert "assigns extra only in some" in compiled(INLINE, later="print(extra)")[1]

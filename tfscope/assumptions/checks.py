@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
-from tfscope.assumptions import eager_mode, handlers
+from tfscope.assumptions import eager_mode, handlers, later_traces
 from tfscope.assumptions.keras_calls import calls_on, models_of
 from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
@@ -122,12 +122,9 @@ def _reliances(
 
 
 def _untried_ops(code: Extent, has_later_models: bool) -> Iterator[Verdict]:
-    """A trial compiles only the first model's training step, and the branches that it takes at first."""
-    branches = [part for each in code.nodes if isinstance(each, ast.If | ast.IfExp) for part in ast.walk(each)]
-    branches += [node for each in code.scopes if each.name in ("test_step", "predict_step") for node in each.nodes]
-    in_branches = {*branches, *(node for scope in code.graph.called_from(branches) for node in scope.nodes)}
+    untried = later_traces.untried(code, has_later_models)
     for call, function in code.library_calls():
-        if (has_later_models or call in in_branches) and _MAY_NOT_COMPILE.fullmatch(function.name):
+        if call in untried and _MAY_NOT_COMPILE.fullmatch(function.name):
             place = code.files.shown(call)
             reason = f"the step may call {dotted(call.func)} later ({place})"
             yield unknown(reason, f"Can XLA compile the call at {place}?")

@@ -27,7 +27,8 @@ def can_be_turned_off(analysis: Analysis, place: CallPlace) -> Verdict:
         return not_found(place)
     if last_name(call.func) == "compile":
         return of_keras_steps(analysis, call)
-    of_models = [of_keras_steps(analysis, each) for each in (*compile_calls(analysis), *_uncompiled_runs(analysis))]
+    models = [*compile_calls(analysis), *_uncompiled_runs(analysis)]
+    of_models = [of_keras_steps(analysis, each, is_one_of_several=len(models) > 1) for each in models]
     return worst([*of_models, *(of_unguarded(analysis, each) for each in compiled_functions(analysis))])
 
 
@@ -84,13 +85,15 @@ def keras_step(analysis: Analysis, compile_call: ast.Call) -> Extent:
     return analysis.extent(functions=sorted(functions, key=lambda each: each.name), in_graph=True)
 
 
-def of_keras_steps(analysis: Analysis, compile_call: ast.Call) -> Verdict:
+def of_keras_steps(analysis: Analysis, compile_call: ast.Call, is_one_of_several: bool = False) -> Verdict:
     code = keras_step(analysis, compile_call)
     of_code = of_effects(analysis.files, effects_of(code), graphs.NOT_IN_GRAPH, "the step")
     runs = calls_on(analysis, models_of(analysis, compile_call))
     of_shapes = later_traces.of_static_shapes(code, sum(map(analysis.graph.times_reached, runs)) > 1)
+    has_later_models = analysis.graph.times_reached(compile_call) > 1 or is_one_of_several
+    of_untried = later_traces.of_untried_keras_code(code, has_later_models)
     of_errors = later_traces.of_caught_errors(analysis, runs)
-    return worst([*of_code, *changes_to_steps(analysis, compile_call, code), *of_shapes, *of_errors])
+    return worst([*of_code, *changes_to_steps(analysis, compile_call, code), *of_shapes, *of_errors, *of_untried])
 
 
 def changes_to_steps(analysis: Analysis, compile_call: ast.Call, code: Extent) -> Iterator[Verdict]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tfscope.assumptions import later_traces
 from tfscope.assumptions.files import open_files_stay
@@ -69,7 +69,17 @@ def of_statements(analysis: Analysis, statements: Sequence[ast.AST], inputs: Col
     parameters = {each.id: analysis.heap.values[each] for each in reversed(read)}
     scope = analysis.files.file_of(statements[0]).top
     receiver = "self" if "self" in inputs else None
-    return _judged(Step(analysis, code, statements[:1], "the step", scope, parameters, receiver), read)
+    compiled = _judged(Step(analysis, code, statements[:1], "the step", scope, parameters, receiver), read)
+    return replace(compiled, verdict=worst([compiled.verdict, *_reads_from_outside(code, names)]))
+
+
+def _reads_from_outside(code: Extent, names: Sequence[ast.Name]) -> Iterator[Verdict]:
+    """A function that the statements call would no longer see the variables that they assign."""
+    scope_of = code.files.scope_of
+    assigned = {(scope_of[each].owner_of(each.id), each.id) for each in names if isinstance(each.ctx, ast.Store)}
+    for node in code.nodes:
+        if isinstance(node, ast.Name) and node not in names and (scope_of[node].owner_of(node.id), node.id) in assigned:
+            yield unsafe(f"{code.files.shown(node)} reads {node.id}, which would become the step's own variable")
 
 
 def of_model_call(analysis: Analysis, call: ast.Call) -> Compiled:

@@ -88,9 +88,46 @@ def of_untraced_branches(step: Step, keys: Collection[str]) -> Iterator[Verdict]
     inside = [part for each in chosen for part in ast.walk(each) if part not in tests and part not in chosen]
     for node in (*inside, *(node for scope in code.graph.called_from(inside) for node in scope.nodes)):
         if node in code and _may_not_trace(heap, node):
-            place = code.files.shown(node)
-            reason = f"{step.subject} may come to {place} only later, and that may not work in a graph"
-            yield unknown(reason, f"Does the code at {place} work inside a tf.function?")
+            yield _untraced(code, node, step.subject)
+
+
+def untried(code: Extent, has_later_models: bool) -> set[ast.AST]:
+    """Return what a trial may not have run. It has the first model's training step, in its first branches."""
+    if has_later_models:
+        return set(code.nodes)
+    branches = [each for each in code.nodes if isinstance(each, ast.If | ast.IfExp)]
+    nodes = [part for each in branches for part in ast.walk(each) if part is not each]
+    nodes += [node for each in code.scopes if each.name in ("test_step", "predict_step") for node in each.nodes]
+    return {*nodes, *(node for scope in code.graph.called_from(nodes) for node in scope.nodes)}
+
+
+def of_untried_keras_code(code: Extent, has_later_models: bool) -> Iterator[Verdict]:
+    nodes = untried(code, has_later_models)
+    for node in code.nodes:
+        if (
+            node in nodes
+            and code.files.scope_of[node].name not in libraries.CONSTRUCTORS
+            and _may_not_trace(code.heap, node)
+        ):
+            yield _untraced(code, node, "the step")
+
+
+def _untraced(code: Extent, node: ast.AST, subject: str) -> Verdict:
+    place = code.files.shown(node)
+    reason = f"{subject} may come to {place} only later, and that may not work in a graph"
+    return unknown(reason, f"Does the code at {place} work inside a tf.function?")
+
+
+def _is_decided_by_python(test: ast.expr) -> bool:
+    """Keras passes `training` as a truth value, and whether something is None is known as it is traced."""
+    match test:
+        case ast.BoolOp(_, parts):
+            return all(map(_is_decided_by_python, parts))
+        case ast.UnaryOp(ast.Not(), inner):
+            return _is_decided_by_python(inner)
+        case ast.Compare(_, [ast.Is() | ast.IsNot()]):
+            return True
+    return last_name(test).endswith(("training", "variables", "weights"))
 
 
 def _may_turn(step: Step, test: ast.expr, keys: Collection[str]) -> bool:
@@ -103,7 +140,7 @@ def _may_turn(step: Step, test: ast.expr, keys: Collection[str]) -> bool:
 def _may_not_trace(heap: Heap, node: ast.AST) -> bool:
     match node:
         case ast.If(test) | ast.While(test) | ast.Assert(test) | ast.For(_, test) | ast.comprehension(_, test):
-            return GIVEN in heap.values[test] and not last_name(test).endswith(("variables", "weights"))
+            return GIVEN in heap.values[test] and not _is_decided_by_python(test)
         case ast.Subscript(whole, index):
             return GIVEN in heap.values[whole] and GIVEN in heap.values[index]
         case ast.Call(_, given):

@@ -19,7 +19,8 @@ from tfscope.recording.verdicts import Verdict, unknown, worst
 
 # What rules out each use of a stage's Python. Running it early keeps the order of its draws.
 AHEAD = (Does.STORE, Does.WRITE_FILE, Does.READ_WEIGHTS, Does.READ_PROGRESS)
-IN_EVERY_PASS = IN_ANY_ORDER = (*AHEAD, Does.DRAW, Does.DRAW_IN_GRAPH)
+IN_EVERY_PASS = (*AHEAD, Does.DRAW, Does.DRAW_IN_GRAPH)
+IN_ANY_ORDER = (*IN_EVERY_PASS, Does.SHARE)
 _SEEDING = ("seed", "set_random_seed", "set_state", "setstate")
 _EPOCH_METHODS = ("on_epoch_begin", "on_epoch_end")
 
@@ -63,13 +64,23 @@ def of_code(
 
 
 def _reseedings(analysis: Analysis, code: Extent, starts: Sequence[ast.AST], subject: str) -> Iterator[Verdict]:
-    """A stage that runs early draws before a seed that is meant for it."""
+    """A stage that runs early draws before a seed that is meant for it, and takes numbers that other code would get."""
     future = analysis.after(*starts)
-    for call in analysis.heap.calls():
-        if last_name(call.func) in _SEEDING and call in future and call not in code:
-            place = analysis.files.shown(call)
+    own = {_generator_of(each) for _, each in code.library_calls() if libraries.draws_in_python(each)}
+    for call in (each for each in analysis.heap.calls() if each in future and each not in code):
+        place = analysis.files.shown(call)
+        others = {_generator_of(each) for each in analysis.heap.called(call) if libraries.draws_in_python(each)}
+        if own & others:
+            question = f"May {place} get other random numbers than it does now?"
+            yield unknown(f"{subject} draws from the same generator as {place}", question)
+        if last_name(call.func) in _SEEDING:
             question = f"May {subject} draw a few batches before {place} sets the seed?"
             yield unknown(f"{subject} draws at random, and {place} sets a seed later", question)
+
+
+def _generator_of(draw: Value) -> object:
+    """Return the call that made the generator, or else the package whose global one it is."""
+    return draw.node if libraries.is_generator(draw) else draw.package
 
 
 def traced_by(analysis: Analysis, call: ast.Call) -> Extent:

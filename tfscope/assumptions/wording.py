@@ -22,7 +22,9 @@ def of_effects(files: Files, effects: list[Effect], wrong: Collection[Does], sub
     """Yield a verdict for each effect of a kind that is `wrong`, and for each that is unknown."""
     for effect in effects:
         reason = f"{subject} {effect.what} ({files.shown(effect.node)})"
-        if effect.does in wrong:
+        if effect.does in wrong and effect.does is Does.SHARE:
+            yield unknown(reason, f"Can several threads run the code at {files.shown(effect.node)} at once?")
+        elif effect.does in wrong:
             yield unsafe(reason)
         elif effect.does is Does.UNKNOWN:
             question = f"Is the code at {files.shown(effect.node)} free of random draws and of side effects?"

@@ -157,6 +157,8 @@ def _extract(place: CallPlace, file: ParsedFile, step: list[cst.BaseStatement], 
     inside = {node for each in step for node in file.all(cst.Name, each)}
     in_scope = file.all(cst.Name, scopes[0] if scopes else None)
     used_elsewhere = {node.value for node in in_scope if node not in inside and _is_read(file, node)}
+    if kept := (stored & used_elsewhere) - _always_assigned(_tree(file, step).body) - set(inputs):
+        raise Obstacle(f"the step assigns {min(kept)} only in some of its branches, and other code reads it")
     outputs = ", ".join(sorted(stored & used_elsewhere))
     name = _name_for_step(file, editor)
     body = [step[0].with_changes(leading_lines=()), *step[1:]]
@@ -208,6 +210,20 @@ def _parameters(function: cst.FunctionDef) -> list[str]:
     given = function.params
     every = (*given.posonly_params, *given.params, given.star_arg, *given.kwonly_params, given.star_kwarg)
     return [each.name.value for each in every if isinstance(each, cst.Param)]
+
+
+def _always_assigned(statements: Sequence[ast.stmt]) -> set[str]:
+    names: set[str] = set()
+    for statement in statements:
+        if isinstance(statement, ast.If):
+            names |= _always_assigned(statement.body) & _always_assigned(statement.orelse)
+        elif isinstance(statement, ast.With):
+            names |= _always_assigned(statement.body).union(*(_names(each)[0] for each in statement.items))
+        elif isinstance(statement, ast.For):  # which is taken to go round at least once
+            names |= _always_assigned(statement.body) | _names(statement.target)[0]
+        else:
+            names |= _names(statement)[0]
+    return names
 
 
 def _names(tree: ast.AST) -> tuple[set[str], list[str]]:

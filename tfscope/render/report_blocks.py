@@ -56,14 +56,14 @@ def _finding(view: FindingView) -> Iterator[Block]:
 def detail_blocks(report: Report) -> Iterator[Block]:
     yield from health_blocks(report)
     tables = {
-        "Costliest ops, in the traced steps": (
+        "Costliest ops, while traced": (
             ["op", "type", "device", "count", "time"],
             [
                 [scoped(op.name), op.type, op.device, str(op.count), duration(op.self_s)]
                 for op in ranked_ops(report.ops)
             ],
         ),
-        "Input pipeline, in the traced steps": (
+        "Input pipeline, while traced": (
             ["stage", "feeds", "own time", "bottleneck"],
             [[s.name, s.parent or "", duration(s.self_s), "yes" if s.bottleneck else ""] for s in report.pipeline],
         ),

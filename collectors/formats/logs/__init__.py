@@ -15,6 +15,7 @@ from tfscope.collectors.formats.logs.dialects import DIALECTS, from_user
 from tfscope.collectors.formats.logs.estimator import Estimator
 from tfscope.collectors.formats.logs.followed import Followed
 from tfscope.collectors.formats.logs.keras_bars import KerasBars
+from tfscope.collectors.formats.logs.last_error import LastError
 from tfscope.collectors.formats.logs.mllog import Mllog
 from tfscope.collectors.formats.logs.tqdm_bars import TqdmBars
 from tfscope.collectors.formats.source import Source
@@ -44,7 +45,15 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> list[Rank]:
-    ranks = _ranks(source)
+    last_error = LastError()
+    try:
+        ranks = _ranks(source, last_error)
+    except ForeignFile as refusal:
+        if last_error.line:
+            raise ForeignFile(f"{refusal}. It ends with an error: `{last_error.line}`") from None
+        raise
+    if last_error.line:
+        ranks[0].add(Notice(f"{source.label} ends with an error: `{last_error.line}`."))
     start_ns = _first_date_ns(source)
     for rank in ranks:
         rank.add(replace(rank.process, start_ns=start_ns))
@@ -59,16 +68,16 @@ def _first_date_ns(source: Source) -> int | None:
     return None
 
 
-def _ranks(source: Source) -> list[Rank]:
+def _ranks(source: Source, last_error: LastError) -> list[Rank]:
     if source.pattern:
-        if ranks := _first_of(source, [Followed(source, from_user(source.pattern))]):
+        if ranks := _first_of(source, [Followed(source, from_user(source.pattern)), last_error]):
             return ranks
         raise ForeignFile(f"{source.name}: no two lines that --pattern matches give a time and a count that rises")
     # The most exact first: a job that logs its rate may also draw a bar, which includes compiling or only loads data.
     named = [Followed(source, dialect) for dialect in DIALECTS]
     bars = TqdmBars(source)
     ranks = _first_of(
-        source, [CnnBenchmarks(source), Estimator(source), *named, Mllog(source), KerasBars(source), bars]
+        source, [CnnBenchmarks(source), Estimator(source), *named, Mllog(source), KerasBars(source), bars, last_error]
     )
     if _training_s(ranks) and not bars.chosen:
         return ranks
@@ -80,7 +89,7 @@ def _ranks(source: Source) -> list[Rank]:
         return ranks
     advice = found.unsure[0] if found.unsure else _PATTERN
     raise ForeignFile(
-        f"{source.name}: no trace, stacks, GPU readings or progress bar, and no lines that state a speed or "
+        f"{source.name}: found no trace, stacks, GPU readings or progress bar, and no lines that state a speed or "
         f"have a clock and a count of steps, examples or epochs; {advice}"
     )
 

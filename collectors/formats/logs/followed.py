@@ -10,7 +10,7 @@ from statistics import harmonic_mean, median
 from tfscope.collectors.formats import clock
 from tfscope.collectors.formats.logs.dialects import COUNTERS, IMPLIED, Dialect, Fields
 from tfscope.collectors.formats.logs.points import Point, Timing, Unit, timing_of
-from tfscope.collectors.formats.logs.prefixes import Speaker, in_order, speaker_of
+from tfscope.collectors.formats.logs.prefixes import Speaker, in_order, speaker_of, without_native_log
 from tfscope.collectors.formats.logs.rows import ANYONE, rank_of_rows
 from tfscope.collectors.formats.logs.runs import gap_in
 from tfscope.collectors.formats.source import Source
@@ -74,7 +74,7 @@ class Followed:
         self._bytes += len(block)
 
     def _take(self, block: bytes, ended: int, start: int, end: int, place: str) -> bool:
-        line = block[start:end].decode(errors="replace").strip("\r\n")
+        line = without_native_log(block[start:end].decode(errors="replace").strip("\r\n"))
         if not (fields := self._dialect.fields(line)):
             return False
         unit = next((name for name in COUNTERS if fields.get(name)), None)

@@ -160,6 +160,7 @@ class KerasBars:
         rows: list[tuple[_Bar, Row]] = []
         names: list[str] = []
         titled, before, steps, counted = any(epoch.bars for epoch in epochs[1:]), None, 0, 0
+        missing = 0
         for epoch in epochs:
             bars = _final(epoch.bars)
             own = [bar for bar in bars if bar.validated][:1] or [bar for bar in bars if bar.has_metrics][:1]
@@ -171,6 +172,7 @@ class KerasBars:
                     counted = 0
                 before, steps = epoch, own[0].steps
             for bar in own:
+                missing += max(epoch.number - counted - 1, 0) if counted else 0
                 counted = max(counted + 1, epoch.number)
                 rows.append((bar, Row(bar.steps, bar.seconds, len(names) - 1, counted)))
             # A bar before an epoch's own was drawn by its validation or callbacks, whose time the epoch includes.
@@ -183,6 +185,8 @@ class KerasBars:
         unit = time_in.most_common(1)[0][0]
         bars = [bar for bar, row in rows if row.kind == StepKind.TRAIN]
         facts, notices = Logged(1, unit, pooled, pooled), self._notices(bars, unit, titled)
+        if missing:
+            notices.append(f"{self._source.label} skips {missing:,} epoch(s), which are in none of these figures.")
         kept = [row for bar, row in rows if bar.unit == unit]
         return rank_of_rows(self._source, kept, facts, *notices, names=names, speaker=speaker)
 
@@ -192,7 +196,9 @@ class KerasBars:
             notices.append(f"{label} has no `Epoch` lines: its bars were taken for training, but may be evaluate()'s.")
         if any(bar.validated for bar in bars):
             notices.append(f"{label}: Keras's time for an epoch includes its validation, so training itself is faster.")
-        if (error := max((bar.error_s / bar.seconds for bar in bars if bar.seconds > 0), default=0)) > COARSE:
+        if (
+            error := max((bar.error_s / bar.seconds for bar in bars[1:] or bars if bar.seconds > 0), default=0)
+        ) > COARSE:
             notices.append(f"{label}: Keras rounds its times, so one epoch's may be out by up to {error:.0%}.")
         if len(bars) == 1:
             notices.append(f"{label} has one epoch, so warm-up could not be left out.")

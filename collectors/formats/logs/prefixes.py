@@ -17,6 +17,7 @@ _NUMBERED = re.compile(
 )
 _NAMED = re.compile(rb"^([A-Za-z][\w.-]*) +\| |^\[(pod/[^\]]+)\] ")  # Docker Compose; kubectl logs --prefix
 _LEVELS = (b"INFO", b"DEBUG", b"WARNING", b"ERROR")
+_NATIVE = re.compile(r"(?:\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}: [IWEF] \S+\.(?:cc|h):\d+\]|[IWEF]0000 00:00:\d+\.).*")
 _THREAD = re.compile(rb"(-?\d+) +[\w.]+:\d+\] ")
 
 
@@ -36,6 +37,11 @@ def speaker_of(prefix: bytes) -> Speaker:
         "" if name in _LEVELS else name.decode(errors="replace"),
         thread[1].decode() if thread else "",
     )
+
+
+def without_native_log(line: str) -> str:
+    """TensorFlow's C++ says nothing of the job's progress, and may write its line and its clock onto the end of one."""
+    return _NATIVE.sub("", line)
 
 
 def launcher_at(block: bytes, at: int) -> Speaker:

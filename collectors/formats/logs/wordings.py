@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
 from tfscope.collectors.formats.logs.followed import MAX_LINE
+from tfscope.collectors.formats.logs.prefixes import without_native_log
 from tfscope.collectors.formats.logs.shapes import shape_of
 from tfscope.collectors.formats.source import Source
 
@@ -56,7 +57,7 @@ class Wordings:
         """Return how many of the lines had a wording."""
         count = 0
         for encoded in lines:
-            line = encoded.decode(errors="replace")
+            line = without_native_log(encoded.decode(errors="replace"))
             if wording := self._wording(line):
                 count += 1
                 self.counts[wording] += 1
@@ -67,7 +68,9 @@ class Wordings:
     def _sample(self, lines: list[bytes]) -> dict[Wording, int]:
         """Return an estimate of how many of the lines have each wording that a sample shows twice."""
         stride = max(len(lines) // SAMPLED_LINES, 1)
-        seen = Counter(self._wording(line.decode(errors="replace")) for line in lines[::stride] + lines[-2:])
+        seen = Counter(
+            self._wording(without_native_log(line.decode(errors="replace"))) for line in lines[::stride] + lines[-2:]
+        )
         return {wording: count * stride for wording, count in seen.items() if wording and count > 1}
 
     def _has_new_wording(self, sample: dict[Wording, int]) -> bool:

@@ -215,3 +215,52 @@ def test_runs_whose_lines_were_reworded_are_all_counted(log):
     first = clocked_log([30] * 10, "train.py - step {} loss {:.3f}")
     result = log(first + clocked_log([30] * 20, "main - step {} loss {:.3f}", start_s=86400))
     assert [fit.steps for fit in result.fits] == [110, 210]
+
+
+def keras_epochs(seconds_by_epoch):
+    lines = (
+        f"Epoch {n}/100\n100/100 - {s}s - loss: 0.1 - {s}s/epoch - {s * 10}ms/step\n"
+        for n, s in seconds_by_epoch.items()
+    )
+    return "".join(lines)
+
+
+def test_tensorflows_own_lines_are_not_the_jobs_progress(tmp_path):
+    native = "2025-05-12 15:11:{:02}.292586: I tensorflow/core/kernels/data/shuffle_dataset_op.cc:452] "
+    filling = "".join(f"{native.format(10 * n)}Filling up shuffle buffer: {67 * n} of 1000\n" for n in range(1, 6))
+    glued = "".join(f"Epoch {n} Loss 4.1{native.format(10 * n)}A stop event\n" for n in range(1, 6))
+    for text in (filling, glued):
+        with pytest.raises(InputError, match="no lines that state a speed"):
+            analyze(write(tmp_path / "train.log", text))
+
+
+@pytest.mark.parametrize(
+    ("end", "error"),
+    [
+        (
+            'Traceback (most recent call last):\n  File "a.py", line 1\n    fit()\nKeyboardInterrupt\n',
+            "KeyboardInterrupt",
+        ),
+        ("2020-12-28 23:00:10.787524: F tensorflow/gpu_event_mgr.cc:220] Bad status: 1\n\nExit 134\n", "Bad status: 1"),
+        ('Traceback (most recent call last):\n  File "a.py", line 1\nOSError: busy\nEpoch 4/100\n', None),
+    ],
+)
+def test_a_log_that_ends_with_an_error_says_so(tmp_path, end, error):
+    warnings = report(write(tmp_path / "train.log", keras_epochs({1: 9, 2: 8, 3: 8}) + end)).warnings
+    assert [each for each in warnings if "error" in each] == [f"train.log ends with an error: `{error}`."] * bool(error)
+
+
+def test_a_log_that_died_before_its_first_step_is_refused_with_its_error(tmp_path):
+    text = 'Traceback (most recent call last):\n  File "a.py", line 1\nValueError: no files\n'
+    with pytest.raises(InputError, match="It ends with an error: `ValueError: no files`"):
+        analyze(write(tmp_path / "train.log", text))
+
+
+def test_epochs_that_were_cut_from_a_log_are_counted(tmp_path):
+    assert said(report(write(tmp_path / "train.log", keras_epochs({1: 9, 2: 8, 100: 8}))), "skips 97 epoch(s)")
+
+
+def test_one_slow_epoch_at_the_end_is_no_new_level(tmp_path):
+    seconds = {n: 170 + n % 3 for n in range(1, 24)} | {24: 1300}
+    summary = report(write(tmp_path / "train.log", keras_epochs(seconds))).fluctuation.summary
+    assert "Epoch 24 took the 22 min" in summary and "from about step" not in summary
