@@ -50,7 +50,8 @@ _READS_FIRST = re.compile(
     r"numpy\.(load\w*|genfromtxt|fromfile)|pandas\.read_\w+|PIL\.Image\.open|keras\..*\.load_img|tensorflow\.io\.read_file"
     r"|(cv2|imageio|tifffile|skimage|matplotlib)\..*imread|(librosa|joblib|nibabel|soundfile|scipy)\..*(load\w*|read)"
     r"|os\.(listdir|scandir|walk|stat|access)|os\.path\.(exists|is(file|dir)|get([amc]time|size))|glob\.i?glob"
-    r"|tensorflow\.io\.gfile\.(exists|glob|listdir)|tensorflow\.data\.(TextLine|TFRecord|FixedLengthRecord)Dataset"
+    r"|tensorflow\.io\.gfile\.(exists|glob|listdir|isdir|stat|walk)|tensorflow\.data\.(TextLine|TFRecord|FixedLengthRecord)Dataset"
+    r"|tensorflow\.(train\.(latest_checkpoint|load_\w+)|saved_model\.load)"
     r"|tensorflow\.data\.Dataset\.list_files|keras\..*\.load_(model|weights)"
 )
 _READS_ITSELF = ("read_text", "read_bytes", "iterdir", "glob", "rglob", "exists", "is_file", "is_dir", "stat")

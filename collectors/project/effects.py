@@ -134,7 +134,7 @@ def _what_library_does(code: Extent, call: ast.Call, function: Value) -> Does | 
         return Does.OUTPUT
     if disk.written_path(call, function):
         return Does.WRITE_FILE
-    if disk.read_path(call, function):
+    if disk.read_path(call, function) or disk.read_by_others(code.heap, call, function):
         return Does.READ_FILE
     given = {value for each in call.args for value in code.heap.values[each]}
     has_tensor = GIVEN in given or any(each.origin == "tensorflow.Variable" for each in given)

@@ -122,7 +122,14 @@ def test_a_method_that_a_library_is_given_beforehand_may_be_called_later(handed)
 
 
 @pytest.mark.parametrize(
-    "read", ["pathlib.Path('flag').is_file()", "os.path.isdir('flag')", "os.stat('flag').st_size", "time.gmtime()[4]"]
+    "read",
+    [
+        "pathlib.Path('flag').is_file()",
+        "os.path.isdir('flag')",
+        "os.stat('flag').st_size",
+        "time.gmtime()[4]",
+        "installed.load_config('a.yaml').rate",
+    ],
 )
 def test_a_step_that_looks_at_the_disk_or_the_clock_stays_eager(read):
     assert compiled(set_up=IMPORTS, read=read)[0] == "unsafe"

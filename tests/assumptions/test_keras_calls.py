@@ -1,5 +1,7 @@
 """Edits of a model's calls that hold for calls which have not been seen yet."""
 
+import types
+
 import numpy as np
 import pytest
 
@@ -129,6 +131,16 @@ def test_any_other_input_keeps_predict_when_it_is_large():
     assert calls == [32, (33, {"batch_size": None}), 64, (9, {"batch_size": 8})]
 
 
+def test_options_that_come_in_a_dict_are_looked_at_in_each_call():
+    project = Written("q = model.predict(row[None], **options)\n")
+    _, text = project.edit(PredictOnBatch(project.place("predict")))
+    model = types.SimpleNamespace(predict=lambda *_, **__: "predict", predict_on_batch=lambda _: "on batch")
+    for options, expected in (({"verbose": 0}, "on batch"), ({"callbacks": []}, "predict")):
+        names = {"model": model, "row": np.zeros(2), "options": options}
+        exec(text[text.index("def ") :], names)
+        assert names["q"] == expected
+
+
 def test_predict_stays_where_the_model_may_later_be_of_another_class():
     source = """
         class Ensemble:
@@ -138,3 +150,22 @@ def test_predict_stays_where_the_model_may_later_be_of_another_class():
     """
     project = Written(source)
     assert "the predict of another class" in project.edit(PredictOnBatch(project.place("predict")))[1]
+
+
+@pytest.mark.parametrize(
+    ("in_step", "answer"),
+    [("pass", "safe"), ("level.assign_add(1)", "unknown"), ("tf.py_function(self.stop, [], [])", "unknown")],
+)
+def test_a_step_that_steers_the_input_or_stops_the_fit_runs_one_at_a_time(in_step, answer):
+    source = f"""
+        level = tf.Variable(0)
+        class Model(keras.Model):
+            def stop(self):
+                self.stop_training = True
+            def train_step(self, data):
+                {in_step}
+        model = Model()
+        model.compile("sgd")
+        model.fit(tf.data.Dataset.range(9).map(lambda each: each * level))
+    """
+    assert several_steps(source)[0] == answer

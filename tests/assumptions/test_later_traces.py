@@ -43,7 +43,7 @@ def test_an_array_of_another_type_would_no_longer_be_converted(later, expected):
 def test_a_branch_that_is_taken_only_later_has_not_been_traced(in_branch, expected):
     read = f"({in_branch} if weight > 1 else 1)"
     assert answer(compiled(read=read, later="weight = 2")) == expected
-    assert compiled(read=read) == "plain"
+    assert compiled(read=in_branch) == "plain"
 
 
 @pytest.mark.parametrize(
@@ -142,3 +142,28 @@ def test_a_step_is_not_lifted_out_of_its_loop_if_other_code_would_lose_its_varia
     assert answer(compiled(INLINE, later="print(loss)")) == "safe"
     assert "reads scores, which would become" in compiled(INLINE, read="scores")[1]
     assert "assigns extra only in some" in compiled(INLINE, later="print(extra)")[1]
+
+
+@pytest.mark.parametrize(
+    ("tamed", "expected"),
+    [
+        ("np.percentile(weights, 95)", "unknown"),
+        ("installed.tame(values=[weights])", "unknown"),
+        ("np.abs(self.layers[0].kernel)", "unknown"),
+        ("keras.utils.to_categorical(weights)", "unknown"),
+        ("table[weights]", "unknown"),
+        ("tf.minimum(weights, np.sqrt(len(table))) + sum([weights, xb])", "safe"),
+    ],
+)
+def test_a_branch_for_a_later_fit_may_hand_its_tensors_only_to_tensorflow(tamed, expected):
+    project = Written(f"""
+        import installed
+        table = np.ones(9)
+        class Model(keras.Sequential):
+            def train_step(self, data):
+                xb, yb, weights = keras.utils.unpack_x_y_sample_weight(data)
+                if weights is not None:
+                    yb *= {tamed}
+        Model().compile("sgd", run_eagerly=True)
+    """)
+    assert project.judge(StepsCanBeGraphs(project.place("compile"))).answer == expected

@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
-from tfscope.assumptions import eager_mode, handlers, later_traces
+from tfscope.assumptions import eager_mode, handlers, untried
 from tfscope.assumptions.keras_calls import calls_on, models_of
 from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
@@ -122,9 +122,9 @@ def _reliances(
 
 
 def _untried_ops(code: Extent, has_later_models: bool) -> Iterator[Verdict]:
-    untried = later_traces.untried(code, has_later_models)
+    nodes = untried.nodes_of(code, is_all=has_later_models)
     for call, function in code.library_calls():
-        if call in untried and _MAY_NOT_COMPILE.fullmatch(function.name):
+        if call in nodes and _MAY_NOT_COMPILE.fullmatch(function.name):
             place = code.files.shown(call)
             reason = f"the step may call {dotted(call.func)} later ({place})"
             yield unknown(reason, f"Can XLA compile the call at {place}?")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfscope.assumptions import graphs, later_traces
+from tfscope.assumptions import graphs, later_traces, untried
 from tfscope.assumptions.files import open_files_stay
 from tfscope.assumptions.keras_calls import Recompiles, calls_on, models_of
 from tfscope.assumptions.wording import not_found, of_conflict, of_effects
@@ -91,7 +91,7 @@ def of_keras_steps(analysis: Analysis, compile_call: ast.Call, is_one_of_several
     runs = calls_on(analysis, models_of(analysis, compile_call))
     of_shapes = later_traces.of_static_shapes(code, sum(map(analysis.graph.times_reached, runs)) > 1)
     has_later_models = analysis.graph.times_reached(compile_call) > 1 or is_one_of_several
-    of_untried = later_traces.of_untried_keras_code(code, has_later_models)
+    of_untried = untried.of_graph(code, "the step", is_all=has_later_models)
     of_errors = later_traces.of_caught_errors(analysis, runs)
     return worst([*of_code, *changes_to_steps(analysis, compile_call, code), *of_shapes, *of_errors, *of_untried])
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from tfscope.assumptions import eager_mode, keras_calls
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
+from tfscope.collectors.project.extent import PYTHON_OPS
 from tfscope.collectors.project.scopes import argument_of, last_name
 from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
 
@@ -77,6 +78,7 @@ def _of_arguments(analysis: Analysis, call: ast.Call, is_seen: bool) -> Iterator
         yield unknown(f"the call at {place} takes arguments from elsewhere", question)
     if last_name(call.func) == "fit":
         yield from _of_input(analysis, call)
+        yield from _of_stopping_in_a_step(analysis)
         yield from _of_going_on_after_nan(analysis, call)
 
 
@@ -90,12 +92,28 @@ def _of_input(analysis: Analysis, fit: ast.Call) -> Iterator[Verdict]:
         scope for each in sources if each.node for scope in heap.callees.get(each.node, ()) if scope.is_generator
     }
     trained = {maker for each in keras_calls.models_of(analysis, fit) for maker in heap.makers_within(each)} - {None}
+    in_step = {value for node in eager_mode.keras_step(analysis, fit).nodes for value in heap.values.get(node, ())}
+    variables = {each.node for each in in_step if each.origin == "tensorflow.Variable"}
     for node in analysis.extent(functions=functions).nodes:
-        if any(heap.is_keras(each) and each.node in trained for each in heap.values.get(node, ())):
+        values = heap.values.get(node, ())
+        if any((heap.is_keras(each) and each.node in trained) or each.node in variables for each in values):
             place = analysis.files.shown(node)
             reason = f"the input uses the model that is being trained ({place})"
             yield unknown(reason, f"May the code at {place} run a few steps earlier than it does now?")
             return
+
+
+def _of_stopping_in_a_step(analysis: Analysis) -> Iterator[Verdict]:
+    """Python that a graph calls can stop the fit after any step."""
+    heap = analysis.heap
+    called = [
+        each for each, calls in heap.deferred.items() if PYTHON_OPS & {last_name(getattr(c, "func", c)) for c in calls}
+    ]
+    called += [each for each in heap.running if each.decorators & PYTHON_OPS]
+    code = analysis.extent(functions=called)
+    for store in (each for each in heap.stores if each.field == "stop_training" and each.node in code):
+        place = analysis.files.shown(store.node)
+        yield unknown(f"{place} can stop the fit after any step", f"May the fit go on for a few steps after {place}?")
 
 
 def _of_going_on_after_nan(analysis: Analysis, fit: ast.Call) -> Iterator[Verdict]:

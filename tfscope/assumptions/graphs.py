@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tfscope.assumptions import later_traces
+from tfscope.assumptions import later_traces, untried
 from tfscope.assumptions.files import open_files_stay
 from tfscope.assumptions.trace_keys import Step, kept_apart, keys_for
 from tfscope.assumptions.wording import of_conflict, of_effects
@@ -117,7 +117,7 @@ def _judged(step: Step, arguments: Sequence[ast.expr]) -> Compiled:
         bindings = files.file_of(number).reaching(number) if isinstance(number, ast.Name) else []
         verdicts += [_traced_each_time(step, number, each) for each in bindings if _changes_in_each_step(step, each)]
     verdicts += [*later_traces.of_caught_errors(step.analysis, step.starts), *later_traces.of_losses_read_outside(step)]
-    verdicts += [*later_traces.of_untraced_branches(step, keys), *later_traces.of_mixed_types(step)]
+    verdicts += [*untried.of_graph(step.code, step.subject, is_all=bool(keys)), *later_traces.of_mixed_types(step)]
     if keys and step.receiver:
         keys.insert(0, step.receiver)
     return Compiled(worst(verdicts), kept_apart(list(dict.fromkeys(keys))))
@@ -128,7 +128,8 @@ def _numpy_on_arguments(step: Step, passed: set[Value]) -> Iterator[Verdict]:
     heap = step.analysis.heap
     arrays = {each for each in passed if libraries.is_data(each) and each != GIVEN}
     for call, function in step.code.library_calls():
-        used = call.args if libraries.needs_arrays(function) else []
+        takes_arrays = libraries.needs_arrays(function) or (libraries.has_settings(function) and not function.origin)
+        used = [*call.args, *(each.value for each in call.keywords)] if takes_arrays else []
         if libraries.is_data(function) and isinstance(call.func, ast.Attribute):
             used = [call.func.value]
         own = [each for each in used if isinstance(root := root_of(each), ast.Name) and step.code.is_local(root)]

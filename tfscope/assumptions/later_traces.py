@@ -1,27 +1,24 @@
-"""Judge what a graph would do otherwise than eager code only later, for other inputs or in another branch."""
+"""Judge what a graph would do otherwise than eager code only later, for other inputs."""
 
 from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from tfscope.assumptions import handlers
 from tfscope.assumptions.trace_keys import Step
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
-from tfscope.collectors.project.constants import constants, first_origins
+from tfscope.collectors.project.constants import first_origins
 from tfscope.collectors.project.extent import Extent
 from tfscope.collectors.project.heap import Heap
 from tfscope.collectors.project.scopes import dotted, last_name
-from tfscope.collectors.project.values import GIVEN, PLAIN
+from tfscope.collectors.project.values import GIVEN
 from tfscope.recording.verdicts import Verdict, unknown
 
 # A handler of one of these catches whatever a step raises, eagerly or as a graph.
 _ANY_ERROR = ("builtins.Exception", "builtins.BaseException")
-# In a graph, the shape of what these give is not known.
-_UNKNOWN_SHAPE = re.compile(r"(tensorflow|keras\.ops)\.(boolean_mask|unique\w*|nonzero|dynamic_partition|Variable)")
-_NEEDS_VALUES = re.compile(r"builtins\.(max|min|sum|sorted|bool|round|any|all|list|tuple|str)")
 _OF_TWO_TENSORS = re.compile(
     r"tensorflow\.(\w+\.)?(matmul|add|subtract|multiply|divide|m(ax|in)imum|where|concat|stack|tensordot|einsum|pow"
     r"|squared_difference|\w*cross_entropy\w*|(not_)?equal)"
@@ -77,76 +74,6 @@ def _is_dimension(heap: Heap, node: ast.AST) -> bool:
             return GIVEN in heap.values[tensor] and not isinstance(index, ast.UnaryOp)
         case ast.Attribute(tensor, "shape"):
             return GIVEN in heap.values[tensor] and isinstance(heap.files.parent(node), ast.Assign)
-    return False
-
-
-def of_untraced_branches(step: Step, keys: Collection[str]) -> Iterator[Verdict]:
-    """A trial traces only the branches that Python takes at first."""
-    code, heap = step.code, step.analysis.heap
-    chosen = [each for each in code.nodes if isinstance(each, ast.If | ast.IfExp) and _may_turn(step, each.test, keys)]
-    tests = {part for each in chosen for part in ast.walk(each.test)}
-    inside = [part for each in chosen for part in ast.walk(each) if part not in tests and part not in chosen]
-    for node in (*inside, *(node for scope in code.graph.called_from(inside) for node in scope.nodes)):
-        if node in code and _may_not_trace(heap, node):
-            yield _untraced(code, node, step.subject)
-
-
-def untried(code: Extent, has_later_models: bool) -> set[ast.AST]:
-    """Return what a trial may not have run. It has the first model's training step, in its first branches."""
-    if has_later_models:
-        return set(code.nodes)
-    branches = [each for each in code.nodes if isinstance(each, ast.If | ast.IfExp)]
-    nodes = [part for each in branches for part in ast.walk(each) if part is not each]
-    nodes += [node for each in code.scopes if each.name in ("test_step", "predict_step") for node in each.nodes]
-    return {*nodes, *(node for scope in code.graph.called_from(nodes) for node in scope.nodes)}
-
-
-def of_untried_keras_code(code: Extent, has_later_models: bool) -> Iterator[Verdict]:
-    nodes = untried(code, has_later_models)
-    for node in code.nodes:
-        if (
-            node in nodes
-            and code.files.scope_of[node].name not in libraries.CONSTRUCTORS
-            and _may_not_trace(code.heap, node)
-        ):
-            yield _untraced(code, node, "the step")
-
-
-def _untraced(code: Extent, node: ast.AST, subject: str) -> Verdict:
-    place = code.files.shown(node)
-    reason = f"{subject} may come to {place} only later, and that may not work in a graph"
-    return unknown(reason, f"Does the code at {place} work inside a tf.function?")
-
-
-def _is_decided_by_python(test: ast.expr) -> bool:
-    """Keras passes `training` as a truth value, and whether something is None is known as it is traced."""
-    match test:
-        case ast.BoolOp(_, parts):
-            return all(map(_is_decided_by_python, parts))
-        case ast.UnaryOp(ast.Not(), inner):
-            return _is_decided_by_python(inner)
-        case ast.Compare(_, [ast.Is() | ast.IsNot()]):
-            return True
-    return last_name(test).endswith(("training", "variables", "weights"))
-
-
-def _may_turn(step: Step, test: ast.expr, keys: Collection[str]) -> bool:
-    heap = step.analysis.heap
-    names = [each for each in ast.walk(test) if isinstance(each, ast.Name) and each.id in step.parameters]
-    varies = any(len(constants(heap, each) or "??") > 1 and heap.values[each] == {PLAIN} for each in names)
-    return GIVEN not in heap.values[test] and (bool(keys) or varies)
-
-
-def _may_not_trace(heap: Heap, node: ast.AST) -> bool:
-    match node:
-        case ast.If(test) | ast.While(test) | ast.Assert(test) | ast.For(_, test) | ast.comprehension(_, test):
-            return GIVEN in heap.values[test] and not _is_decided_by_python(test)
-        case ast.Subscript(whole, index):
-            return GIVEN in heap.values[whole] and GIVEN in heap.values[index]
-        case ast.Call(_, given):
-            names = [each.name for each in heap.called(node)]
-            has_tensor = any(GIVEN in heap.values[each] for each in given)
-            return any(_UNKNOWN_SHAPE.fullmatch(n) or (has_tensor and _NEEDS_VALUES.fullmatch(n)) for n in names)
     return False
 
 

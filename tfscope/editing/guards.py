@@ -90,7 +90,8 @@ QUICK_PREDICT = Guard(
     def NAME(model, inputs, **options):
         """Skip the set-up of `predict` where the inputs are one batch."""
         first = inputs[0] if isinstance(inputs, (list, tuple)) else inputs
-        if hasattr(first, "__array__") and 0 < first.shape[0] <= (options.get("batch_size") or 32):
+        is_plain = hasattr(first, "__array__") and set(options) <= {"verbose", "batch_size"}
+        if is_plain and 0 < first.shape[0] <= (options.get("batch_size") or 32):
             return model.predict_on_batch(inputs)
         return model.predict(inputs, **options)
     ''',

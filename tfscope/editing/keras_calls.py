@@ -77,14 +77,14 @@ def predict_on_batch(edit: edits.PredictOnBatch, editor: Editor) -> None:
     call = editor.call(edit.place, "predict")
     if not isinstance(call.func, cst.Attribute):
         raise Obstacle("predict is imported by name, and predict_on_batch may not be")
-    inputs = [each for each in call.args if keyword_of(each) not in _PREDICT_OPTIONS]
+    inputs = [each for each in call.args if keyword_of(each) not in _PREDICT_OPTIONS and each.star != "**"]
     if len(inputs) != 1 or inputs[0].star or inputs[0] is not call.args[0]:
         raise Obstacle("predict is given arguments that predict_on_batch does not take")
     analysis = editor.judge.analysis
     if found := analysis.files.call_at(edit.place, "predict"):
         editor.rely_on(keras_calls.is_keras_own(analysis, found))
     code = editor.file(edit.place).module.code_for_node(inputs[0].value)
-    if _is_one_row(ast.parse(f"({code})", mode="eval").body):
+    if _is_one_row(ast.parse(f"({code})", mode="eval").body) and not any(each.star for each in call.args):
         editor.rewrite(edit.place, call, partial(renamed, name="predict_on_batch", dropped=_PREDICT_OPTIONS))
         return
     name = editor.define(edit.place, QUICK_PREDICT)
