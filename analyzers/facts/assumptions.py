@@ -37,6 +37,11 @@ class IndicesStayInRange(Assumption):
 
 
 @dataclass(frozen=True)
+class ShapesStayFew(Assumption):
+    """The step of this `compile` or `tf.function` is not given ever new shapes, each of which XLA would compile."""
+
+
+@dataclass(frozen=True)
 class NoCheckIsNeeded(Assumption):
     """The job relies on no error that the step of this `compile` or `tf.function` raises without XLA."""
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tfscope.analyzers.facts import Job
-from tfscope.analyzers.facts.assumptions import IndicesStayInRange, NoCheckIsNeeded
+from tfscope.analyzers.facts.assumptions import IndicesStayInRange, NoCheckIsNeeded, ShapesStayFew
 from tfscope.analyzers.facts.survey import FitCall
 from tfscope.analyzers.rules import Change
 from tfscope.analyzers.rules.edits import SetArgument, SetFunctionOption
 from tfscope.recording.notes import CallPlace
-from tfscope.recording.verdicts import SAFE, UNCHECKED, Verdict, worst
+from tfscope.recording.verdicts import UNCHECKED, Verdict, worst
 
 
 def compile_calls(job: Job) -> dict[CallPlace | None, list[FitCall]]:
@@ -48,7 +48,9 @@ def xla_changes(job: Job, on: bool) -> Iterator[Change]:
 
 
 def _may_switch_xla(job: Job, place: CallPlace, on: bool) -> Verdict:
-    return worst([job.judge(NoCheckIsNeeded(place)), SAFE if on else job.judge(IndicesStayInRange(place))])
+    return worst(
+        [job.judge(NoCheckIsNeeded(place)), job.judge(ShapesStayFew(place) if on else IndicesStayInRange(place))]
+    )
 
 
 def xla_change(job: Job, on: bool) -> Change:

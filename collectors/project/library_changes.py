@@ -9,6 +9,10 @@ from tfscope.collectors.project.call import Call
 from tfscope.collectors.project.heap import Heap, Store
 from tfscope.collectors.project.values import ANY_KEY, FITTED, GIVEN, PLAIN, Kind, Value
 
+_LOADS = ("load_weights", "load_own_variables")
+# These layers make new tensors or tables from what they load, and a graph would keep the old ones.
+_WITH_CONSTANTS = (".Normalization", "Lookup", ".TextVectorization", ".Discretization")
+
 
 class LibraryChanges:
     def __init__(self, heap: Heap) -> None:
@@ -60,8 +64,16 @@ class LibraryChanges:
             heap.add(heap.named, FITTED, [owner])
         elif function.last in libraries.RESTRUCTURES or self._starts_anew(call, function):
             self.note(call, {function.receiver}, function.last)
-        elif is_statement and libraries.may_change_settings(function) and not heap.running_with(function.last):
+        elif self._loads_constants(function, owner) or (is_statement and self._may_change_settings(function)):
             self.note(call, {owner})
+
+    def _loads_constants(self, method: Value, owner: Value) -> bool:
+        return method.last in _LOADS and any(
+            each.origin.endswith(_WITH_CONSTANTS) for each in self._heap.within([owner])
+        )
+
+    def _may_change_settings(self, method: Value) -> bool:
+        return libraries.may_change_settings(method) and not self._heap.running_with(method.last)
 
     def _is_for_effect(self, node: ast.AST) -> bool:
         """Tell whether the result is thrown away, as it is in `ready and items.sort()`."""

@@ -181,6 +181,21 @@ def test_workers_need_batches_that_change_only_between_epochs(body, hook, answer
     assert project.judge(assumption).answer == answer
 
 
+@pytest.mark.parametrize(
+    ("change", "answer"),
+    [
+        ("np.random.shuffle(self.order)", "safe"),
+        ("self.x = self.x[np.random.permutation(9)]", "safe"),
+        ("self.noise += 1", "unknown"),
+    ],
+)
+def test_a_change_between_epochs_may_make_the_batches_that_workers_hold_larger(change, answer):
+    source = SEQUENCE.replace("BODY", "return np.resize(batch, self.noise)").replace("HOOK", "None")
+    project = Written(source.replace("permutation(9)", f"permutation(9); {change}"))
+    assumption = BatchesAreIndependent(project.line("def __getitem__"), project.place("fit"))
+    assert project.judge(assumption).answer == answer
+
+
 def test_workers_go_only_to_the_sequence_that_was_seen():
     source = SEQUENCE.replace("BODY", "return batch").replace("HOOK", "None")
     project = Written(source, "keras.Sequential().fit(Rows(np.zeros(10**9)))")

@@ -6,10 +6,9 @@ import pytest
 
 from tests.assumptions.projects import Written
 from tests.assumptions.test_steps import FIT, LOOP, compiled
-from tfscope.analyzers.facts.assumptions import (
-    StepsCanBeGraphs,
-)
-from tfscope.editing.guards import RETRACE
+from tfscope.analyzers.facts.assumptions import ShapesStayFew, StepsCanBeGraphs
+from tfscope.analyzers.rules.edits import CompileStep
+from tfscope.editing.guards import FEW_TRACES, RETRACE
 
 
 def answer(result):
@@ -72,8 +71,58 @@ def test_an_item_that_moves_from_one_list_to_the_next_changes_the_key():
     assert eval(f"[{keys}]", before) != eval(f"[{keys}]", after)
 
 
+class Graph:
+    """Stands for a tf.function that is traced once for each set of arguments."""
+
+    def __init__(self, function):
+        self.traced = set()
+
+    def __call__(self, *args):
+        self.traced.add(args)
+        return "graph"
+
+    def experimental_get_tracing_count(self):
+        return len(self.traced)
+
+
+def test_a_step_goes_back_to_eager_when_its_shapes_keep_changing():
+    names = {"tf": types.SimpleNamespace(function=Graph)}
+    exec(RETRACE.source("retrace_on") + FEW_TRACES.source("few_traces"), names)
+    for wrap in (names["few_traces"], names["retrace_on"](lambda _: [])):
+        step = wrap(lambda _: "eager")
+        assert {step(size % 3) for size in range(99)} == {"graph"}
+        assert [step(size) for size in range(99)].count("graph") == 20
+
+
+@pytest.mark.parametrize(
+    ("batch", "varies"),
+    [
+        ("xb", False),
+        ("x[epoch : epoch + SIZE]", False),
+        ("np.random.rand(SIZE, len(x))", False),
+        ("xb[:, :length]", True),
+        ("np.zeros((SIZE, 4 + epoch))", True),
+        ("cut(xb)", True),
+    ],
+)
+def test_a_size_that_changes_gets_the_guard_and_keeps_xla_off(batch, varies):
+    set_up = "SIZE, length = int(sys.argv[1]), 4\ndef cut(rows):\n    return rows[: random.randint(1, 99)]"
+    source = LOOP.replace("float(step(xb))", f"step({batch})").replace("SET_UP", set_up).replace("READ", "2")
+    source = source.replace("LATER", "if epoch > 50: length += 1").replace("EACH_STEP", "")
+    project = Written(source)
+    assert ("@few_traces" in project.edit(CompileStep(project.place("apply_gradients")))[1]) == varies
+    project = Written(source.replace("def step", "@tf.function\ndef step"))
+    assert project.judge(ShapesStayFew(project.line("@tf.function"))).is_safe != varies
+
+
+def test_a_model_with_a_normalization_gets_new_constants_with_its_weights():
+    set_up = "model = keras.Sequential([keras.layers.Normalization()])"
+    assert compiled(set_up=set_up) == "plain"
+    assert compiled(set_up=set_up, later="model.load_weights('a')") != "plain"
+
+
 def test_a_step_runs_eagerly_while_a_value_of_its_key_is_not_there():
-    names = {"tf": types.SimpleNamespace(function=lambda _: lambda: "graph")}
+    names = {"tf": types.SimpleNamespace(function=Graph)}
     exec(RETRACE.source("retrace_on"), names)
     terms = {"penalty": 1.0}
     step = names["retrace_on"](lambda: [terms["penalty"]])(lambda: "eager")

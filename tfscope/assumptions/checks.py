@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
-from tfscope.assumptions import eager_mode, handlers, untried
+from tfscope.assumptions import eager_mode, handlers, sizes, untried
 from tfscope.assumptions.keras_calls import calls_on, models_of
 from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
@@ -16,7 +16,7 @@ from tfscope.collectors.project.heap import Heap
 from tfscope.collectors.project.scopes import Scope, dotted, last_name
 from tfscope.collectors.project.values import GIVEN, Value
 from tfscope.recording.notes import CallPlace
-from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
+from tfscope.recording.verdicts import SAFE, Verdict, unknown, unsafe, worst
 
 # These are raised while the step is traced, so XLA does not drop them.
 _STATIC_CHECKS = ("shapes", "rank", "type", "scalar", "integer", "dtype")
@@ -80,6 +80,18 @@ def _may_look_up(heap: Heap, value: Value) -> bool:
     name = heap.library_base(value) or value.origin
     is_unseen = name.endswith(("load_model", "from_config", "model_from_json")) or name.startswith(_OTHER_LAYERS)
     return is_unseen or bool(_ONLY_XLA_BEARS.fullmatch(name))
+
+
+def shapes_stay_few(analysis: Analysis, place: CallPlace) -> Verdict:
+    if call := analysis.files.call_at(place, "compile"):
+        given = [each for run in calls_on(analysis, models_of(analysis, call)) for each in run.args[:1]]
+    else:
+        parameters = [each for scope in _compiled_at(analysis, place) for each in scope.parameters[scope.is_method :]]
+        given = [argument for each in parameters for argument in analysis.heap.arguments[each]]
+    if (varying := sizes.first_varying(analysis, given)) is None:
+        return SAFE
+    shown = analysis.files.shown(varying)
+    return unknown(f"XLA compiles each shape, and {shown} sets a size that changes", f"Does {shown} give few sizes?")
 
 
 def _compiled_at(analysis: Analysis, place: CallPlace) -> list[Scope]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tfscope.assumptions import later_traces, untried
+from tfscope.assumptions import later_traces, sizes, untried
 from tfscope.assumptions.files import open_files_stay
 from tfscope.assumptions.trace_keys import Step, kept_apart, keys_for
 from tfscope.assumptions.wording import of_conflict, of_effects
@@ -45,6 +45,8 @@ class Compiled:
     """The items of a list that changes whenever the trace would be out of date, as code."""
     is_assigned_once: bool = False
     """For a model, whether its name has the same one throughout."""
+    may_vary: bool = False
+    """Whether its arguments may come in ever new shapes."""
 
 
 def of_function(analysis: Analysis, function: Scope) -> Compiled:
@@ -95,7 +97,8 @@ def of_model_call(analysis: Analysis, call: ast.Call) -> Compiled:
     if UNKNOWN in models and call not in heap.watched:
         question = "Does the model read no Python state that changes?"
         verdicts.append(unknown(f"{dotted(call.func)} could not be followed", question))
-    return Compiled(worst(verdicts), compiled.keys, is_assigned_once=assigned is not None and not others)
+    may_vary = sizes.first_varying(analysis, call.args) is not None
+    return Compiled(worst(verdicts), compiled.keys, assigned is not None and not others, may_vary)
 
 
 def _judged(step: Step, arguments: Sequence[ast.expr]) -> Compiled:
@@ -120,7 +123,8 @@ def _judged(step: Step, arguments: Sequence[ast.expr]) -> Compiled:
     verdicts += [*untried.of_graph(step.code, step.subject, is_all=bool(keys)), *later_traces.of_mixed_types(step)]
     if keys and step.receiver:
         keys.insert(0, step.receiver)
-    return Compiled(worst(verdicts), kept_apart(list(dict.fromkeys(keys))))
+    may_vary = sizes.first_varying(step.analysis, arguments) is not None
+    return Compiled(worst(verdicts), kept_apart(list(dict.fromkeys(keys))), may_vary=may_vary)
 
 
 def _numpy_on_arguments(step: Step, passed: set[Value]) -> Iterator[Verdict]:

@@ -74,6 +74,11 @@ def _indices(assumption: assumptions.IndicesStayInRange, analysis: Analysis) -> 
 
 
 @_judge.register
+def _shapes(assumption: assumptions.ShapesStayFew, analysis: Analysis) -> Verdict:
+    return checks.shapes_stay_few(analysis, assumption.place)
+
+
+@_judge.register
 def _half(assumption: assumptions.OnlyPolicyNeedsHalf, analysis: Analysis) -> Verdict:
     return precision.only_policy_needs_half(analysis, assumption.place)
 

@@ -9,6 +9,7 @@ from tfscope.assumptions.keras_calls import may_hide_limits
 from tfscope.assumptions.wording import not_found, of_conflict, of_effects
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
+from tfscope.collectors.project.constants import first_origins
 from tfscope.collectors.project.effects import Does, effects_of
 from tfscope.collectors.project.extent import PYTHON_OPS, Extent
 from tfscope.collectors.project.scopes import Scope, argument_of, last_name
@@ -22,6 +23,7 @@ AHEAD = (Does.STORE, Does.WRITE_FILE, Does.READ_WEIGHTS, Does.READ_PROGRESS)
 IN_EVERY_PASS = (*AHEAD, Does.DRAW, Does.DRAW_IN_GRAPH)
 IN_ANY_ORDER = (*IN_EVERY_PASS, Does.SHARE)
 _SEEDING = ("seed", "set_random_seed", "set_state", "setstate")
+_ORDERS = ("shuffle", "permutation", "arange")
 _EPOCH_METHODS = ("on_epoch_begin", "on_epoch_end")
 
 
@@ -125,11 +127,29 @@ def of_sequence(analysis: Analysis, getitem: CallPlace, fit: CallPlace | None) -
         between_epochs = set()
     code = analysis.extent(functions=[function])
     verdict = of_code(analysis, code, [start or function.nodes[0]], IN_ANY_ORDER, between_epochs)
+    verdict = worst([verdict, *_of_larger_batches(analysis, code, start or function.nodes[0], between_epochs)])
     if start is None or times_made(analysis, getitem) <= 1 or analysis.graph.times_reached(start) <= 1:
         return verdict
     place = analysis.files.shown(start)
     question = f"Is there memory to make several batches at once in every fit at {place}?"
     return worst([verdict, unknown(f"a later fit at {place} may have larger batches", question)])
+
+
+def _of_larger_batches(analysis: Analysis, code: Extent, start: ast.AST, hooks: Collection[Scope]) -> Iterator[Verdict]:
+    """Workers hold a dozen batches at once. Any change between epochs but a new order may make those larger."""
+    for conflict in conflicts(code, analysis.after(start)):
+        if analysis.files.scope_of[conflict.store] in hooks and not _only_reorders(analysis, conflict.store):
+            place = analysis.files.shown(conflict.store)
+            question = f"Is there memory for a dozen batches at once, whatever {place} changes?"
+            yield unknown(f"{place} changes the batches between epochs, and may make them larger", question)
+
+
+def _only_reorders(analysis: Analysis, store: ast.AST) -> bool:
+    statement = analysis.files.file_of(store).statement_of(store)
+    value = getattr(statement, "value", None)
+    parts = getattr(value, "elts", [value])
+    indices = (origin for each in parts for origin in first_origins(analysis.heap, getattr(each, "slice", each)))
+    return all(isinstance(each, ast.Call) and last_name(each.func) in _ORDERS for each in indices)
 
 
 def times_made(analysis: Analysis, method: CallPlace) -> float:

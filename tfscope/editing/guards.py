@@ -39,11 +39,25 @@ RETRACE = Guard(
                     if len(graphs) == 4:
                         del graphs[next(iter(graphs))]
                     graphs[key] = tf.function(function), values  # the values are kept so that no id is reused
-                return graphs[key][0](*args, **kwargs)
+                graph = graphs[key][0]
+                return (graph if graph.experimental_get_tracing_count() < 20 else function)(*args, **kwargs)
 
             return call
 
         return decorate
+    ''',
+)
+FEW_TRACES = Guard(
+    "few_traces",
+    '''
+    def NAME(function):
+        """Like `tf.function`, but back to eager if the shapes keep changing, since each one needs a graph."""
+        graph = tf.function(function)
+
+        def call(*args, **kwargs):
+            return (graph if graph.experimental_get_tracing_count() < 20 else function)(*args, **kwargs)
+
+        return call
     ''',
 )
 GRAPH_OF = Guard(

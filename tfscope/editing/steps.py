@@ -17,7 +17,7 @@ from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.scopes import dotted
 from tfscope.editing.calls import name_of
 from tfscope.editing.editor import BLANK, Editor, Obstacle, Unsafe, spaced
-from tfscope.editing.guards import GRAPH_OF, RETRACE
+from tfscope.editing.guards import FEW_TRACES, GRAPH_OF, RETRACE
 from tfscope.editing.parsed import ParsedFile
 from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import Verdict
@@ -82,6 +82,9 @@ def _judged(place: CallPlace, editor: Editor, judge: Callable[[Analysis], Compil
 def _wrapper(place: CallPlace, compiled: Compiled, parameters: str, editor: Editor) -> str:
     """Return the code that makes a function a graph."""
     editor.rely_on(compiled.verdict)
+    if not compiled.keys and compiled.may_vary:
+        editor.guard = "The diff goes back to eager if the shapes keep changing."
+        return editor.define(place, FEW_TRACES)
     if not compiled.keys:
         return editor.in_files_names(place, "tf.function")
     state = ast.parse(f"[{', '.join(compiled.keys)}]", mode="eval").body
