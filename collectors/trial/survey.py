@@ -36,6 +36,7 @@ class Survey:
         self._function: Any = None
         self._tapes = self._layers = 0
         self._gradient_frames: list[Any] = []
+        self._has_optimizer = False
         imports.wrap(CALLBACKS, "CallbackList.on_train_begin", before(self._fit))
         imports.wrap(TRAINERS, "*.predict", before(self._predict))
         imports.wrap(FUNCTIONS, "Function.__call__", self._function_call)
@@ -113,6 +114,8 @@ class Survey:
     def _gradient(self, *_: Any, **__: Any) -> None:
         if is_eager():
             self._gradient_frames = users_frames() if users_call(KERAS_METHODS) else []
+            if self._gradient_frames and not (self._has_optimizer or self._tapes or self._function):
+                self._count("eager_step", place_of(self._gradient_frames[0]))  # the job updates its weights by hand
         elif self._function is not None:
             self._count(
                 "function",
@@ -122,6 +125,9 @@ class Survey:
 
     def _update(self, *_: Any, **__: Any) -> None:
         """An eager step is in the innermost frame that has both the gradient and the update under it."""
+        if not self._has_optimizer:
+            self._calls = {key: call for key, call in self._calls.items() if call["kind"] != "eager_step"}
+            self._has_optimizer = True
         earlier, self._gradient_frames = self._gradient_frames, []
         common = next((frame for frame in users_frames() if frame in earlier), None)
         if (

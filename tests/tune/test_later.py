@@ -104,3 +104,17 @@ def test_a_change_that_a_later_event_would_break_is_not_tried(tuner, rule, sourc
     tuner.write(source)
     tuning = tuner.tune(rule)
     assert (tuning.patch, [trial.reason for trial in tuning.trials]) == (None, [f"not tried: {reason}"])
+
+
+def test_a_step_that_updates_its_weights_by_hand_is_compiled_too(tuner):
+    tuner.write("""
+        for number in range(2 * LATE):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(tf.square(model(x) - y))
+            for weight, gradient in zip(model.trainable_weights, tape.gradient(loss, model.trainable_weights)):
+                weight.assign_sub(0.01 * gradient)
+        print(round(float(loss), 4))
+    """)
+    before = tuner.output(5)
+    tuner.apply(tuner.tune("graph-step").patch)
+    assert "@tf.function" in tuner.path.read_text() and tuner.output(5) == before

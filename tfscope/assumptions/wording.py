@@ -36,8 +36,14 @@ def of_conflict(files: Files, conflict: Conflict, subject: str) -> Verdict:
     what = dotted(conflict.read)
     if conflict.by_library and isinstance(conflict.store, ast.Attribute):
         what = dotted(conflict.store)
+    elif conflict.by_library and isinstance(conflict.read, ast.Attribute) and _is_called(files, conflict.read):
+        what = dotted(conflict.read.value)
     verb = "depends on" if conflict.by_library else "reads"
     if conflict.is_certain:
         return unsafe(f"{subject} {verb} {what}, which {place} changes later")
     question = f"Does {place} leave alone what {subject} reads, once training has begun?"
     return unknown(f"{subject} may read {what}, which {place} may change later", question)
+
+
+def _is_called(files: Files, node: ast.AST) -> bool:
+    return getattr(files.parent(node), "func", None) is node

@@ -22,12 +22,12 @@ from tfscope.editing.parsed import ParsedFile
 from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import Verdict
 
-_UPDATES = ("apply_gradients", "apply")
+_UPDATES = ("apply_gradients", "apply", "assign_sub")
 _ANY_ARGUMENTS = "*args, **kwargs"
 
 
 def compile_step(place: CallPlace, editor: Editor) -> None:
-    """`place` is the line that updates the weights."""
+    """`place` is the line that updates the weights, or that takes the gradient in a job that has no optimizer."""
     file = editor.file(place)
     update = editor.statement(place)
     for block in file.around(update, cst.With):  # the update may be made while the tape is still open
