@@ -62,7 +62,7 @@ class Rank:
 
     def _was_made_good(self, trouble: Trouble) -> bool:
         """Return whether a window that was given up was tried again with success. Its detail is the window's reason."""
-        if trouble.code not in ("window_dropped", "window_too_large"):
+        if trouble.code != "window_dropped":
             return False
         return any(window.path and window.reason == trouble.detail for window in self.notes(Window))
 
