@@ -216,3 +216,7 @@ def test_a_branch_for_a_later_fit_may_hand_its_tensors_only_to_tensorflow(tamed,
         Model().compile("sgd", run_eagerly=True)
     """)
     assert project.judge(StepsCanBeGraphs(project.place("compile"))).answer == expected
+
+
+def test_the_reason_names_the_optimizer_and_not_its_method():
+    assert compiled(later="optimizer.__init__(0.5)")[1].startswith("the step depends on optimizer, which")

@@ -13,6 +13,9 @@ from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import UNCHECKED, Verdict, unknown, unsafe
 from tfscope.report.findings import Where
 
+# A step that calls one of these depends on the optimizer itself.
+_UPDATES = ("apply_gradients", "apply", "minimize")
+
 
 def not_found(place: CallPlace) -> Verdict:
     return unknown(f"the code at {Where(place.file, place.line)} could not be analysed", UNCHECKED.question)
@@ -36,14 +39,10 @@ def of_conflict(files: Files, conflict: Conflict, subject: str) -> Verdict:
     what = dotted(conflict.read)
     if conflict.by_library and isinstance(conflict.store, ast.Attribute):
         what = dotted(conflict.store)
-    elif conflict.by_library and isinstance(conflict.read, ast.Attribute) and _is_called(files, conflict.read):
+    elif conflict.by_library and isinstance(conflict.read, ast.Attribute) and conflict.read.attr in _UPDATES:
         what = dotted(conflict.read.value)
     verb = "depends on" if conflict.by_library else "reads"
     if conflict.is_certain:
         return unsafe(f"{subject} {verb} {what}, which {place} changes later")
     question = f"Does {place} leave alone what {subject} reads, once training has begun?"
     return unknown(f"{subject} may read {what}, which {place} may change later", question)
-
-
-def _is_called(files: Files, node: ast.AST) -> bool:
-    return getattr(files.parent(node), "func", None) is node
