@@ -49,11 +49,11 @@ def read(source: Source) -> list[Rank]:
     try:
         ranks = _ranks(source, last_error)
     except ForeignFile as refusal:
-        if last_error.line:
-            raise ForeignFile(f"{refusal}. It ends with an error: `{last_error.line}`") from None
+        if error := last_error.line:
+            raise ForeignFile(f"{refusal}. It ends with an error: `{error}`") from None
         raise
-    if last_error.line:
-        ranks[0].add(Notice(f"{source.label} ends with an error: `{last_error.line}`."))
+    if error := last_error.line:
+        ranks[0].add(Notice(f"{source.label} ends with an error: `{error}`."))
     start_ns = _first_date_ns(source)
     for rank in ranks:
         rank.add(replace(rank.process, start_ns=start_ns))
