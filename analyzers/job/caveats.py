@@ -45,7 +45,8 @@ def caveats(work: Workload) -> Iterator[str]:
             "and compute a lower one."
         )
     if work.probed and work.framework == "PyTorch":
-        yield "PyTorch's ops are not traced, so a step's dispatch counts as compute. torch.profiler shows its ops."
+        so = "" if work.bounds else ", so a step's dispatch counts as compute"
+        yield f"PyTorch's ops are not traced{so}. torch.profiler shows them."
     elif work.probed and not work.windows and work.step_count:
         yield f"No trace window was taken, so time inside {work.framework} calls is not split into ops and dispatch."
     if work.process.mode == "passive" and work.sampled:

@@ -141,6 +141,8 @@ def _devices(work: Workload) -> list[Device]:
     """
     peaks = peaks_of(work)
     devices = [replace(with_all_idle_time(device), peak=peaks.get(device.name)) for device in work.devices]
+    if work.bounds and not any(each.kind == "gpu" for each in devices):
+        return devices + [Device(f"GPU:{index}", "gpu", None, use, in_use=True) for index, use in work.gpu_use.items()]
     in_use = [each for each in devices if each.kind == "gpu" and each.in_use]
     if not (work.probed and work.wall_s and (work.graphs_off or len(in_use) == 1)):
         return devices

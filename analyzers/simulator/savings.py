@@ -53,6 +53,8 @@ class Effect:
     """Whether what is removed is steps that no longer run, and not some of each step's ops."""
     perhaps_s: float = 0.0
     """Other time of which some unknown part may go too. It raises the upper end, and not the estimate."""
+    out_of_s: float | None = None
+    """Where the change touches only some passes, all the time that they take."""
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,10 @@ def saving_of(work: Workload, effect: Effect | AtStake, run_s: float | None = No
     on_device_s = work.ledger["compute"] * work.asynchronous
     more_s = min(spread_s, KNOCK_ON * max(run_s - saved_s - on_device_s, 0.0) + NOISE * run_s)
     most_s = 0.0 if is_outside_ledger else _most_saved_s(work, min(saved_s + effect.perhaps_s, run_s))
-    high_s = max(saved_s + more_s, most_s)
-    return Saving(saved_s, max(saved_s - spread_s, 0.0), min(high_s, run_s), "simulated")
+    high_s = min(max(saved_s + more_s, most_s), run_s)
+    if effect.out_of_s is not None:
+        high_s = min(high_s, max(effect.out_of_s, saved_s))
+    return Saving(saved_s, max(saved_s - spread_s, 0.0), high_s, "simulated")
 
 
 def _most_saved_s(work: Workload, stake_s: float) -> float:

@@ -35,7 +35,8 @@ class Passes(Symptom):
     def fewer_steps(self, times: float, *categories: str) -> Effect:
         """Return the effect of running one step in this many. With `categories`, only their time shrinks."""
         shrinking = {blame: s for blame, s in self.seconds.items() if not categories or blame.category in categories}
-        return Effect({blame: seconds * (1 - 1 / times) for blame, seconds in shrinking.items()}, whole_steps=True)
+        removed = {blame: seconds * (1 - 1 / times) for blame, seconds in shrinking.items()}
+        return Effect(removed, whole_steps=True, out_of_s=sum(self.seconds.values()))
 
 
 class ValidationLaps(Passes):

@@ -242,10 +242,15 @@ class Workload:
         return self.may_overlap and not self.device_seen
 
     @cached_property
+    def gpu_use(self) -> dict[int, float]:
+        """NVML's mean utilisation of each GPU that the job uses, by its index."""
+        use = {index: self.readings("gpu.utilisation", index, in_ledger=True).value for index in self.gpus_used or ()}
+        return {index: float(use[index].mean()) for index in sorted(use) if len(use[index])}
+
+    @cached_property
     def bounds(self) -> dict[Category, tuple[float, float]] | None:
         """Where NVML alone saw the device: its busy time may hide any of the thread's own, or none."""
-        use = [self.readings("gpu.utilisation", index, in_ledger=True).value for index in self.gpus_used or ()]
-        busy = [float(values.mean()) for values in use if len(values)]
+        busy = self.gpu_use.values()
         if not (self.thread and busy and self.wall_s):
             return None
         share = self.ledger["compute"] / self.wall_s

@@ -7,6 +7,7 @@ from typing import Any
 from .cached_draws import CachedDraws
 from .draw_sites import DrawSites
 from .draws import Draws
+from .first_batches import forget_first_batches
 from .host_draws import HostDraws
 from .reference import ReferenceReader, ReferenceWriter
 from .rehearsal import start_rehearsing
@@ -29,6 +30,7 @@ def start_checking(imports: Imports, turns: Turns, directory: str, settings: dic
     draws = Draws(imports, sites)
     host_draws = HostDraws(imports)
     cached_draws = CachedDraws(imports)
+    forget_first_batches(imports)
     results = Results(imports)
     variables = Variables(imports)
     most_bytes = settings["reference_bytes"]

@@ -129,6 +129,7 @@ class Steps:
         first, self._batch = self._batch, None
         if first is None or self._by_hand:
             return
+        self._turns.outputs = argument(args, kwargs, 2, "logs")
         executions = self._executions.get(kind)
         steps = 1
         if executions is not None:

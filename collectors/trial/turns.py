@@ -15,6 +15,9 @@ from _thread import RLock
 from time import monotonic_ns
 from typing import Any, Callable
 
+from . import queued
+from .wrapping import observe
+
 READY, TRAIN, EVAL, PREDICT, EDGE, EXIT = range(6)
 _SEGMENT, _PROCESS = 1 << 32, 1 << 56
 
@@ -27,12 +30,15 @@ class Turns:
         self.closing_parts: dict[str, Callable[[], Any]] = {}
         """What goes only into the last report, because finding it out would disturb the job."""
         self.on_tick: Callable[[], None] | None = None
+        self.outputs: Any = None
+        """Those of the latest step, which may not have been worked out yet."""
         self.new_pass = False
         self.stalled_ns = 0
         self.facts: dict[str, Any] = {}
         self._joined = self._off = False
         self._position = self._clock_ns = self._began_ns = 0
-        self._ticks: list[tuple[int, int, int, int, bool, int]] = []
+        self._ticks: list[tuple[int, ...]] = []
+        """Each has its position, clock, kind, steps, whether a pass began, and the time that it stalled."""
         self._order: dict[str, Any] = {}
         os.register_at_fork(after_in_child=self._forked)
 
@@ -77,8 +83,14 @@ class Turns:
             if spent_ns < order["least_ns"] or self._position < order["position"] or kind == EXIT:
                 return
             if sum(tick[3] for tick in self._ticks) >= order["steps"] or spent_ns >= order["enough_ns"]:
-                self._clock_ns += spent_ns
-                self._wait()
+                self._end_turn()
+
+    def _end_turn(self) -> None:
+        observe(queued.wait_for, (self.outputs,))
+        self._clock_ns += monotonic_ns() - self._began_ns
+        position, _, *rest = self._ticks.pop()
+        self._ticks.append((position, self._clock_ns, *rest))
+        self._wait()
 
     def _wait(self) -> None:
         self._report()
@@ -99,8 +111,7 @@ class Turns:
 
     def _report(self, last: bool = False) -> None:
         ticks, self._ticks = self._ticks, []
-        context = getattr(sys.modules.get("tensorflow.python.eager.context"), "_context", None)
-        gpus = sum(each.device_type != "CPU" for each in getattr(context, "_visible_device_list", None) or ())
+        gpus = queued.tensorflow_accelerators()
         makers = {**self.parts, **self.closing_parts} if last else self.parts
         parts = {name: make() for name, make in makers.items()}
         self._send({"ticks": ticks, "last": last, "accelerators": gpus, **self.facts, **parts})

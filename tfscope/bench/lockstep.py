@@ -118,7 +118,7 @@ def _comparison(found: Timing, match: Match, a: str, b: str) -> Comparison:
     }
     warnings = [f"{b} also takes {duration(found.once_s)} longer to start and warm up."] * (found.once_s > 1)
     if not match.together:
-        warnings.append("Two copies do not fit side by side, so they ran one after another, and the interval is wider.")
+        warnings.append("The copies ran one after another, since they use a GPU or much memory. The interval is wider.")
     counts = [sorted((sum(pair.a.steps), sum(pair.b.steps))) for pair in match.pairs if pair.ended]
     if any(most > 1.5 * least for least, most in counts):
         warnings.append("They take different numbers of steps, and only the time of a step is compared.")

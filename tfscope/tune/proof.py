@@ -37,7 +37,7 @@ class Proof:
         self._original = original
         self._may_round_more = may_round_more
         self._rehearsals = Rehearsals(laboratory, original.variant, costs.original)
-        self._kept_back_s = costs.confirmation_s(1, None)
+        self.kept_back_s = costs.confirmation_s(1, None)
         """What a rehearsal has to leave for a confirmation that is still to come."""
         self._rehearsed: list[tuple[Version, Rehearsed]] = []
 
@@ -47,7 +47,7 @@ class Proof:
         return found is not None and found.difference is None
 
     def has_time_to_rehearse(self) -> bool:
-        return self._costs.rehearsal_s(self._kept_back_s) > self._costs.least_rehearsal_s
+        return self._costs.rehearsal_s(self.kept_back_s) > self._costs.least_rehearsal_s
 
     def coverage(self, version: Version) -> Rehearsal | None:
         found = self._known(version)
@@ -67,15 +67,14 @@ class Proof:
         elif self.has_time_to_rehearse():
             self._lab.end_baseline()
             self._lab.until(self._costs.budget.deadline)
-            seconds = self._costs.rehearsal_s(self._kept_back_s)
+            seconds = self._costs.rehearsal_s(self.kept_back_s)
             found = self._rehearsals.run(version.variant, self._may_round_more(version), seconds)
         if found:
             self._rehearsed.append((version, found))
         return found
 
-    def fault_in(self, version: Version, kept_back_s: float) -> Fault | None:
+    def fault_in(self, version: Version) -> Fault | None:
         """Rehearse all the changes together, and take them apart only if that shows a difference."""
-        self._kept_back_s = kept_back_s
         whole = self.rehearse(version, version.check)
         if whole is None or whole.difference is None:
             return None
@@ -93,7 +92,7 @@ class Proof:
     def confirm(self, before: Version, after: Version, deadline: float, is_clear_gain: bool) -> Timing | str:
         """Return the timing of fresh copies, or else why the gain is not confirmed. A clear gain needs less time."""
         costs = self._costs
-        self._kept_back_s = 0.0
+        self.kept_back_s = 0.0
         self._lab.until(deadline)
         pairs = max(min(int(self._lab.left_s / costs.pair_s(after.fills_after)), MOST_PAIRS), 1)
         seconds = costs.budget.share(CONFIRM)

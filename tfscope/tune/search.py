@@ -237,9 +237,10 @@ class Search:
         patched = self.best.up_to(Part.PACKAGE)
         if not patched.changes or self._proof.is_rehearsed(patched):
             return False
+        self._proof.kept_back_s = self._confirmation_s(self.best)
         if self._proof.has_time_to_rehearse():
             self._say("Rehearsing the whole job")
-        fault = self._proof.fault_in(patched, self._confirmation_s(self.best))
+        fault = self._proof.fault_in(patched)
         if fault is None:
             return self._proof.is_rehearsed(patched) and self._has_time_for_next()
         if fault.culprit is None:

@@ -127,9 +127,8 @@ class Session:
         costs = Costs(self._budget, laboratory.needs, check)
         search = Search(laboratory, costs, original, self._candidates, journal, self._say)
         if not laboratory.needs.together:
-            search.warnings.append(
-                "Two copies do not fit side by side, so they ran one after another, and intervals are wider."
-            )
+            why = "cannot share a GPU" if check.survey.accelerators else "do not fit in memory together"
+            search.warnings.append(f"Two copies {why}, so they ran one after another, and intervals are wider.")
         if laboratory.place.cards and not check.survey.accelerators:
             search.warnings.append("The machine has a GPU, but the copies ran on the CPU, so any gain is the CPU's.")
         return search

@@ -23,7 +23,6 @@ from tfscope.analyzers.symptoms.gpu import LaunchWaits
 MOST_STEPS = 32
 # Beside a longer step, Keras's loop is too small to be worth a trial.
 SHORT_STEP_S = 0.025
-_NOT_ON_JAX = "on JAX, results cannot be checked inside a call of several steps"
 
 
 def _steps_at_once(fits: list[FitCall]) -> int:
@@ -58,7 +57,6 @@ def _changes(job: Job) -> Iterator[Change]:
             place=place,
             edits=(SetStepsPerExecution(place, count, MOST_STEPS, places, settings.is_keras_3),) if place else (),
             fits=tuple(fit.settings for fit in fits),
-            not_tried=_NOT_ON_JAX if settings.backend == "jax" else None,
             safe=True,
         )
 

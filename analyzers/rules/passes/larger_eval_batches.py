@@ -44,7 +44,7 @@ def advise(passes: SmallEvalBatches) -> Advice:
     return Advice(
         fix=f"Evaluation keeps no gradients, so use batches of {_larger_size(passes)} or more{_how(passes)}.",
         effect=passes.fewer_steps(times, *shrinking),
-        gist="dispatch of small evaluation batches",
+        gist="evaluation in small batches",
     )
 
 
