@@ -26,6 +26,8 @@ from tfscope.report.text import duration, size
 UNUSED_UTILISATION = 0.01  # a mean below this is a display, or another program's housekeeping
 LAUNCH_BOUND_SHARE = 0.25  # of a GPU's time spent waiting for its next kernel to be queued
 TENSOR_CORE_USE = 0.1  # of eligible time; mixed precision gives far more
+# A clock that is held to this share of the fastest has lost nothing worth a word.
+FULL_CLOCK = 0.98
 THROTTLED_SHARE = 0.1  # of the readings in which the GPU was busy
 BUSY_UTILISATION = 0.2
 # Bits of NVML's clock throttle reasons. The others mean that the GPU is idle, or that its clocks were set on purpose.
@@ -148,6 +150,8 @@ def _throttling_of(job: Job, index: int) -> Iterator[Symptom]:
     clocks = job.work.readings("gpu.sm_clock_mhz", index).value
     cost_s = 0.0
     if len(clocks) and clocks.max() > 0:
+        if not hot and clock_mhz[slowed].mean() > FULL_CLOCK * clocks.max():
+            return
         evidence += f", to {clock_mhz[slowed].mean():.0f} MHz from {clocks.max():.0f}"
         lost = np.nan_to_num(use, nan=1.0) * (1 - clock_mhz / clocks.max())
         cost_s = float(lost[slowed].sum() / len(lost)) * job.work.wall_s

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tfscope.analyzers.ledger.running_ahead import as_the_device_ran
+from tfscope.analyzers.ledger.running_ahead import as_the_device_ran, still_queued
 from tfscope.analyzers.timeline import Intervals, covered, union
 from tfscope.recording import Rank
 from tfscope.recording.health_notes import Abandoned
@@ -125,6 +125,7 @@ def time_steps(rank: Rank, steps: Steps, steps_per_epoch: int | None, first_is_w
     traced = _intervals([(window.open_ns, window.closed_ns) for window in rank.notes(Window)])
     disturbed = covered(*traced, steps.start_ns, until_ns) > 0
     disturbed |= covered(*pauses_of(rank), steps.start_ns, until_ns) > DISTURBING * (until_ns - steps.start_ns)
+    disturbed |= still_queued(steps, backlogs)
     warm_up = _warm_up(rank, steps, until_ns) if first_is_warm_up else np.zeros(len(steps), bool)
     return StepTimes(steps, until_ns, warm_up, disturbed, backlogs)
 

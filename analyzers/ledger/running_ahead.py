@@ -27,9 +27,7 @@ def as_the_device_ran(steps: Steps, rank: Rank) -> tuple[Steps, list[tuple[int, 
     if not (runtime and runtime.asynchronous and len(steps)):
         return steps, backlogs
     syncs = calls[np.isin(calls.site, [site.id for site in rank.notes(Site) if site.kind == "sync"])]
-    heads = np.flatnonzero(
-        np.append(True, (steps.kind[1:] != steps.kind[:-1]) | (steps.index[1:] != steps.index[:-1] + steps.count[:-1]))
-    )
+    heads = _first_rows(steps)
     starts, ends, free_ns = steps.start_ns.copy(), steps.end_ns.copy(), 0
     drained = np.array([mark.time_ns for mark in rank.notes(Mark) if mark.kind == "drained"], np.int64)
     for first, after in pairwise([*heads.tolist(), len(steps)]):
@@ -59,6 +57,25 @@ def as_the_device_ran(steps: Steps, rank: Rank) -> tuple[Steps, list[tuple[int, 
             edges, free_ns = np.append(begun, rest), int(done_ns)
             starts[first:after], ends[first:after] = edges[:-1], edges[1:]
     return replace(steps, start_ns=starts, end_ns=ends), backlogs
+
+
+def still_queued(steps: Steps, backlogs: list[tuple[int, int]]) -> Column:
+    """Mark the steps that open a last pass whose end was not seen. Their time on the device is unknown."""
+    queued = np.zeros(len(steps), bool)
+    if not backlogs:
+        return queued
+    *earlier, first = _first_rows(steps)
+    from_ns, done_ns = backlogs[-1]
+    if earlier and steps.end_ns[first - 1] == done_ns and steps.kind[first - 1] == steps.kind[first]:
+        depth = int((steps.end_ns[earlier[-1] : first] > from_ns).sum())
+        queued[first : first + depth + 1] = True
+    return queued
+
+
+def _first_rows(steps: Steps) -> Column:
+    """Return the first row of each pass."""
+    differs = (steps.kind[1:] != steps.kind[:-1]) | (steps.index[1:] != steps.index[:-1] + steps.count[:-1])
+    return np.flatnonzero(np.append(True, differs))
 
 
 def _paced(starts_ns: Column, step_ns: float) -> Column:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tfscope.analyzers.ledger.running_ahead import as_the_device_ran, still_queued
 from tfscope.recording import Rank
 from tfscope.recording.live_notes import Position
 from tfscope.recording.notes import Plan, Window
@@ -115,10 +116,10 @@ def _counted_from_reading(position: LoopPosition, reading: Position, steps: Step
 
 def pace_of(rank: Rank, kind: int | None) -> Pace:
     """Return the pace of the steps of one kind, leaving out those that tracing slowed."""
-    steps = rank.steps
+    steps, backlogs = as_the_device_ran(rank.steps, rank)
     has_successor = np.append(continues_pass(steps)[1:], False)[: len(steps)]
     end_ns = np.where(has_successor, np.roll(steps.start_ns, -1), steps.end_ns)
-    chosen = steps.kind == kind
+    chosen = (steps.kind == kind) & ~still_queued(steps, backlogs)
     # A pass's last row lacks the time between steps, which can be nearly all of a step.
     whole = chosen & (has_successor | (steps.count > 1))
     if whole.any():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from tfscope.analyzers.ledger.running_ahead import as_the_device_ran
 from tfscope.analyzers.progress.pace import LoopPosition, epoch_period_s, pace_of
 from tfscope.recording import Rank
 from tfscope.recording.notes import Plan, StepSource
@@ -90,7 +91,7 @@ def _previous_epoch_steps(steps: Steps, position: LoopPosition) -> int | None:
 
 def _rest_of_fit_s(rank: Rank, position: LoopPosition, step_s: float | None, now_ns: int) -> float | None:
     """Estimate from the probe's steps, once one epoch's training is over: steps, validation and callbacks."""
-    steps = rank.steps
+    steps, _ = as_the_device_ran(rank.steps, rank)
     source = rank.latest(StepSource)
     plan = next((plan for plan in reversed(rank.notes(Plan)) if plan.kind == StepKind.TRAIN), None)
     if not (plan and plan.epochs and position.epoch) or (source and source.source != "probe"):

@@ -42,9 +42,10 @@ def speed_ups(work: Workload) -> dict[str, float | None]:
         "no_host_work": wall_s - ledger["host"],
         "host_overlapped": length_s(work, Effect(moved={Blame("host"): ledger["host"]})),
     }
-    # Unattributed time might be any of these, so an upper bound has to allow for it.
-    slack_s = ledger["unattributed"]
+    # Unattributed time might be any of these, so an upper bound has to allow for it. The profiler's is not the job's.
+    slack_s = ledger["unattributed"] + ledger["profiler"]
+    bare_s = wall_s - ledger["profiler"]
     return {
-        name: wall_s / (left_s - slack_s) if known and left_s is not None and left_s > slack_s + 1e-9 else None
+        name: bare_s / (left_s - slack_s) if known and left_s is not None and left_s > slack_s + 1e-9 else None
         for name, left_s in lengths.items()
     }

@@ -44,6 +44,8 @@ def throughput(work: Workload) -> Throughput:
     # Windows seek out slow steps, so a rate needs those that the probe disturbed too.
     traced_steps = int(steps.count[(steps.kind == StepKind.TRAIN) & ~steps.warm_up & ~steady].sum()) * work.probed
     traced_s = work.disturbed_s if traced_steps else 0.0
+    if work.asynchronous:  # some may only have been queued when the recording ended
+        traced_s = max(traced_s, traced_steps * float(times.seconds[steady].min()))
     counts, sizes = steps.count[steady].astype(np.int64), steps.batch_size[steady].astype(np.int64)
     if _calls_model_many_times(work):
         sizes = np.zeros_like(sizes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import gc
 import sys
 from _thread import RLock
 from types import CodeType, FunctionType
@@ -16,6 +17,7 @@ from .splice import Tap, spliced
 
 # Hooking uses these, and TensorFlow imports them. Importing them from inside a finder could deadlock, or run one twice.
 _NEEDED = ("ast", "inspect", "tokenize")
+_FRAMEWORKS = ("tensorflow", "keras", "tf_keras", "jax", "torch")
 
 
 class Patches:
@@ -113,11 +115,23 @@ def _defined(namespace: dict[str, Any], path: str) -> FunctionType | None:
     """The function that this module defines under that name, beneath any decorators."""
     owner, _, name = path.rpartition(".")
     found = getattr(namespace.get(owner), "__dict__", {}).get(name) if owner else namespace.get(name)
+    is_replaced = False
     while type(found) is FunctionType:
         if found.__globals__ is namespace and found.__code__.co_name == name:
             return found
+        is_replaced = _package_of(found.__globals__) not in _FRAMEWORKS
         found = vars(found).get("__wrapped__")
-    return None
+    return _replaced(namespace, path) if is_replaced else None
+
+
+def _package_of(namespace: dict[str, Any]) -> str:
+    return str(namespace.get("__name__")).partition(".")[0]
+
+
+def _replaced(namespace: dict[str, Any], path: str) -> FunctionType | None:
+    """Find a function that the job has put its own in place of. That one still calls it, or it would be gone."""
+    functions = (each for each in gc.get_referrers(namespace) if type(each) is FunctionType)
+    return next((each for each in functions if each.__globals__ is namespace and each.__qualname__ == path), None)
 
 
 def _lines(code: CodeType) -> tuple[int, int]:

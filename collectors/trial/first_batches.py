@@ -15,7 +15,8 @@ _EPOCH_HOOKS = {"on_epoch_begin", "on_epoch_end"}
 
 
 def forget_first_batches(imports: Imports) -> None:
-    imports.wrap(["keras.src.trainers.trainer"], "Trainer._symbolic_build", after(_empty_queue))
+    imports.wrap(["keras.src.trainers.trainer"], "*._symbolic_build", after(_empty_queue))
+    imports.wrap(["keras.src.backend.jax.trainer"], "*._maybe_symbolic_build", after(_empty_queue))
 
 
 def _empty_queue(*args: Any, **kwargs: Any) -> None:

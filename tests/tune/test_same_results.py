@@ -3,7 +3,7 @@
 import pytest
 
 from tests.sandboxes import any_sandbox
-from tests.tune.copies import TF_KERAS, CheckedJob, on_backend
+from tests.tune.copies import JOBS, TF_KERAS, CheckedJob, on_backend
 from tfscope.analyzers.compare.results import sameness
 
 pytestmark = [any_sandbox, pytest.mark.slow, pytest.mark.timeout(600)]
@@ -54,6 +54,23 @@ def test_a_fit_on_jax_is_the_same_with_many_steps_in_a_call(tmp_path):
     job = CheckedJob(tmp_path, "dropout.py", "keras", environment=on_backend("jax"))
     same = job.sameness(("jit_compile=False", "jit_compile=True, steps_per_execution=4"))
     assert (same.results in SAME, same.steps) == (True, 48), same
+
+
+@pytest.mark.parametrize(
+    ("backend", "edit", "expected"),
+    [
+        ("jax", ("", ""), "identical"),
+        ("torch", ("", ""), "identical"),
+        ("jax", ("shuffle=True", "shuffle=False"), "changed"),
+        ("jax", ("    def __len__", "    def on_epoch_end(self):\n        pass\n\n    def __len__"), "changed"),
+    ],
+)
+def test_workers_may_shift_the_batches_only_where_their_order_is_random(tmp_path, backend, edit, expected):
+    source = tmp_path / "batches.py"
+    source.write_text((JOBS / "batches.py").read_text().replace(*edit))
+    job = CheckedJob(tmp_path, source, environment=on_backend(backend))
+    same = job.sameness(("Batches()", "Batches(workers=4)"))
+    assert same.results == expected, same
 
 
 def test_a_fit_on_pytorch_is_compared_by_its_updates(tmp_path):

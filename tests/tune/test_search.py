@@ -104,7 +104,7 @@ def test_it_says_early_how_many_trials_fit(job):
     virtual = job(*USELESS)
     virtual.tune()
     first_trial = next(each for each in virtual.progress if each.doing.startswith("Trying"))
-    assert "so the budget has room for" in first_trial.notes[-1] and "4 changes to try" in first_trial.notes[-1]
+    assert "the budget has room for" in first_trial.notes[-1] and "4 changes to try" in first_trial.notes[-1]
 
 
 def test_the_headline_is_the_whole_job_with_its_start_up(job):

@@ -118,7 +118,8 @@ class Search:
         fitting = max(int(spare_s / trial_s), 0)
         waiting = counted(len(self._waiting()), "change")
         return (
-            f"A trial takes about {duration(trial_s)}, so the budget has room for {fitting:,}, with {waiting} to try."
+            f"A trial takes about {duration(trial_s)}. With time kept back to confirm a gain, "
+            f"the budget has room for {fitting:,}, with {waiting} to try."
         )
 
     def _waiting(self) -> list[Candidate]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.survey import FitCall
@@ -39,10 +40,12 @@ def advise(steps: Symptom) -> Advice | None:
     graph = job.work.step_graph
     between_ops_s = sum(node.dispatch_s for node in graph.nodes) * job.training_steps if graph else 0.0
     in_keras = max(1 - between_ops_s / steps.cost_s, 0.0)
-    return Advice(
-        fix=f"Pass steps_per_execution={count} to compile.",
-        effect=steps.without_share(in_keras * (1 - 1 / count)),
-    )
+    effect = steps.without_share(in_keras * (1 - 1 / count))
+    # Evaluation and prediction take several steps at once too, and Keras cuts arrays for all of them together.
+    ledger = job.work.ledger
+    in_loops_s = ledger["framework"] + (ledger["input"] if job.fit.data == "arrays" else 0.0)
+    perhaps_s = max(in_loops_s - between_ops_s - sum(effect.removed.values()), 0.0)
+    return Advice(fix=f"Pass steps_per_execution={count} to compile.", effect=replace(effect, perhaps_s=perhaps_s))
 
 
 def _changes(job: Job) -> Iterator[Change]:
