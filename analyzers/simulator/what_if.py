@@ -14,7 +14,9 @@ MAX_UNATTRIBUTED = 0.3
 
 def with_device(work: Workload, times_faster: float, at_least_s: float = 0.0) -> float:
     compute_s = work.ledger["compute"]
-    return work.wall_s - compute_s + max(compute_s / times_faster, min(max(at_least_s, work.hidden_s), compute_s))
+    # Where no trace shows the device, what seems to be the host's own work behind it may be a wait for it.
+    hidden_s = 0.0 if work.bounds else work.hidden_s
+    return work.wall_s - compute_s + max(compute_s / times_faster, min(max(at_least_s, hidden_s), compute_s))
 
 
 def launch_floor_s(work: Workload) -> float | None:

@@ -58,6 +58,7 @@ def workload_of(
         pipelines=rank.notes(Pipeline),
         callbacks=analysis.stacks.batch_callbacks(),
         callers=analysis.stacks.callers(start_ns, end_ns),
+        variances=analysis.stacks.variances(counted),
         trainings=rank.notes(Fit) or _seen_training(analysis),
         graph_sizes=rank.notes(GraphSize),
         gil=rank.latest(Gil),

@@ -106,6 +106,8 @@ class Workload:
     callbacks: frozenset[tuple[str | None, str | None]] = merged_by(united, frozenset)
     """The files and functions that were seen in a callback for each batch."""
     callers: Callers = merged_by(added, dict)
+    variances: dict[Where, float] = merged_by(added, dict)
+    """Of the time that samples give each line of host code, in seconds squared."""
     trainings: list[Fit] = merged_by(latest, list)
     graph_sizes: list[GraphSize] = merged_by(latest, list)
     unrolled: list[Unrolled] = merged_by(latest, list)

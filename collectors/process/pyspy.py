@@ -33,7 +33,7 @@ from tfscope.collectors.process.pyspy_pace import Pace, SamplingPlan
 from tfscope.collectors.process.pyspy_trace import parse_chrometrace
 from tfscope.collectors.process.system import descendants, own_pid, start_ticks
 from tfscope.recording.notes import Thread
-from tfscope.recording.tables import FrameInterner, Samples
+from tfscope.recording.tables import Counters, FrameInterner, Samples
 
 START_TIMEOUT_S = 20.0
 # py-spy notices SIGINT at its next sample, and its intervals are exponentially distributed.
@@ -43,6 +43,7 @@ FIRST_RETRY_S, LAST_RETRY_S = 0.1, 30.0
 TICK_S, CHILD_CHECK_S = 0.05, 0.5
 OVERLAP_NS = 100_000_000  # left for the next py-spy's first sample
 _LOG_TIME = re.compile(r"\[(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)\.(\d{9})Z")
+_ERRORS = re.compile(rb"Errors: (\d+)")
 _DENIED = re.compile(r"permission denied|operation not permitted", re.IGNORECASE)
 
 
@@ -123,6 +124,12 @@ class _Spy:
     def sampling(self) -> bool:
         return b"Sampling process" in self._said
 
+    @property
+    def failed_reads(self) -> int:
+        """It says how many once it has been stopped."""
+        found = _ERRORS.search(self._said)
+        return int(found[1]) if found else 0
+
     def stop(self) -> tuple[bytes, str]:
         """End it, and return its trace and its log."""
         pid = self._process.pid  # not reaped until below, so the id is still ours
@@ -171,6 +178,7 @@ class PySpy:
         """What the py-spy processes that have ended cost."""
         self.lost = 0
         """How many of them left samples that could not be read."""
+        self._failed_share: float | None = None
         self._pid, self._scratch, self._interner = pid, scratch, interner
         self._ticks = start_ticks(pid)
         self._pace = Pace(budget, burst_s, time.monotonic(), eases)
@@ -196,6 +204,12 @@ class PySpy:
             threads += [thread for thread in seen if thread not in self._named and thread.pid != own]
             self._named = set(seen)
         return Samples.concat(tables), threads
+
+    def counters(self) -> Counters:
+        """Return the share of the last py-spy's reads that failed, because the stack changed while it was read."""
+        if self._failed_share is None:
+            return Counters.empty()
+        return Counters.of(time_ns=[time.time_ns()], name=["stacks.failed_share"], value=[self._failed_share])
 
     def boost(self) -> None:
         """Return to the top rate for a few seconds, unless boosts have used up their part of the budget."""
@@ -330,6 +344,7 @@ class PySpy:
         data, log = spy.stop()
         self.cpu_s += spy.cpu_s
         samples = (time.monotonic() - spy.sampling_since) * spy.plan.rate_hz
+        self._failed_share = min(spy.failed_reads / max(samples, 1), 1.0)
         self._pace.measured(spy.start_cpu_s, spy.cpu_s - spy.start_cpu_s, samples)
         self._chunks.put(_Chunk(data, spy.origin_ns(log), spy.plan.rate_hz, os_threads, relieved_ns))
 

@@ -43,6 +43,7 @@ def seen(tmp_path_factory):
     samples, frames = Samples.concat([rows for rows, _ in polled]), interner.take()
     names = {thread.name: thread for _, threads in polled for thread in threads if thread.pid == job.pid}
     main = samples[(samples.pid == job.pid) & (samples.thread == truth["thread"])]
+    truth["counters"] = spy.counters()
     return {**truth, "samples": samples, "frames": frames, "main": main, "names": names, "directory": directory}
 
 
@@ -75,6 +76,11 @@ def test_idle_threads_and_forked_children_are_seen_with_file_and_line(seen):
     assert (job, 5) in places(samples.pid == seen["child"])
     assert (job, 5) not in places(samples.pid != seen["child"])
     assert os.listdir(seen["directory"]) == ["job.py"]
+
+
+def test_the_share_of_reads_that_failed_is_a_counter(seen):
+    _, [share] = seen["counters"].series("stacks.failed_share")
+    assert 0 <= share < 0.5
 
 
 def test_py_spy_is_out_of_ctrl_cs_reach_and_gone_after_close(tmp_path):

@@ -105,10 +105,10 @@ def test_advice_on_a_call_of_compile_holds_for_every_fit_that_follows_from_it(la
     assert fix in finding.fix
 
 
-def test_the_report_does_not_offer_tune_for_a_change_that_tune_would_not_try():
+def test_steps_per_execution_is_tried_on_jax_too():
     work = short_steps(replace(KERAS_3, backend="jax"))
     [change] = [each.change for each in proposals_for(Job.recorded(work), None)]
-    assert "on JAX" in change.not_tried and not offered(work)["steps-per-execution"].remedy.tunable
+    assert change.not_tried is None and offered(work)["steps-per-execution"].remedy.tunable
 
 
 @pytest.mark.parametrize(

@@ -233,6 +233,7 @@ class Watch:
             self._system_counted_at = now
             self._exit.poll()
             self.health.append(self._counters.poll())
+            self.health.append(self.pyspy.counters())
         if choices := self._gpus.check_numbering():
             self.writer.note(*choices)
         self.health.append(self._gpus.poll())

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from tests.written import FILE, KERAS_3, blame, findings, offered, source, workload
+from tfscope.analyzers.workload.readings import Readings
 from tfscope.recording.notes import Site
 from tfscope.report.findings import Where
 
@@ -144,3 +146,16 @@ def test_time_in_evaluation_is_not_said_to_pass_between_training_steps():
     host = blame("host", 3, "pick", library="numpy")
     [finding] = findings(workload({blame("compute"): 2, host: 6}, phases={"eval": {host: 2}}))
     assert "8.0 s of numpy" in finding.evidence and "6.0 s of it between training steps" in finding.evidence
+
+
+@pytest.mark.parametrize(
+    ("failed_share", "variance", "said"),
+    [(0.0, 0.01, None), (0.0, 0.5, "1.0 s"), (0.25, 0.0, "1.0 s"), (0.25, 0.5, "2.0 s")],
+)
+def test_a_line_says_how_far_off_chance_and_failed_reads_may_have_put_its_time(failed_share, variance, said):
+    first, second = (blame("host", number, name, library="numpy") for number, name in ((9, "work"), (30, "helper")))
+    work = workload({blame("compute"): 2, first: 4, second: 4}, variances={first.where: variance})
+    failed = Readings(np.array([10**9]), np.array([failed_share]))
+    work = replace(work, counters=work.counters | {("stacks.failed_share", -1): failed})
+    [finding] = [each for each in findings(work) if each.where.line == 9]
+    assert finding.evidence.partition("may be off by ")[2] == (f"{said}." if said else "")

@@ -10,6 +10,7 @@ import pytest
 from tests.processes import interpreters
 from tests.recorded import JOBS
 from tfscope.collectors.mailbox import PROBE
+from tfscope.collectors.probe import patches
 from tfscope.collectors.probe.guard import Guard, attempt
 
 
@@ -39,3 +40,11 @@ def test_what_a_signal_handler_raises_is_the_jobs(kind):
             Guard(pytest.fail).run(attempt, signal.raise_signal, signal.SIGUSR1)
     finally:
         signal.signal(signal.SIGUSR1, before)
+
+
+def test_a_method_that_the_job_has_replaced_with_its_own_is_still_found():
+    module = {"__name__": "keras.loops"}
+    exec("class Callbacks:\n    def on_epoch(self):\n        pass", module)
+    original = module["Callbacks"].on_epoch
+    module["Callbacks"].on_epoch = lambda self: original(self)
+    assert patches._defined(module, "Callbacks.on_epoch") is original

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tfscope.render.blocks import Block, Heading
 from tfscope.render.devices import IDLE, busy_basis, busy_percent, limit_of, split_ops
+from tfscope.render.html.pipelines import StageBox, last_stages
 from tfscope.render.ranks import fit_lines, rank_lines, rate_lines
 from tfscope.render.report_blocks import health_blocks
-from tfscope.render.stages import shown_stages
 from tfscope.render.summary import arithmetic_line
 from tfscope.report import Report
-from tfscope.report.findings import Category, Where
-from tfscope.report.machine import Device, IdleCause, Op, Stage
+from tfscope.report.findings import Category
+from tfscope.report.machine import Device, IdleCause, Op
 from tfscope.report.text import counted, duration, scoped, size
 
 MAX_OPS = 10
 MAX_DEVICES = 16
-MAX_STAGES = 40
-# Below this share of waiting, the busiest stage holds nothing up.
-WAITING_SHARE = 0.05
 # A smaller part of a whole would be shown as 0%.
 LEAST_SHARE = 0.005
 # An idle cause has the colour of the category that it comes from.
@@ -55,14 +51,6 @@ class OpRow:
 
 
 @dataclass(frozen=True)
-class StageBox:
-    name: str
-    facts: str
-    is_slow: bool
-    inputs: list[StageBox]
-
-
-@dataclass(frozen=True)
 class DeviceRow:
     name: str
     busy_share: float | None
@@ -89,7 +77,7 @@ class Evidence:
     fits: list[str]
     input_wait_s: float
     last_stages: list[StageBox]
-    """The stages that feed the step."""
+    """The last stage of each pipeline."""
     devices: Devices | None
     step_parts: list[ShareRow]
     ops: list[OpRow]
@@ -105,44 +93,13 @@ def evidence_of(report: Report) -> Evidence:
         ranks=rank_lines(report) if len(report.ranks) > 1 else [],
         fits=fit_lines(report) if len(report.fits) > 1 else [],
         input_wait_s=report.ledger["input"],
-        last_stages=_last_stages(report),
+        last_stages=last_stages(report),
         devices=_devices(report),
         step_parts=_step_parts(report),
         ops=_op_rows(own_ops),
         background_ops=_op_rows(background_ops),
         health=_by_heading(health_blocks(report)),
     )
-
-
-def _last_stages(report: Report) -> list[StageBox]:
-    stages = shown_stages(report.pipeline)[:MAX_STAGES]
-    names = {stage.name for stage in stages}
-    inputs_of = defaultdict[str | None, list[Stage]](list)
-    for stage in stages:
-        inputs_of[stage.parent if stage.parent in names else None].append(stage)
-    # Making and dropping iterators is input too, but is no stage's fault.
-    is_waiting = sum(cause.seconds for cause in report.causes if cause.where.stage) > WAITING_SHARE * report.wall_s
-
-    def boxes_feeding(name: str | None) -> list[StageBox]:
-        # Stages can share a name. Taking each list only once keeps that from becoming a loop.
-        inputs = inputs_of.pop(name, [])
-        # Read aloud, or as text, branches would seem to be one chain.
-        joins = f" · into {name or 'the step'}" if len(inputs) > 1 else ""
-        return [
-            StageBox(each.name, _stage_facts(each) + joins, each.bottleneck and is_waiting, boxes_feeding(each.name))
-            for each in inputs
-        ]
-
-    return boxes_feeding(None)
-
-
-def _stage_facts(stage: Stage) -> str:
-    facts = [duration(stage.self_s)]
-    if (stage.parallelism or 0) > 1:
-        facts.append(f"up to {stage.parallelism} at once")
-    if place := Where(stage.file, stage.line).place:
-        facts.append(place)
-    return " · ".join(facts)
 
 
 def _devices(report: Report) -> Devices | None:
