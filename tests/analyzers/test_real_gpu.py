@@ -38,7 +38,7 @@ def test_steps_that_were_only_queued_when_an_attach_ended_do_not_count_as_fast()
     assert report.throughput.examples_per_s == approx(20 * 256 / 1.49, rel=0.02)
     assert report.progress.steps_per_s == approx(20 / 1.49, rel=0.02)
     assert (report.progress.epoch, report.progress.eta_s) == (13, approx(8 * 1.49, rel=0.1))
-    assert not report.fluctuations
+    assert report.fluctuation.kind == "none"
 
 
 def test_a_power_limit_that_hardly_slows_the_clock_is_not_mentioned():

@@ -8,6 +8,7 @@ import pytest
 from docs import rule_pages
 from tests.recorded import tfscope
 from tests.rules import examples
+from tests.rules.written_examples import WRITTEN
 from tests.written import FILE, FIT, KERAS_2, KERAS_3, blame, findings, offered, workload
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.rules import Advice, Priority
@@ -15,7 +16,7 @@ from tfscope.analyzers.rules.catalogue import FAMILIES, RULES
 from tfscope.analyzers.simulator import AtStake
 from tfscope.recording.model_notes import Choice
 from tfscope.recording.notes import CallPlace
-from tfscope.tune.proposals import RuleChoice, predicted_gain, proposals_for, why_ruled_out
+from tfscope.tune.proposals import RuleChoice, advised_in, predicted_gain, proposals_for, why_ruled_out
 
 
 def test_each_rule_is_the_one_file_that_has_its_name():
@@ -148,3 +149,15 @@ def test_only_and_skip_choose_the_rules_and_every_other_has_its_reason():
 def test_xla_on_a_cpu_is_predicted_from_the_jobs_own_ops(op, is_likely):
     job = Job.recorded(workload({blame("compute", op=op): 10}))
     assert (predicted_gain(RULES["jit-on"], job, None) >= 0.05) == is_likely
+
+
+def test_on_a_gpu_that_waits_for_launches_tune_tries_private_threads():
+    work, _ = WRITTEN["gpu-threads"]()
+    tried = [each.change.environment for each in proposals_for(Job.recorded(work), None)]
+    assert {"TF_GPU_THREAD_MODE": "gpu_private"} in tried
+
+
+def test_exposed_copies_make_prefetching_to_the_gpu_a_candidate_that_is_the_users_call():
+    work, _ = WRITTEN["smaller-copies"]()
+    [change] = [each.change for each in advised_in(Job.recorded(work))]
+    assert change.name == "prefetch_to_device" and change.side_effect

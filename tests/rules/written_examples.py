@@ -170,6 +170,13 @@ def _():
     return launch_bound(1e-5), launch_bound(1e-5, jit_compile=True)
 
 
+@written("gpu-threads")
+def _():
+    busy = [Stage("ParallelMapV2", None, 30.0, False, path="ParallelMapV2", traced_s=10.0)]
+    work = replace(launch_bound(1e-5, jit_compile=True), stages=busy, traced_s=10.0)
+    return work, replace(work, process=replace(work.process, environment={"TF_GPU_THREAD_MODE": "gpu_private"}))
+
+
 @written("larger-kernels")
 def _():
     return launch_bound(1e-5, jit_compile=True), on_gpu()
@@ -178,7 +185,9 @@ def _():
 @written("smaller-copies")
 def _():
     copies = [Transfer(kind="H2D", count=1000, bytes=10**9, seconds=4.0, overlapped_s=0.0)]
-    return [on_gpu({COMPUTE: 6, blame("transfer"): seconds}, transfers=copies) for seconds in (4, 0.1)]
+    pipelines = [Pipeline(0, (DatasetStage("Batch", file=FILE, line=20),), "fit")]
+    works = [on_gpu({COMPUTE: 6, blame("transfer"): seconds}, transfers=copies) for seconds in (4, 0.1)]
+    return [replace(work, pipelines=pipelines) for work in works]
 
 
 @written("mixed-precision")
