@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tfscope.analyzers.advice.sampling_error import sampling_error
 from tfscope.analyzers.facts.job import PROBLEM_SHARE
 from tfscope.analyzers.rules import Advice, Priority, Rule
 from tfscope.analyzers.simulator import AtStake
@@ -63,7 +64,7 @@ def unadvised_finding(symptom: Symptom) -> Finding:
         category=symptom.category,
         seconds=symptom.cost_s,
         where=symptom.where,
-        evidence=symptom.evidence,
+        evidence=f"{symptom.evidence} {sampling_error(symptom)}".strip(),
         fix=symptom.explanation or "",
         phase=symptom.phase,
         severity=symptom.severity if symptom.is_problem_without_advice else "info",
@@ -73,7 +74,7 @@ def unadvised_finding(symptom: Symptom) -> Finding:
 
 def advised_finding(symptom: Symptom, rule: Rule, advice: Advice, saving: Saving | None) -> Finding:
     seconds = symptom.cost_s
-    evidence = f"{symptom.evidence} {advice.why}".strip()
+    evidence = " ".join(filter(None, [symptom.evidence, sampling_error(symptom), advice.why]))
     if advice.seconds is not None:
         seconds = sum(advice.seconds.values())
         evidence = advice.why

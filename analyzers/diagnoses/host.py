@@ -26,8 +26,6 @@ from tfscope.report.text import duration
 
 # A phase with this share of some time is said to have it all.
 NEARLY_ALL = 0.95
-# An error of sampling that is under this share of a time is not mentioned.
-NOTABLE_ERROR = 0.15
 _WHEN = {
     "train": "between training steps",
     "eval": "between evaluation batches",
@@ -88,8 +86,6 @@ def _host_symptom(job: Job, where: Where, seconds: Seconds) -> Symptom:
     else:
         when = _when(job, seconds) if work.step_count else "on the main thread"
         evidence = f"{took} of {_kind_of_code(where)} in {where} runs {when}{_device_waits(work)}."
-    if kind is not PythonInGraph:
-        evidence += _sampling_error(work, seconds)
     return kind(
         job=job,
         category="host",
@@ -99,22 +95,6 @@ def _host_symptom(job: Job, where: Where, seconds: Seconds) -> Symptom:
         explanation=_how_to_see_line(work),
         doubt=_doubt(work, "host"),
     )
-
-
-def _sampling_error(work: Workload, seconds: Seconds) -> str:
-    """Say how far off the time may be, if that is far. The probe times all host work, and stacks divide it up.
-
-    Reads of a stack fail in code that makes many short calls, and their time goes to the other lines. That moves up to
-    twice the share of all reads that failed, since they fail mostly in Python. Chance is allowed for 19 times in 20.
-    """
-    own_s = total(seconds)
-    others = max(1 - own_s / work.ledger["host"], 0.0) if work.probed else 1.0
-    failed = work.readings("stacks.failed_share", in_ledger=True).value
-    moved_s = 2 * float(failed.mean()) * own_s * others if len(failed) else 0.0
-    chance_s = 2 * (others * sum(work.variances.get(blame.where, 0.0) for blame in seconds)) ** 0.5
-    if moved_s + chance_s < NOTABLE_ERROR * own_s:
-        return ""
-    return f" That is from samples of the stack, and may be off by {duration(min(moved_s + chance_s, own_s))}."
 
 
 def _when(job: Job, seconds: Seconds) -> str:

@@ -8,6 +8,7 @@ from tfscope.analyzers.symptoms.input import IteratorCost
 from tfscope.analyzers.symptoms.machine import MemoryGrowth
 from tfscope.report import Verdict
 from tfscope.report.findings import Category, Finding, Ledger, Where
+from tfscope.report.text import counted
 
 _WORDS: dict[Category, tuple[str, str]] = {
     "input": ("Input-bound", "waiting for input"),
@@ -66,8 +67,11 @@ def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
             title = _WORDS[first.category][0]
         elif category == "unattributed" != first.category:  # the finding takes in time that the ledger could not split
             title = f"Probably {_WORDS[first.category][0].lower().replace('i/o', 'I/O')}"
-        summary = f"{title}: {first.share:.0%} of the time is {first.gist}{_in(first)}"
-        return Verdict(category, share, summary + _more_of_it(findings))
+        # The total is known better than its split among the lines.
+        alike = _alike(findings)
+        whole_share = first.share + sum(each.share for each in alike)
+        summary = f"{title}: {whole_share:.0%} of the time is {first.gist}{_in(first)}"
+        return Verdict(category, share, summary + (f" and {counted(len(alike), 'other place')}" if alike else ""))
     if first and first.share and (first.gist or first.category != category or first.phase in _OUTSIDE):
         whole = f" of the run, {_OUTSIDE[first.phase]}," if first.phase in _OUTSIDE else ""
         gist = first.gist or _WORDS[first.category][1]
@@ -96,12 +100,11 @@ def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
     return Verdict(category, share, summary)
 
 
-def _more_of_it(findings: list[Finding]) -> str:
-    """The first finding's cause may cost as much again on other lines."""
+def _alike(findings: list[Finding]) -> list[Finding]:
+    """Return the problems that have the first finding's cause, on other lines."""
     first, *rest = findings
-    alike = [each for each in rest if (each.id, each.gist, each.severity) == (first.id, first.gist, "problem")]
-    share = sum(each.share for each in alike if each.phase not in _OUTSIDE)
-    return f", and {share:.0%} more of the time is the same elsewhere" if share else ""
+    alike = (each for each in rest if (each.id, each.gist, each.severity) == (first.id, first.gist, "problem"))
+    return [each for each in alike if each.phase not in _OUTSIDE]
 
 
 def _in(finding: Finding) -> str:

@@ -46,8 +46,6 @@ _WAITS = frozenset({"sleep", "lock", "child process", "socket"})
 GIL_WAIT_SHARE = 0.9
 # A thread keeps its outermost frame. One with another, for no longer than a few samples, was misread.
 USUAL_ROOT_SHARE, MAX_TORN_NS = 0.7, 500_000_000
-# The gaps between samples are random. Few are longer than this many times their lower quartile.
-LONGEST_GAP_QUARTILES = 12
 _SYNCING = frozenset({"_numpy", "async_wait", "sync_executors"})
 _EXECUTING = _SYNCING | {"quick_execute", "_call_tf_sessionrun", "TFE_Py_Execute", "TFE_Py_FastPathExecute"}
 # cProfile also names compiled functions.
@@ -176,23 +174,6 @@ class Stacks:
                 if above.file and own.file and (own.file, own.function) != (above.file, above.function):
                     found[own.file, own.function or ""][above] += under[frame]
         return {function: dict(lines) for function, lines in found.items()}
-
-    def variances(self, during: tuple[Column, Column]) -> dict[Where, float]:
-        """Return how far the sampled time of each line of host code may be off by chance, in seconds squared.
-
-        Each visit that was seen may be off by about as long as it seemed to last, up to a few sampling periods.
-        """
-        rows = self.training
-        if not len(rows):
-            return {}
-        seconds = (rows.end_ns - rows.start_ns) / 1e9
-        longest_s = LONGEST_GAP_QUARTILES * float(np.quantile(seconds, 0.25))
-        blames = self.blame_of_frame[rows.frame]
-        visits = np.flatnonzero(np.diff(blames, prepend=-1))
-        squares = np.minimum(np.add.reduceat(seconds, visits), longest_s) ** 2
-        inside = covered(*during, rows.start_ns[visits], rows.start_ns[visits] + 1) > 0
-        sums = np.bincount(blames[visits], squares * inside)
-        return {self.blames[i].where: float(sums[i]) for i in np.flatnonzero(sums) if self.blames[i].category == "host"}
 
     def batch_callbacks(self) -> frozenset[tuple[str | None, str | None]]:
         """The user's functions that spend most of their time under one, by file and name."""

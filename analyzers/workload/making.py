@@ -15,6 +15,7 @@ from tfscope.analyzers.graph.structure import MAX_GRAPHS
 from tfscope.analyzers.ledger import phases as ph
 from tfscope.analyzers.ledger.extrapolation import Observed
 from tfscope.analyzers.ledger.rank import RankAnalysis
+from tfscope.analyzers.ledger.sampled_lines import sampled_lines
 from tfscope.analyzers.timeline import FOREVER, added, clip, covered, ledger_of, length_s, union
 from tfscope.analyzers.trace import TraceSummary, combine
 from tfscope.analyzers.workload.model import EpochPart, Workload
@@ -41,6 +42,7 @@ def workload_of(
         clip(analysis.phases.ledger(), start_ns, end_ns),
     )
     runtime = rank.latest(Runtime) or Runtime()
+    sampled_s, variances = sampled_lines(analysis.stacks, counted)
     work = Workload(
         start_ns=int(spans[0][0]) if len(spans[0]) else max(start_ns, 0),
         end_ns=int(spans[1][-1]) if len(spans[1]) else max(start_ns, 0),
@@ -58,7 +60,8 @@ def workload_of(
         pipelines=rank.notes(Pipeline),
         callbacks=analysis.stacks.batch_callbacks(),
         callers=analysis.stacks.callers(start_ns, end_ns),
-        variances=analysis.stacks.variances(counted),
+        sampled_s=sampled_s,
+        variances=variances,
         trainings=rank.notes(Fit) or _seen_training(analysis),
         graph_sizes=rank.notes(GraphSize),
         gil=rank.latest(Gil),

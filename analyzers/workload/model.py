@@ -106,8 +106,10 @@ class Workload:
     callbacks: frozenset[tuple[str | None, str | None]] = merged_by(united, frozenset)
     """The files and functions that were seen in a callback for each batch."""
     callers: Callers = merged_by(added, dict)
+    sampled_s: dict[Where, float] = merged_by(added, dict)
+    """By file and line: the time that only samples show, since it is outside the calls that the probe timed."""
     variances: dict[Where, float] = merged_by(added, dict)
-    """Of the time that samples give each line of host code, in seconds squared."""
+    """Of that time, in seconds squared."""
     trainings: list[Fit] = merged_by(latest, list)
     graph_sizes: list[GraphSize] = merged_by(latest, list)
     unrolled: list[Unrolled] = merged_by(latest, list)

@@ -47,4 +47,4 @@ def test_time_that_is_spread_over_several_lines_is_not_all_charged_to_one():
 def test_a_cause_that_is_found_on_two_lines_is_not_given_as_half_its_size():
     finding = replace(analyze(load([FROZEN])).findings[0], share=0.51, gist="the set-up of predict")
     verdict = verdict_of({"host": 6.0, "compute": 4.0}, [finding, replace(finding, share=0.4)])
-    assert verdict.summary.endswith(", and 40% more of the time is the same elsewhere")
+    assert verdict.summary.startswith("Host-bound: 91% ") and verdict.summary.endswith(" and 1 other place")

@@ -154,8 +154,10 @@ def test_time_in_evaluation_is_not_said_to_pass_between_training_steps():
 )
 def test_a_line_says_how_far_off_chance_and_failed_reads_may_have_put_its_time(failed_share, variance, said):
     first, second = (blame("host", number, name, library="numpy") for number, name in ((9, "work"), (30, "helper")))
-    work = workload({blame("compute"): 2, first: 4, second: 4}, variances={first.where: variance})
+    lines = [Where(FILE, 9), Where(FILE, 30)]
+    sampled = {"sampled_s": dict.fromkeys(lines, 4.0), "variances": dict.fromkeys(lines, variance)}
+    work = workload({blame("compute"): 2, first: 4, second: 4}, **sampled)
     failed = Readings(np.array([10**9]), np.array([failed_share]))
     work = replace(work, counters=work.counters | {("stacks.failed_share", -1): failed})
     [finding] = [each for each in findings(work) if each.where.line == 9]
-    assert finding.evidence.partition("may be off by ")[2] == (f"{said}." if said else "")
+    assert finding.evidence.partition("may be off by ")[2][:5] == (said or "")
