@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 import os
 import re
 import shutil
@@ -19,6 +20,7 @@ from pathlib import Path
 from statistics import median
 
 SHARED = Path(__file__).parents[2] / "shared" / "jobs"
+WIDEST = 0.15
 SWITCHED = (
     *("serial_map", "missing_prefetch", "shuffle_refill", "cache_never_fills", "prefetch_under_gil"),
     *("half_on_cpu", "xla_on_cpu", "rollout_is_training"),
@@ -40,7 +42,8 @@ def seconds_of(script: Path, *arguments: str, variables: dict[str, str] | None =
     )
 
 
-def judge(script: Path, budget_s: float, runs: int, scratch: Path) -> None:
+def judge(script: Path, budget_s: float, runs: int, against_fix: bool, scratch: Path) -> tuple[bool, float] | None:
+    """Return whether the measured speed-up is inside the claimed interval, and that interval's upper half-width."""
     original, patched = (Path(shutil.copytree(script.parent, scratch / name), script.name) for name in ("a", "b"))
     command = ["tune", "--json", "--apply", "--budget", str(budget_s), "--", sys.executable, script.name]
     done = subprocess.run(
@@ -48,19 +51,21 @@ def judge(script: Path, budget_s: float, runs: int, scratch: Path) -> None:
     )
     if done.returncode:
         print(f"{script}: {done.stderr.splitlines()[-1]}")
-        return
+        return None
     tuning = json.loads(done.stdout)
     print(f"{script.parent.name}/{script.name}: {tuning['seconds']:.0f} s, {tuning['results']}", *tuning["warnings"])
+    starts = [log.stem.partition("-")[2] for log in sorted(patched.parent.glob("tfscope-runs/*/logs/*.log"))]
+    print("    starts:", *starts)
     for trial in tuning["trials"]:
         speedup = " ".join(f"{each:.2f}" for each in (trial["speedup"] or {}).values())
         print(f"    {trial['name']:30}{speedup:17}{trial['results']:10}{trial['reason']}")
     if not (claim := tuning["speedup"]):
-        return
+        return None
     variables = {} if tuning["patch"] else tuning["environment"]
     cases = {"original": lambda: seconds_of(original), "patched": lambda: seconds_of(patched, variables=variables)}
     cases |= (
         {"fixed": lambda: seconds_of(original, "--fixed")}
-        if "fixed" in script.read_text() and script.with_name("_truth.py").exists()
+        if against_fix and "fixed" in script.read_text() and script.with_name("_truth.py").exists()
         else {}
     )
     times: dict[str, list[tuple[float, float]]] = {name: [] for name in cases}
@@ -78,6 +83,10 @@ def judge(script: Path, budget_s: float, runs: int, scratch: Path) -> None:
         f"measured {steady['original'] / steady['patched']:.2f}",
         "" if tuning["confirmed"] else "(not confirmed, so not applied)",
     )
+    measured = steady["original"] / steady["patched"]
+    if math.isnan(measured):
+        return None
+    return claim["low"] <= measured <= claim["high"], claim["high"] / claim["estimate"] - 1
 
 
 def main() -> None:
@@ -86,11 +95,17 @@ def main() -> None:
     parser.add_argument("--budget", type=float, default=600)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--quick", action="store_true", help="one job")
+    parser.add_argument("--claims-only", action="store_true", help="do not time each job's own fix")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
+    claims = []
     for script in options.scripts or [SHARED / f"{name}.py" for name in SWITCHED[: 1 if options.quick else None]]:
         with tempfile.TemporaryDirectory() as scratch:
-            judge(script.resolve(), options.budget, options.runs, Path(scratch))
+            claims.append(judge(script.resolve(), options.budget, options.runs, not options.claims_only, Path(scratch)))
+    judged = [claim for claim in claims if claim]
+    inside = sum(is_inside for is_inside, _ in judged)
+    narrow = sum(width <= WIDEST for _, width in judged)
+    print(f"Of {len(judged)} claims, {inside} held, and {narrow} were no wider than ±{WIDEST:.0%}.")
 
 
 if __name__ == "__main__":

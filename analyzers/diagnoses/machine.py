@@ -42,7 +42,7 @@ def contention(job: Job) -> Iterator[Symptom]:
         cost_s = wall_s * min(waited_s / (waited_s + cpu_s), others_s / (others_s + cpu_s))
         evidence = (
             f"Other processes used {others_s / wall_s:.1f} cores while the job's threads waited for one. "
-            "Every time here is inflated by that."
+            "Whatever ran meanwhile took longer for it."
         )
         yield from_counters(BusyMachine, job, "blocked", cost_s, evidence, severity="info")
     if waited_s >= OVERSUBSCRIBED * (cpu_s + max(others_s, 0)) and cpu_s >= BUSY_SHARE * cores * wall_s:

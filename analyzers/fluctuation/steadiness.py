@@ -36,6 +36,8 @@ LEAST_STRETCH = 3
 LEAST_LASTING, LASTING = 6, 1.1
 # Stalls are named if they come to this share of the time by which epochs exceed the shortest, and are not far more.
 STALLS_SHARE = 0.5
+# An epoch is said to be longer or shorter than the one before only if it differs by this share.
+LEAST_CHANGE = 0.02
 _NO_PATTERN = "and no trend or pattern could be shown"
 
 
@@ -86,7 +88,8 @@ def _of_epochs(epochs: list[Epoch], was_tested: bool, aside: str, stalls_s: floa
         if is_uneven and len(epochs) >= MIN_EPOCHS:
             summary += f" {_slowest_epochs(epochs)}"
         return Fluctuation("insufficient_data" if is_uneven else kind, summary=summary + stalls)
-    if len(directions := set(np.sign(np.diff(lengths_s)))) == 1:
+    changes = np.diff(lengths_s) / lengths_s[1:]
+    if len(directions := set(np.sign(changes))) == 1 and np.abs(changes).min() > LEAST_CHANGE:
         than = "longer" if directions == {1} else "shorter"
         return Fluctuation("none", summary=f"Epochs took {spread}{aside}, each {than} than the one before.{stalls}")
     summary = f"Epochs took {spread}{aside}, {_NO_PATTERN}. {_slowest_epochs(epochs)}"

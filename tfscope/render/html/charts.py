@@ -120,7 +120,7 @@ def _step_plot(work: Workload, kind: StepKind) -> Plot | None:
     legend = {}
     if len(traced):
         lines.insert(0, Line(points(traced, ", while traced"), "scattered"))
-        legend["scattered"] = "steps that tracing slowed, which the statistics leave out"
+        legend["scattered"] = "steps that tracing may have slowed, which the statistics leave out"
 
     notes = []
     if work.steps.of_kind(kind).warm_up.any():

@@ -116,7 +116,7 @@ def _without_problems(report: Report, findings: Sequence[FindingView]) -> str:
     if any(view.is_problem for view in findings):
         return ""
     if any(view.rule for view in findings):
-        return "No clear fault was found, but these may help."
+        return "No change is sure to help, but these may."
     if report.ledger["unattributed"] < report.wall_s / 2:
         return "No fault was found for which a change is advised."
     return "This data cannot say."
