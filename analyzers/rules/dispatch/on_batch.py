@@ -28,7 +28,7 @@ IN_A_LOOP = 5
 
 def advise(loop: KerasInLoop) -> Advice:
     return Advice(
-        fix=f"Call {_ON_BATCH[loop.method]}{at(loop.where)}, or {loop.method} once on all the inputs that are known ahead.",
+        fix=f"Call {_ON_BATCH[loop.method]}{at(loop.where)}, or {loop.method} once for all inputs known ahead.",
         effect=Effect(loop.seconds, loop.calls),
         gist=f"the set-up of {loop.method}",
     )
