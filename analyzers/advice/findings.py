@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tfscope.analyzers.advice.sampling_error import sampling_error
+from tfscope.analyzers.advice.sampling_error import error_sentence, sampling_error_s
 from tfscope.analyzers.facts.job import PROBLEM_SHARE
 from tfscope.analyzers.rules import Advice, Priority, Rule
 from tfscope.analyzers.simulator import AtStake
@@ -58,26 +58,29 @@ def make_finding(
 
 
 def unadvised_finding(symptom: Symptom) -> Finding:
+    error_s = sampling_error_s(symptom)
     finding = make_finding(
         symptom.work,
         id=symptom.id,
         category=symptom.category,
         seconds=symptom.cost_s,
         where=symptom.where,
-        evidence=f"{symptom.evidence} {sampling_error(symptom)}".strip(),
+        evidence=f"{symptom.evidence} {error_sentence(error_s)}".strip(),
         fix=symptom.explanation or "",
         phase=symptom.phase,
         severity=symptom.severity if symptom.is_problem_without_advice else "info",
     )
-    return _finished(replace(finding, title=symptom.title, gist=symptom.gist), symptom)
+    return _finished(replace(finding, title=symptom.title, gist=symptom.gist, error_s=error_s), symptom)
 
 
 def advised_finding(symptom: Symptom, rule: Rule, advice: Advice, saving: Saving | None) -> Finding:
     seconds = symptom.cost_s
-    evidence = " ".join(filter(None, [symptom.evidence, sampling_error(symptom), advice.why]))
+    error_s = sampling_error_s(symptom)
+    evidence = " ".join(filter(None, [symptom.evidence, error_sentence(error_s), advice.why]))
     if advice.seconds is not None:
         seconds = sum(advice.seconds.values())
         evidence = advice.why
+        error_s = None
     is_doubtful = isinstance(advice.effect, AtStake) and advice.effect.doubtful
     finding = make_finding(
         symptom.work,
@@ -93,7 +96,7 @@ def advised_finding(symptom: Symptom, rule: Rule, advice: Advice, saving: Saving
     )
     # A last resort has found no cause, so its symptom says more than it does.
     title = symptom.title if rule.priority < Priority.GENERAL else advice.title or rule.title
-    return _finished(replace(finding, title=title, gist=advice.gist), symptom)
+    return _finished(replace(finding, title=title, gist=advice.gist, error_s=error_s), symptom)
 
 
 def _is_spread(finding: Finding, symptom: Symptom) -> bool:

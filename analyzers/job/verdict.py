@@ -10,6 +10,8 @@ from tfscope.report import Verdict
 from tfscope.report.findings import Category, Finding, Ledger, Where
 from tfscope.report.text import counted
 
+# The headline gives a range for a share that may be off by this much of itself.
+RANGE_ERROR = 0.25
 _WORDS: dict[Category, tuple[str, str]] = {
     "input": ("Input-bound", "waiting for input"),
     "host": ("Host-bound", "host code"),
@@ -69,8 +71,8 @@ def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
             title = f"Probably {_WORDS[first.category][0].lower().replace('i/o', 'I/O')}"
         # The total is known better than its split among the lines.
         alike = _alike(findings)
-        whole_share = first.share + sum(each.share for each in alike)
-        summary = f"{title}: {whole_share:.0%} of the time is {first.gist}{_in(first)}"
+        in_all = f"{first.share + sum(each.share for each in alike):.0%}" if alike else _share_of(first)
+        summary = f"{title}: {in_all} of the time is {first.gist}{_in(first)}"
         return Verdict(category, share, summary + (f" and {counted(len(alike), 'other place')}" if alike else ""))
     if first and first.share and (first.gist or first.category != category or first.phase in _OUTSIDE):
         whole = f" of the run, {_OUTSIDE[first.phase]}," if first.phase in _OUTSIDE else ""
@@ -79,7 +81,7 @@ def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
         place = _in(first)
         if first.where.stage and not first.gist:
             place = _in(replace(first, where=replace(first.where, op=None))).replace(", ", ", above all ", 1)
-        return Verdict(category, share, f"{summary}; {first.share:.0%}{whole} is {gist}{place}")
+        return Verdict(category, share, f"{summary}; {_share_of(first)}{whole} is {gist}{place}")
     named = (f for f in findings if f.category == category and f.phase not in _OUTSIDE)
     top = first or max(named, key=lambda finding: finding.seconds, default=None)
     if top and top.id == IteratorCost.id and top.gist and top.seconds >= 0.8 * ledger[category]:
@@ -90,14 +92,21 @@ def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
         stage_op = top.where.op if top.where.stage else None
         where = replace(top.where, op=None) if stage_op else top.where
         if top.seconds < 0.8 * ledger[category]:
-            summary += f", {top.share:.0%} {_placed(where)}"
+            summary += f", {_share_of(top)} {_placed(where)}"
         elif category == "host" and library:
-            summary = f"{title}: {top.share:.0%} of the time is {library} in {top.where}"
+            summary = f"{title}: {_share_of(top)} of the time is {library} in {top.where}"
         else:
             summary += " " + _placed(where, "from" if category == "input" else "in")
         if stage_op:
             summary += f", whose costliest op is {stage_op}"
     return Verdict(category, share, summary)
+
+
+def _share_of(finding: Finding) -> str:
+    if finding.error_s is None or finding.error_s < RANGE_ERROR * finding.seconds:
+        return f"{finding.share:.0%}"
+    error = finding.share * finding.error_s / finding.seconds
+    return f"{finding.share - error:.0%} to {min(finding.share + error, 1):.0%}"
 
 
 def _alike(findings: list[Finding]) -> list[Finding]:

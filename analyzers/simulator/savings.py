@@ -96,7 +96,8 @@ def _most_saved_s(work: Workload, stake_s: float) -> float:
         return 0.0
     share = stake_s / work.wall_s
     rest_s = work.wall_s - stake_s
-    vague_s = work.ledger["unattributed"] * work.probed + (work.ledger["profiler"] + work.dropping_s) * share
+    vague_s = work.ledger["unattributed"] * (work.probed or work.sampled)
+    vague_s += (work.ledger["profiler"] + work.dropping_s) * share
     rest_s -= min(vague_s, rest_s)
     if work.probed and not work.on_accelerator:
         rest_s *= 1 - MOST_KNOCK_ON * share

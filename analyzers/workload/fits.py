@@ -97,10 +97,14 @@ def settings_of(work: Workload) -> Settings:
 
 
 def step_parts(work: Workload) -> dict[StepPart, float] | None:
-    """An eager op has no name of its own, so it goes by the calls in which the windows saw it."""
-    training = {b.where.op: s for b, s in work.by_phase.get("train", {}).items() if b.category == "compute"}
+    """An eager op has no name of its own, so it goes by the calls in which the windows saw it.
+
+    The compute of steps that are like none that was traced belongs to no op, and is left out.
+    """
+    seconds_in_training = work.by_phase.get("train", {}).items()
+    training = {b.where.op: s for b, s in seconds_in_training if b.category == "compute" and b.where.op}
     site = work.training_site
-    if not any(training) or (site and site.eager and site.api):  # Keras's own eager step is timed as one call
+    if not training or (site and site.eager and site.api):  # Keras's own eager step is timed as one call
         return None
     parts: dict[StepPart, float] = dict.fromkeys(get_args(StepPart), 0.0)
     eager: dict[str | None, dict[StepPart, float]] = {}
@@ -111,7 +115,7 @@ def step_parts(work: Workload) -> dict[StepPart, float] | None:
                 seen = eager.setdefault(blame.where.op, {})
                 seen[part] = seen.get(part, 0.0) + value
     for op, seconds_s in training.items():
-        shares = eager.get(op, {}) if op else {}
+        shares = eager.get(op, {})
         if op in work.origins and not op.startswith("eager/"):
             shares = {work.origins[op].part: 1.0}
         shares = shares if sum(shares.values()) > 0 else {"other": 1.0}

@@ -7,6 +7,7 @@ import pytest
 from tests.screens import FROZEN
 from tfscope.analyzers.job.analysis import analyze
 from tfscope.analyzers.job.verdict import verdict_of
+from tfscope.report.findings import Where
 from tfscope.storage.load import load
 
 
@@ -15,7 +16,7 @@ from tfscope.storage.load import load
     [("problem", "; 40% is host code, in sample_negatives (train.py:20)"), ("info", "the model's own ops")],
 )
 def test_the_headline_names_the_first_finding_if_that_is_a_problem(severity, ending):
-    finding = replace(analyze(load([FROZEN])).findings[0], seconds=4.0, share=0.4, severity=severity)
+    finding = replace(analyze(load([FROZEN])).findings[0], error_s=None, seconds=4.0, share=0.4, severity=severity)
     verdict = verdict_of({"compute": 6.0, "host": 4.0}, [finding])
     assert verdict.category == "compute"
     assert verdict.summary.endswith(ending)
@@ -48,3 +49,20 @@ def test_a_cause_that_is_found_on_two_lines_is_not_given_as_half_its_size():
     finding = replace(analyze(load([FROZEN])).findings[0], share=0.51, gist="the set-up of predict")
     verdict = verdict_of({"host": 6.0, "compute": 4.0}, [finding, replace(finding, share=0.4)])
     assert verdict.summary.startswith("Host-bound: 91% ") and verdict.summary.endswith(" and 1 other place")
+
+
+def test_a_share_that_samples_leave_in_doubt_is_given_as_a_range():
+    finding = replace(analyze(load([FROZEN])).findings[0], seconds=2.0, share=0.2, error_s=0.7, gist=None)
+    assert "; 13% to 27% is host code" in verdict_of({"host": 3.0, "compute": 7.0}, [finding]).summary
+
+
+@pytest.mark.parametrize(
+    ("file", "place"),
+    [
+        ("/srv/job/train.py", "train.py:3"),
+        ("/srv/site-packages/csbdeep/internals/train.py", "csbdeep/…/train.py:3"),
+        ("C:\\env\\site-packages\\agents\\train.py", "agents/train.py:3"),
+    ],
+)
+def test_an_installed_file_is_told_from_the_users_own_of_that_name(file, place):
+    assert Where(file, 3).place == place

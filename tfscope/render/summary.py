@@ -23,6 +23,7 @@ from tfscope.report import Report
 from tfscope.report.findings import Where
 from tfscope.report.machine import Device
 from tfscope.report.text import counted, duration, flops, printable
+from tfscope.report.training import StepPart
 
 MAX_DEVICES = 8
 BAR_WIDTH = 20
@@ -39,6 +40,8 @@ MOST_DEVICE_GAIN = 20
 NOTABLE_COMPUTE_SHARE = 0.3
 NOTABLE_PAUSE_SHARE = 0.1
 _PHASE_NAMES = {"startup": "start-up", "warmup": "warm-up"}
+# Parts that cover less than this share of training's compute are said to be of the traced steps alone.
+NEARLY_ALL_TRACED = 0.8
 
 
 def console_for(stream: TextIO) -> Console:
@@ -204,13 +207,20 @@ def arithmetic_line(report: Report) -> str:
     return line
 
 
-def step_parts_line(report: Report) -> str:
+def known_step_parts(report: Report) -> dict[StepPart, float]:
+    """Return nothing if most ops are of no known part."""
     parts = report.step_parts or {}
+    return parts if sum(parts.values()) > 2 * parts.get("other", 0.0) else {}
+
+
+def step_parts_line(report: Report) -> str:
+    parts = known_step_parts(report)
     total_s = sum(parts.values())
-    if not (parts.get("forward") and parts.get("backward")) or parts["other"] > total_s / 2:
+    if not (parts.get("forward") and parts.get("backward")):
         return ""
+    is_partial = total_s < NEARLY_ALL_TRACED * report.phases["train"].ledger["compute"]
     shares = (f"{part} {seconds / total_s:.0%}" for part, seconds in parts.items() if seconds >= 0.005 * total_s)
-    return f"A training step's compute: {', '.join(shares)}"
+    return f"A training step's compute{', where traces show its ops' * is_partial}: {', '.join(shares)}"
 
 
 def _progress_lines(report: Report) -> list[str]:

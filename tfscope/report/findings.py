@@ -28,6 +28,7 @@ Severity = Literal["problem", "info"]
 Results = Literal["identical", "rounding", "changes"]
 """What a remedy does to what the job learns."""
 # As the recorder or IPython names a cell's file. A kernel's own name for one has no number.
+_PACKAGE = re.compile(r"(?:site|dist)-packages[/\\]([^/\\]+)[/\\](.+[/\\])?")
 _CELL = re.compile(r"<(?:cell |ipython-input-)(\d+)(?:-\w+)?>|.*[/\\](?:ipykernel_\d+[/\\]|ipython-input-)\d+\.py")
 
 
@@ -45,12 +46,14 @@ class Where:
 
     @property
     def place(self) -> str | None:
-        """`train.py:25`, or `Cell 7, line 3`."""
+        """`train.py:25`, or `Cell 7, line 3`. An installed file has its package before it."""
         if self.file is None:
             return None
         if cell := _CELL.fullmatch(self.file):
             return (f"Cell {cell[1]}" if cell[1] else "A cell") + f", line {self.line}" * bool(self.line)
         name = PureWindowsPath(self.file).name  # splits on either kind of slash
+        if package := _PACKAGE.search(self.file):
+            name = f"{package[1]}/{'…/' * bool(package[2])}{name}"
         return f"{name}:{self.line}" if self.line else name
 
     def __str__(self) -> str:
@@ -113,6 +116,8 @@ class Finding:
     """A heading for the finding. Without one, `gist` or the category is the heading."""
     diff: str | None = None
     """The remedy as a unified diff of the user's source, with secrets masked. None if no edit could be made."""
+    error_s: float | None = None
+    """How far off `seconds` may be, where it rests on samples of the stack and that is over 15% of it."""
 
 
 def saving_in_words(saving: Saving) -> str:

@@ -70,7 +70,7 @@ def test_a_metric_is_named_with_its_line_and_the_headline_agrees():
 def test_a_line_in_an_installed_package_comes_with_the_users_own():
     frames = (Where("/env/site-packages/ranking/top_k.py", 9, "update_state"), Where(FILE, 31, "compute_loss"))
     [first] = findings(with_origin(part="metrics", frames=frames))
-    assert (first.where.place, first.caller) == ("top_k.py:9", frames[1])
+    assert (first.where.place, first.caller) == ("ranking/top_k.py:9", frames[1])
 
 
 @pytest.mark.parametrize(

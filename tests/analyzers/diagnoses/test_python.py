@@ -150,7 +150,7 @@ def test_time_in_evaluation_is_not_said_to_pass_between_training_steps():
 
 @pytest.mark.parametrize(
     ("failed_share", "variance", "said"),
-    [(0.0, 0.01, None), (0.0, 0.5, "1.0 s"), (0.25, 0.0, "1.0 s"), (0.25, 0.5, "2.0 s")],
+    [(0.0, 0.01, None), (0.0, 0.5, "1.0 s"), (0.25, 0.0, "2.0 s"), (0.25, 0.5, "3.0 s")],
 )
 def test_a_line_says_how_far_off_chance_and_failed_reads_may_have_put_its_time(failed_share, variance, said):
     first, second = (blame("host", number, name, library="numpy") for number, name in ((9, "work"), (30, "helper")))

@@ -97,3 +97,13 @@ def test_a_graph_saves_some_of_the_time_of_small_eager_ops(count, saved_s):
         dispatch | {blame("compute", op="eager/Mul:Mul"): 6}, ops=[Op("eager/Mul", "Mul", "CPU:0", count, 6)]
     )
     assert saving_of(work, of_compiling(work, dispatch, 0)).estimate == pytest.approx(saved_s)
+
+
+def test_without_a_probe_a_bound_allows_for_the_time_that_stacks_do_not_explain():
+    work = workload({COMPUTE: 2, HOST: 6, blame("unattributed"): 2}, probed=False, sampled=True)
+    assert saving_of(work, AtStake(6)).high == pytest.approx(8)
+
+
+def test_no_more_is_saved_than_the_passes_that_shrink_take():
+    work = workload({COMPUTE: 9, HOST: 1})
+    assert saving_of(work, Effect({HOST: 0.9}, whole_steps=True, out_of_s=1.0)).high == 1.0

@@ -10,7 +10,7 @@ from tfscope.render.devices import IDLE, busy_basis, busy_percent, limit_of, spl
 from tfscope.render.html.pipelines import StageBox, last_stages
 from tfscope.render.ranks import fit_lines, rank_lines, rate_lines
 from tfscope.render.report_blocks import health_blocks
-from tfscope.render.summary import arithmetic_line
+from tfscope.render.summary import arithmetic_line, known_step_parts
 from tfscope.report import Report
 from tfscope.report.findings import Category
 from tfscope.report.machine import Device, IdleCause, Op
@@ -158,10 +158,8 @@ def _device_details(device: Device) -> list[str]:
 
 
 def _step_parts(report: Report) -> list[ShareRow]:
-    parts = report.step_parts or {}
+    parts = known_step_parts(report)
     whole_s = sum(parts.values())
-    if whole_s <= 2 * parts.get("other", 0.0):  # most ops are of no known part
-        return []
     rows = [ShareRow(part, "compute", seconds / whole_s, seconds) for part, seconds in parts.items()]
     return [row for row in rows if row.share >= LEAST_SHARE]
 
