@@ -86,6 +86,10 @@ class StackShares:
         for blame, samples in under.items():
             if blame in whole_calls:
                 self._take(blame, [sample for sample in samples if sample.category != "input"])
+        # Making an iterator is input, though its stacks look like any other call of the framework.
+        for blame, samples in under.items():
+            if blame.category == "input" and not blame.where.op:
+                self._take(blame, [sample for sample in samples if sample.category == "framework"])
         for blame, samples in under.items():
             self._leave_on_line(blame, samples)
 

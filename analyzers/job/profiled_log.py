@@ -47,7 +47,8 @@ def with_log(report: Report, profile: Reported, log: Report, logged: Reported) -
 
     joined = replace(report, epochs=log.epochs, fluctuation=log.fluctuation, fits=log.fits)
     joined = replace(joined, steps=log.steps, throughput=log.throughput, started=log.started or report.started)
-    note = f"Steps, throughput, epochs and fluctuation are from {name}."
+    taken = "Steps, throughput, epochs" if log.steps.count or log.throughput.steps_per_s else "Epochs"
+    note = f"{taken} and fluctuation are from {name}."
     training_s = log.phases["train"].wall_s
     profiled = duration(report.wall_s)
     if not 0 < report.wall_s < training_s:

@@ -74,16 +74,18 @@ class RunLinker:
         if not len(rows):
             return
         inner = thread.start_ns[(kinds == Role.OP.value) | (kinds == _GRAPH_RUN)]
-        rows = rows[np.searchsorted(inner, thread.start_ns[rows]) == np.searchsorted(inner, thread.end_ns[rows])]
+        is_alone = np.searchsorted(inner, thread.start_ns[rows]) == np.searchsorted(inner, thread.end_ns[rows])
         calls = thread[np.flatnonzero(kinds == Role.EAGER.value)]
         around = np.append(calls.label, -1)[enclosing(calls.start_ns, calls.end_ns, thread.start_ns[rows])]
         for label in np.unique(around).tolist():
             op_type = self._labels[label].type if label >= 0 else "EagerOp"  # queued by another thread
-            if op_type != "function":
+            # Making an iterator runs small graphs, and takes far longer than they do.
+            chosen = rows[(around == label) & (is_alone | (op_type == "MakeIterator"))]
+            if op_type != "function" and len(chosen):
                 if op_type not in self._eager_ops:
                     self._eager_ops[op_type] = len(self._labels)
                     self._labels.append(Label(Role.OP, f"eager/{op_type}", op_type))
-                thread.label[rows[around == label]] = self._eager_ops[op_type]
+                thread.label[chosen] = self._eager_ops[op_type]
 
     def _kinds_of(self, events: Events) -> Column:
         fresh = [

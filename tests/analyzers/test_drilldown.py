@@ -55,6 +55,13 @@ def test_a_line_that_a_callback_runs_is_not_drawn_again_for_the_fit_around_it():
     assert sum(each.seconds for each in stacks if CALL in each.stack) == approx(10)
 
 
+def test_making_an_iterator_inside_a_call_is_drawn_under_that_call():
+    sampled = {AT_FIT: {(MAIN, FIT): 10}}
+    ledger = {AT_FIT: 6, Blame("input", AT_FIT.where): 4}
+    stacks = list(StackShares(SampledStacks(sampled, 10), Workload(by_phase={"train": ledger})).spread(ledger))
+    assert sum(each.seconds for each in stacks if FIT in each.stack) == approx(10)
+
+
 def test_the_samples_of_a_long_recordings_last_minute_stand_for_the_whole():
     sampled = {AT_FIT: {(MAIN, FIT, RARE): 6, (MAIN, FIT): 54}}
     assert seconds_by_leaf(sampled, {AT_FIT: 3600}, 60) == approx({"reset_metrics": 360, "fit": 3240})
