@@ -2,6 +2,7 @@
 
 The steady state is timed from the job's own output: from the second line that starts an epoch or reports a step, to the
 last. The whole is its stopwatch's `loop`, or a line `TRAIN_SECONDS 12.3`.
+Most jobs train for only a few seconds, which is too short to time, so `--times-longer` multiplies their epochs.
 """
 
 from __future__ import annotations
@@ -42,10 +43,15 @@ def seconds_of(script: Path, *arguments: str, variables: dict[str, str] | None =
     )
 
 
-def judge(script: Path, budget_s: float, runs: int, against_fix: bool, scratch: Path) -> tuple[bool, float] | None:
+def judge(script: Path, options: argparse.Namespace, scratch: Path) -> tuple[bool, float] | None:
     """Return whether the measured speed-up is inside the claimed interval, and that interval's upper half-width."""
     original, patched = (Path(shutil.copytree(script.parent, scratch / name), script.name) for name in ("a", "b"))
-    command = ["tune", "--json", "--apply", "--budget", str(budget_s), "--", sys.executable, script.name]
+    longer = re.sub(
+        r"(?<=options\(epochs=)\d+", lambda epochs: str(int(epochs[0]) * options.times_longer), script.read_text()
+    )
+    for copy in (original, patched):
+        copy.write_text(longer)
+    command = ["tune", "--json", "--apply", "--budget", str(options.budget), "--", sys.executable, script.name]
     done = subprocess.run(
         [sys.executable, "-m", "tfscope", *command], cwd=patched.parent, capture_output=True, text=True
     )
@@ -65,11 +71,11 @@ def judge(script: Path, budget_s: float, runs: int, against_fix: bool, scratch: 
     cases = {"original": lambda: seconds_of(original), "patched": lambda: seconds_of(patched, variables=variables)}
     cases |= (
         {"fixed": lambda: seconds_of(original, "--fixed")}
-        if against_fix and "fixed" in script.read_text() and script.with_name("_truth.py").exists()
+        if not options.claims_only and "fixed" in script.read_text() and script.with_name("_truth.py").exists()
         else {}
     )
     times: dict[str, list[tuple[float, float]]] = {name: [] for name in cases}
-    for run in range(runs):
+    for run in range(options.runs):
         for name in list(cases)[:: -1 if run % 2 else 1]:
             times[name].append(cases[name]())
     whole, steady = ({name: median(run[part] for run in each) for name, each in times.items()} for part in (0, 1))
@@ -96,12 +102,13 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--quick", action="store_true", help="one job")
     parser.add_argument("--claims-only", action="store_true", help="do not time each job's own fix")
+    parser.add_argument("--times-longer", type=int, default=1)
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     claims = []
     for script in options.scripts or [SHARED / f"{name}.py" for name in SWITCHED[: 1 if options.quick else None]]:
         with tempfile.TemporaryDirectory() as scratch:
-            claims.append(judge(script.resolve(), options.budget, options.runs, not options.claims_only, Path(scratch)))
+            claims.append(judge(script.resolve(), options, Path(scratch)))
     judged = [claim for claim in claims if claim]
     inside = sum(is_inside for is_inside, _ in judged)
     narrow = sum(width <= WIDEST for _, width in judged)
