@@ -35,6 +35,5 @@ def sampling_error_s(symptom: Symptom) -> float | None:
     chance_s = 2 * (own_variance * (1 - share) ** 2 + other_variance * share**2) ** 0.5 * own_s / lines_s
     failed = work.readings("stacks.failed_share", in_ledger=True).value
     moved_s = 2 * float(failed.mean()) * own_s * min(2 * (1 - share), 1.0) if len(failed) else 0.0
-    if moved_s + chance_s < NOTABLE_ERROR * symptom.cost_s:
-        return None
-    return float(min(moved_s + chance_s, own_s))
+    error_s = float(min(moved_s + chance_s, own_s))
+    return error_s if error_s >= NOTABLE_ERROR * symptom.cost_s else None

@@ -20,6 +20,8 @@ from tfscope.report.text import duration
 SMALL_STEP_S = 0.01
 DISPATCH_SHARE = 0.3
 DISPATCH_PROBLEM_SHARE = 0.5
+# XLA ran ops this short five times as fast on a CPU when several steps were one call, so they count with dispatch.
+TINY_OP_S = 3e-5
 # Below this share, an eager step's large ops leave a graph little to gain.
 EAGER_PROBLEM_SHARE = 0.2
 # Keras builds a dataset on every call of these. This many calls, of this few batches each, is a loop around one.
@@ -139,18 +141,30 @@ def small_steps(job: Job) -> Iterator[Symptom]:
         for blame, value in train.items()
         if blame.category == "framework" and (site is None or line_of(blame.where) in (line_of(site), (None, None)))
     }
-    cost_s = total(seconds)
+    tiny_ops = _in_tiny_ops(work, train)
+    cost_s = total(seconds) + total(tiny_ops)
     train_s = total({blame: value for blame, value in train.items() if blame.category not in ("profiler", "compile")})
     if not job.matters(cost_s) or cost_s < DISPATCH_SHARE * train_s or _runs_several_steps_in_a_call(work):
         return
+    evidence = f"A step takes {duration(step_s)}, and {total(seconds) / train_s:.0%} of that is dispatch, not ops."
+    if tiny_ops:
+        evidence += f" Another {total(tiny_ops) / train_s:.0%} is in ops that each take under {TINY_OP_S * 1e6:.0f} µs."
     yield SmallSteps(
         job=job,
         category="framework",
-        seconds=seconds,
+        seconds=seconds | tiny_ops,
         where=work.where(site) if site else Where(),
-        evidence=f"A step takes {duration(step_s)}, and {cost_s / train_s:.0%} of that is dispatch, not ops.",
+        evidence=evidence,
         severity=None if cost_s >= DISPATCH_PROBLEM_SHARE * train_s else "info",
     )
+
+
+def _in_tiny_ops(work: Workload, train: Seconds) -> Seconds:
+    """Return the time in XLA's tiny ops, if that is most of the compute."""
+    tiny = {f"{op.name}:{op.type}" for op in work.ops if op.program and op.self_s < TINY_OP_S * op.count}
+    compute = {blame: value for blame, value in train.items() if blame.category == "compute"}
+    seconds = {blame: value for blame, value in compute.items() if blame.where.op in tiny}
+    return seconds if total(seconds) > total(compute) / 2 else {}
 
 
 def _runs_several_steps_in_a_call(work: Workload) -> bool:

@@ -67,7 +67,7 @@ def of_cache(job: Job) -> float:
     work = job.work
     competing = 0.0
     if job.on_cpu and job.cores and work.wall_s:
-        competing = work.scaled(sum(stage.self_s for stage in work.pipeline)) / job.cores / work.wall_s
+        competing = work.pipeline_s / job.cores / work.wall_s
     return LATER_PASSES * min(max(share_of(job, "input"), competing), 1.0)
 
 

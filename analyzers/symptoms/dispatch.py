@@ -47,6 +47,10 @@ class SmallSteps(Symptom):
     id = "small-steps"
     title = "Very short steps"
 
+    @property
+    def gist(self) -> str | None:
+        return "dispatch and tiny ops" if any(blame.category == "compute" for blame in self.seconds) else None
+
 
 class DeviceSync(Symptom):
     """A line waits for the device in every step, and the device then idles."""

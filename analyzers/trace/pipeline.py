@@ -65,8 +65,7 @@ def merge_stages(stages: Iterable[Stage]) -> list[Stage]:
     names = _distinct_names(by_path)
     merged = []
     for path, parts in by_path.items():
-        consumer = re.sub(r"\[\d*\]$", "", path.rpartition("::")[0])
-        merged.append(replace(_summed(parts), name=names[path], parent=names.get(consumer)))
+        merged.append(replace(_summed(parts), name=names[path], parent=names.get(parts[0].consumer_path)))
     return _judged(merged)
 
 

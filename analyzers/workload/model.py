@@ -231,6 +231,11 @@ class Workload:
         """The stages, with the lines that built them."""
         return locate(self.stages, self.pipelines, self.producers)
 
+    @property
+    def pipeline_s(self) -> float:
+        """What the stages did over the whole ledger, summed over threads."""
+        return self.scaled(sum(stage.self_s for stage in self.pipeline))
+
     @cached_property
     def layers(self) -> list[Layer]:
         return layers_of(self.ops)

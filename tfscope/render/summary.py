@@ -157,8 +157,9 @@ def _between_steps(report: Report) -> str:
     """Name the phase `between_epochs`, which a job without epochs has too, and which goes on after the last."""
     if not report.epochs:
         return "outside the steps"
-    after_s = report.wall_s - sum(epoch.wall_s for epoch in report.epochs) - report.phases["eval"].wall_s
-    is_after = after_s > report.phases["between_epochs"].wall_s / 2
+    # Evaluation is not taken off, since the epochs already hold their validation.
+    outside_s = report.wall_s - sum(epoch.wall_s for epoch in report.epochs)
+    is_after = outside_s > report.phases["between_epochs"].wall_s / 2
     return "between and after epochs" if is_after else "between epochs"
 
 

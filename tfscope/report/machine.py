@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +12,9 @@ IdleCause = Literal[
     "input", "host", "launch", "sync", "copy", "collective", "cpu_ops", "compile", "io", "unknown", "edges"
 ]
 TransferKind = Literal["H2D", "D2H", "P2P", "Other", "collective"]
+
+# In a stage's path, this marks which of its consumer's inputs it is.
+_BRANCH = re.compile(r"\[\d*\]$")
 
 
 @dataclass(frozen=True)
@@ -183,6 +187,15 @@ class Stage:
     """Indices of the DatasetStage notes that it runs, consumer first. Fusion makes several into one."""
     built_in: int | None = None
     """Index of their Pipeline note."""
+
+    @property
+    def consumer_path(self) -> str:
+        return _BRANCH.sub("", self.path.rpartition("::")[0])
+
+    @property
+    def is_on_branch(self) -> bool:
+        """Tell whether its consumer has several inputs, or opens datasets of its own."""
+        return self.consumer_path != self.path.rpartition("::")[0]
 
 
 @dataclass(frozen=True)

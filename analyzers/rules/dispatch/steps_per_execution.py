@@ -39,13 +39,21 @@ def advise(steps: Symptom) -> Advice | None:
         return None
     graph = job.work.step_graph
     between_ops_s = sum(node.dispatch_s for node in graph.nodes) * job.training_steps if graph else 0.0
-    in_keras = max(1 - between_ops_s / steps.cost_s, 0.0)
-    effect = steps.without_share(in_keras * (1 - 1 / count))
+    dispatch = replace(steps, seconds={blame: s for blame, s in steps.seconds.items() if blame.category != "compute"})
+    in_keras = 1 - between_ops_s / dispatch.cost_s if dispatch.cost_s > between_ops_s else 0.0
+    effect = dispatch.without_share(in_keras * (1 - 1 / count))
     # Evaluation and prediction take several steps at once too, and Keras cuts arrays for all of them together.
     ledger = job.work.ledger
     in_loops_s = ledger["framework"] + (ledger["input"] if job.fit.data == "arrays" else 0.0)
     perhaps_s = max(in_loops_s - between_ops_s - sum(effect.removed.values()), 0.0)
-    return Advice(fix=f"Pass steps_per_execution={count} to compile.", effect=replace(effect, perhaps_s=perhaps_s))
+    # XLA starts tiny ops more cheaply inside a loop.
+    if steps.cost_s > dispatch.cost_s:
+        perhaps_s += ledger["compute"] + between_ops_s
+    return Advice(
+        fix=f"Pass steps_per_execution={count} to compile.",
+        effect=replace(effect, perhaps_s=perhaps_s),
+        gist=steps.gist,
+    )
 
 
 def _changes(job: Job) -> Iterator[Change]:

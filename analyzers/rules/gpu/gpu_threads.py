@@ -21,8 +21,7 @@ COMPETING_CORES = 1.0
 
 
 def _pipeline_competes(job: Job) -> bool:
-    work = job.work
-    return work.scaled(sum(stage.self_s for stage in work.pipeline)) > COMPETING_CORES * work.wall_s
+    return job.work.pipeline_s > COMPETING_CORES * job.work.wall_s
 
 
 def advise(waits: LaunchWaits) -> Advice | None:

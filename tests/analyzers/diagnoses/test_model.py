@@ -290,3 +290,14 @@ def test_a_gradient_that_one_step_applies_is_not_unused_because_another_step_has
     op = Op("gradient_tape/critic/MatMul", "MatMul", "CPU:0", 1, 1.0)
     for graphs, unapplied in (([step("generator")], True), ([step("generator"), step("critic")], False)):
         assert [each.unapplied for each in origins_of([op], graphs, []).values()] == [unapplied]
+
+
+@pytest.mark.parametrize(("op_s", "title"), [(1e-5, "Dispatch-bound"), (5e-4, "Compute-bound")])
+def test_short_steps_of_tiny_xla_ops_are_not_compute_bound(op_s, title):
+    op = Op("fusion.1", "fusion", "CPU:0", count=100, self_s=100 * op_s, program="jit_train_step")
+    ledger = {DISPATCH: 4, blame("compute", op="fusion.1:fusion"): 6}
+    work = workload(ledger, steps=10_000, ops=[op])
+    found = findings(work)
+    assert verdict_of(work.ledger, found).summary.startswith(title)
+    [short] = [each for each in found if each.id == "small-steps"]
+    assert (short.saving_s.high > 8.5) == (title == "Dispatch-bound")

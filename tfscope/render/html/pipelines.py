@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -15,8 +14,6 @@ from tfscope.report.text import duration
 MAX_STAGES = 40
 # Below this share of waiting, the busiest stage holds nothing up.
 WAITING_SHARE = 0.05
-# In a path, this follows a stage that has several inputs, or that opens datasets of its own.
-_BRANCH = re.compile(r"\[\d*\]$")
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,7 @@ def last_stages(report: Report) -> list[StageBox]:
     paths = {stage.path for stage in stages}
     inputs_of = defaultdict[str | None, list[Stage]](list)
     for stage in stages:
-        consumer = _BRANCH.sub("", _way_in(stage))
+        consumer = stage.consumer_path
         inputs_of[consumer if consumer and consumer in paths else None].append(stage)
     # Making and dropping iterators is input too, but is no stage's fault.
     is_waiting = sum(cause.seconds for cause in report.causes if cause.where.stage) > WAITING_SHARE * report.wall_s
@@ -48,8 +45,8 @@ def last_stages(report: Report) -> list[StageBox]:
         inputs = inputs_of.pop(stage.path, [])
         # Read aloud, or as text, branches would seem to be one chain.
         into = f" · into {stage.name}" if len(inputs) > 1 else ""
-        branches = [box for each in inputs if _BRANCH.search(_way_in(each)) for box in boxes_of(each, into)]
-        alone = [box for each in inputs if not _BRANCH.search(_way_in(each)) for box in boxes_of(each)]
+        branches = [box for each in inputs if each.is_on_branch for box in boxes_of(each, into)]
+        alone = [box for each in inputs if not each.is_on_branch for box in boxes_of(each)]
         boxes = []
         for own in [[box] for box in alone] or [[]]:
             known = (box.built_in for box in own + branches if box.built_in is not None)
@@ -59,11 +56,6 @@ def last_stages(report: Report) -> list[StageBox]:
         return boxes
 
     return [box for stage in inputs_of.pop(None, []) for box in boxes_of(stage)]
-
-
-def _way_in(stage: Stage) -> str:
-    """Return the path of the stage that consumes this one, with the branch that it takes."""
-    return stage.path.rpartition("::")[0]
 
 
 def _facts(stage: Stage, pipelines: int, is_built_here: bool) -> str:
