@@ -33,6 +33,7 @@ from tfscope.storage import manifest
 from tfscope.storage.private import open_private
 from tfscope.trials.cards import count_in_use
 from tfscope.trials.choice import new_scratch
+from tfscope.trials.compiler_caches import CompilerCaches
 from tfscope.trials.failures import Ending, overlay_failed, sandbox_fault
 from tfscope.trials.reference import Reference, allowed_bytes
 from tfscope.trials.sandbox import Sandbox
@@ -88,6 +89,8 @@ class Place:
     """The GPUs as they were before the first copy."""
     needs_gpu: bool = False
     """Whether the first copy used one."""
+    caches: CompilerCaches | None = None
+    """Without them, each copy compiles for itself."""
 
 
 def free_bytes() -> int:
@@ -167,6 +170,9 @@ class Copy:
         (io / "settings.json").write_text(json.dumps(settings))
         environment = {"PYTHONHASHSEED": "0", "MPLBACKEND": "agg", **os.environ, **variables, **setup.environment}
         environment |= {**variant.environment, "TFSCOPE_TRIAL": str(io)}
+        self._caches = self.place.caches
+        if self._caches:
+            environment |= self._caches.lend(io / "compiled", variant.environment, environment)
         path = [BOOT, environment.get("PYTHONPATH")]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, path))
         self._began, self._launch = time.monotonic(), None
@@ -278,6 +284,8 @@ class Copy:
         self.log.add(report.pop("ticks", ()))
         if not had_steps and not report.get("last"):
             self._count_gpus()
+        if self._caches and any(self.log.steps):
+            self._caches.collect(self._io / "compiled", self.variant.environment)
         if self.gpus:  # only TensorFlow's are counted inside the copy
             report["accelerators"] = self.gpus
         for name, items in report.pop("series", {}).items():

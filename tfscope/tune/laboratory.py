@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from tfscope.recording import InputError
 from tfscope.report import Report
 from tfscope.report.options import Options
 from tfscope.storage.load import load
+from tfscope.trials.compiler_caches import CompilerCaches
 from tfscope.trials.copy import Copy, Failed, Mode, Place, Variant
 from tfscope.trials.first_copy import run_first
 from tfscope.trials.kept import KeptCopies
@@ -34,6 +36,10 @@ LEAST_STEPS = 12
 # A kept baseline starts again once it has taken this share of the job's steps, or has run for this long.
 LAST_SHARE = 0.6
 LONGEST_CATCH_UP_S = 30.0
+# This is the oldest TensorFlow whose cache of XLA programs was seen to work.
+SHARED_CACHE_RELEASE = (2, 15)
+# Training, evaluation and prediction each compile for a whole batch and for the last one, and may do so twice.
+FIRST_COMPILATIONS = 12
 
 
 @dataclass(frozen=True)
@@ -110,7 +116,7 @@ class Profile:
 
 class Laboratory:
     def __init__(self, place: Place, directory: Path) -> None:
-        self.place = place
+        self.place = replace(place, caches=CompilerCaches())
         self.needs = Needs()
         self.own_failures: set[str] = set()
         """The errors that have ended the job both with and without a change."""
@@ -125,6 +131,10 @@ class Laboratory:
     @property
     def left_s(self) -> float:
         return self.place.deadline - time.monotonic()
+
+    @property
+    def _cold_place(self) -> Place:
+        return replace(self.place, caches=None)
 
     def until(self, deadline: float) -> None:
         self.place = replace(self.place, deadline=deadline)
@@ -145,6 +155,8 @@ class Laboratory:
                     break
                 copy.turn(seconds if turn == 1 else 0.5 * bool(turn), steps=1, enough_s=np.inf if turn == 0 else 0)
             self.needs = Needs.of(copy)
+            if self.place.caches:
+                self.place.caches.serves_tensorflow = _can_share_tensorflows_cache(copy)
             copy.finish()
             return _check_of(copy)
 
@@ -178,9 +190,8 @@ class Laboratory:
         recording = self._profiles / str(len(list(self._profiles.glob("*"))) + 1)
         position = like.log.reached if surveys or like.first_pass else 0
         try:
-            with Copy(
-                variant, self.place, self.new_log("profile"), "survey" if surveys else "timing", recording
-            ) as copy:
+            mode: Mode = "survey" if surveys else "timing"
+            with Copy(variant, self._cold_place, self.new_log("profile"), mode, recording) as copy:
                 copy.arrive(self.needs.patience_s)
                 while not copy.ended and not any(copy.log.steps):
                     copy.turn(patience_s=self.needs.patience_s)
@@ -207,16 +218,27 @@ class Laboratory:
         except (OSError, InputError):
             return None
 
-    def match(self, before: Variant, after: Variant, stalls: bool, kept: KeptCopies | None = None) -> Match:
-        logs = self.new_log("before"), self.new_log("after")
-        return Match(self.place, (before, after), logs, self.needs, stalls, kept, self.own_failures)
+    def fresh_match(self, before: Variant, after: Variant, stalls: bool) -> Match:
+        """Return a match of copies that compile for themselves, as the user's job will."""
+        return self._match(self._cold_place, (before, after), stalls, None)
 
-    def trial(self, before: Variant, after: Variant, stalls: bool, planned_steps: int | None) -> Match:
-        """Return a match against the kept baseline. Stalls grow while a copy waits, so they need a fresh one."""
+    def _match(self, place: Place, variants: tuple[Variant, Variant], stalls: bool, kept: KeptCopies | None) -> Match:
+        logs = self.new_log("before"), self.new_log("after")
+        return Match(place, variants, logs, self.needs, stalls, kept, self.own_failures)
+
+    def trial(
+        self, before: Variant, after: Variant, stalls: bool, planned_steps: int | None, profile: Profile | None
+    ) -> Match:
+        """Return a match against the kept baseline. Stalls grow while a copy waits, so they need a fresh one.
+
+        The compilers' caches would hide the cost of compiling again and again, so the `profile` has to rule that out.
+        """
+        compiles_once = profile is not None and sum(profile.work.compiling_calls.values()) <= FIRST_COMPILATIONS
+        place = self.place if compiles_once else self._cold_place
         baseline = self._kept.find(before)
         if baseline and self.needs.together and self._is_worn_out(baseline, planned_steps):
             self._kept.end()
-        return self.match(before, after, stalls, None if stalls else self._kept)
+        return self._match(place, (before, after), stalls, None if stalls else self._kept)
 
     def _is_worn_out(self, baseline: Copy, planned_steps: int | None) -> bool:
         """Tell whether it is near its end, or so far on that catching up with it would cost more than a start."""
@@ -242,6 +264,13 @@ def profile_in(recording: Path, files: Files, layer: Path | None) -> Profile:
     work = max((part.work for part in parts), key=lambda work: work.step_count, default=Workload())
     report = merged(parts, options, loaded.warnings)
     return Profile(report, work, advised_in(Job.recorded(work)), files, layer)
+
+
+def _can_share_tensorflows_cache(first: Copy) -> bool:
+    release = tuple(map(int, re.findall(r"\d+", first.facts.get("versions", {}).get("tensorflow", ""))[:2]))
+    survey = _check_of(first).survey
+    uses_xla = any(fit.settings.jit_compile for fit in survey.fits) or any(call.jit for call in survey.calls)
+    return uses_xla and release >= SHARED_CACHE_RELEASE
 
 
 def _check_of(copy: Copy) -> Check:

@@ -100,7 +100,7 @@ class Proof:
             pairs = min(pairs, 2)
             seconds = min(seconds, pairs * max(costs.start_s, 2 * LEAST_S))
         seconds = max(min(seconds, self._lab.left_s - pairs * costs.starts_s(has_baseline=False)), LEAST_S)
-        match = self._lab.match(before.variant, after.variant, after.cures_stall and not before.cures_stall)
+        match = self._lab.fresh_match(before.variant, after.variant, after.cures_stall and not before.cures_stall)
         try:
             timing = match.time(
                 seconds,

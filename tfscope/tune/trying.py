@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tfscope.analyzers.compare.turns import Timing
 from tfscope.trials.copy import Failed
@@ -94,12 +95,18 @@ class Trying:
             return (timing.later_pass or not awaits_pass) and judging.is_decided(timing, usual_s)
 
         stalls = any(each.change.cures_stall for each in version.added)
-        match = self._lab.trial(version.previous.variant, version.variant, stalls, self._costs.original.planned_steps)
-        spare_s = self._lab.left_s - self._costs.starts_s(self._lab.has_baseline(version.previous.variant))
+        planned_steps = self._costs.original.planned_steps
+        before = version.previous
+        match = self._lab.trial(before.variant, version.variant, stalls, planned_steps, before.profile)
+        spare_s = self._lab.left_s - self._costs.starts_s(self._lab.has_baseline(before.variant))
         seconds = max(min(CLOSE_CALL * usual_s, max(self._lab.left_s / 3, usual_s), spare_s), LEAST_S)
-        return match.time(
-            seconds, is_decided, skip_steps=fills_after or 0, least_steps=self._costs.least_steps(fills_after)
-        )
+        least_steps = self._costs.least_steps(fills_after)
+        timing = match.time(seconds, is_decided, skip_steps=fills_after or 0, least_steps=least_steps)
+        if timing is None:
+            return None
+        # A baseline that was handed its compiled step would make the change seem to add all the compiling.
+        spared_s = max(self._costs.needs.warm_up_s - min(pair.a.warm_up_s for pair in match.pairs), 0.0)
+        return replace(timing, once_s=timing.once_s - spared_s)
 
 
 def gains_too_little(group: Sequence[Candidate], timing: Timing) -> bool:
