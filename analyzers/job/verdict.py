@@ -85,7 +85,8 @@ def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
     named = (f for f in findings if f.category == category and f.phase not in _OUTSIDE)
     top = first or max(named, key=lambda finding: finding.seconds, default=None)
     if top and top.id == IteratorCost.id and top.gist and top.seconds >= 0.8 * ledger[category]:
-        return Verdict(category, share, f"Held up between passes: {top.share:.0%} of the time is {top.gist}{_in(top)}")
+        summary = f"Held up outside the steps: {top.share:.0%} of the time is {top.gist}{_in(top)}"
+        return Verdict(category, share, summary)
     if top is not None and str(top.where) and (first or category not in ("compute", "framework")):
         library = {"python": "plain Python"}.get(top.where.library or "", top.where.library)
         # The share is of all the finding's time, of which a stage's op has only a part.

@@ -20,6 +20,8 @@ UNPLANNED_S = 3600.0
 LEAST_PART_BYTES = 10**5
 # A rise of this much shows on the chart, so the memory is not called level.
 VISIBLE_BYTES = 50e6
+# Over fewer epochs, the clock gives the better rate, since it also covers the last epoch.
+FEWEST_COUNTED_EPOCHS = 4
 
 
 def memory_of(evidence: Evidence) -> Memory:
@@ -54,13 +56,15 @@ def memory_of(evidence: Evidence) -> Memory:
         summary = f"{_peak(memory)} It grew by {size(growth.bytes)}, which need not be a leak: {reason}."
         return replace(memory, shape="filling", summary=summary)
     fits = suspect.more_bytes is not None and suspect.more_bytes < room
+    # One rate stands behind all three figures, so that they agree.
+    per_s = (epoch_s and _each_epoch(series, evidence, growth) / epoch_s) or growth.per_s
     memory = replace(
         memory,
         shape="filling" if fits else "leak",
         growing=not fits,
-        growth_bytes_per_s=growth.per_s,
-        growth_bytes_per_epoch=epoch_s and (_each_epoch(series, evidence, growth) or growth.per_s * epoch_s),
-        full_in_s=None if fits or room > 2**62 else room / growth.per_s,
+        growth_bytes_per_s=per_s,
+        growth_bytes_per_epoch=epoch_s and per_s * epoch_s,
+        full_in_s=None if fits or room > 2**62 else room / per_s,
         cause=suspect.cause,
         runs_out=suspect.one_pass and suspect.more_bytes is not None and not fits,
     )
@@ -79,7 +83,9 @@ def _each_epoch(series: Series, evidence: Evidence, growth: Growth) -> float:
     times_ns, values = series
     rows = (times_ns >= max(starts_ns[0], growth.since_ns)) & (times_ns <= starts_ns[-1])
     epochs = np.interp(times_ns[rows] - starts_ns[0], starts_ns - starts_ns[0], numbers)
-    return max(rate_of((epochs * 1e9, values[rows])), 0) if len(epochs) > 2 and np.ptp(epochs) > 2 else 0.0
+    if len(epochs) < 3 or np.ptp(epochs) < FEWEST_COUNTED_EPOCHS:
+        return 0.0
+    return max(rate_of((epochs * 1e9, values[rows])), 0)
 
 
 def with_time_left(memory: Memory, eta_s: float | None) -> Memory:

@@ -37,7 +37,7 @@ def test_the_title_does_not_deny_the_reason_that_follows_it():
 def test_a_stall_with_no_remedy_is_not_called_waiting_for_input():
     stall = {"id": "input-restarts", "category": "input", "severity": "info", "gist": "a stall"}
     finding = replace(analyze(load([FROZEN])).findings[0], seconds=6.0, share=0.6, **stall)
-    assert verdict_of({"input": 6.0, "compute": 4.0}, [finding]).summary.startswith("Held up between passes: 60%")
+    assert verdict_of({"input": 6.0, "compute": 4.0}, [finding]).summary.startswith("Held up outside the steps: 60%")
 
 
 def test_time_that_is_spread_over_several_lines_is_not_all_charged_to_one():

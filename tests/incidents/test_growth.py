@@ -153,6 +153,12 @@ def test_the_rate_for_each_epoch_holds_when_epochs_get_longer():
     assert memory.growth_bytes_per_epoch == pytest.approx(50 * MB, rel=0.02)
 
 
+def test_the_rate_for_each_epoch_gives_the_time_that_is_left():
+    found = evidence(counters={"memory.used_bytes": (1000 + T**2 / 10) * MB})
+    memory = memory_of(found)
+    assert memory.growth_bytes_per_epoch == pytest.approx(memory.growth_bytes_per_s * found.epoch_s(0))
+
+
 @pytest.mark.parametrize(
     ("models", "kept", "growing"),
     [
