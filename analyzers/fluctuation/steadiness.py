@@ -114,7 +114,7 @@ def _slowest_epochs(epochs: list[Epoch]) -> str:
         return f"Epoch {slowest.index:,} took the {duration(slowest.wall_s)}."
     longest = max(stretches, key=len)
     span = f"{longest[0].index:,} to {longest[-1].index:,}"
-    figures = f"{duration(fmean(each.wall_s for each in longest))} each, against the usual {duration(usual_s)}"
+    figures = f"{duration(fmean(each.wall_s for each in longest))} on average, against the usual {duration(usual_s)}"
     if len(stretches) == 1:
         return f"Epochs {span} took {figures}."
     return f"There are {len(stretches):,} slow stretches. In the longest, epochs {span} took {figures}."
@@ -156,7 +156,7 @@ def _slow_stretch(cycles: Cycles, seconds: Column, median_s: float) -> str:
     if rows is None or (share := spent_s[rows].sum() / spent_s.sum()) < STRETCH_SHARE:
         return ""
     first, last = cycles.series.step[rows[[0, -1]]]
-    figures = f"{duration(np.median(seconds[rows]))} each, against the usual {duration(median_s)}"
+    figures = f"{duration(np.median(seconds[rows]))} at the median, against the usual {duration(median_s)}"
     return f"Steps from about {first:,.0f} to {last:,.0f} take {figures}, and are {share:.0%} of the steps' time."
 
 

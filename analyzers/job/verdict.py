@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tfscope.analyzers.symptoms.dispatch import EagerStep
 from tfscope.analyzers.symptoms.input import IteratorCost
 from tfscope.analyzers.symptoms.machine import MemoryGrowth
 from tfscope.report import Verdict
@@ -119,7 +120,11 @@ def _alike(findings: list[Finding]) -> list[Finding]:
 
 def _in(finding: Finding) -> str:
     where = replace(finding.where, op=None, stage=None) if finding.where.file else finding.where
-    return f", {_placed(where, 'partly in' if finding.is_spread else 'in')}" if str(where) else ""
+    word = "in"
+    if finding.is_spread:
+        # An eager step is placed at its gradient, which need not be its costliest line.
+        word = "around" if finding.id == EagerStep.id else "partly in"
+    return f", {_placed(where, word)}" if str(where) else ""
 
 
 def _placed(where: Where, word: str = "in") -> str:

@@ -155,12 +155,12 @@ def test_a_stretch_of_slow_epochs_is_named_though_it_is_no_pattern():
     lengths_s = 10 * np.exp(0.02 * np.random.default_rng(4).normal(size=100))
     lengths_s[40:46] *= 2
     found = analyze(recording_of(lengths_s / 3, 3, count=3)).fluctuation
-    assert "Epochs 41 to 46 took 19.9 s each, against the usual 10.0 s." in found.summary
+    assert "Epochs 41 to 46 took 19.9 s on average, against the usual 10.0 s." in found.summary
 
 
 def test_a_few_slow_steps_at_the_end_that_are_half_of_the_time_are_named():
     levels = np.log(np.concatenate([np.full(9600, 0.002), np.full(192, 0.1)]))
-    assert "9,791 take 5 ms each, against the usual 0.1 ms, and are 50%" in fluctuation_of(levels).summary
+    assert "9,791 take 5 ms at the median, against the usual 0.1 ms, and are 50%" in fluctuation_of(levels).summary
 
 
 def test_work_after_the_only_epoch_is_no_part_of_its_last_steps():

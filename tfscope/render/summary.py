@@ -38,7 +38,7 @@ GPU_GAIN_SHARE = 0.3
 LEAST_DEVICE_GAIN = 1.05
 MOST_DEVICE_GAIN = 20
 NOTABLE_COMPUTE_SHARE = 0.3
-NOTABLE_PAUSE_SHARE = 0.1
+NOTABLE_PAUSE_SHARE = 0.05
 _PHASE_NAMES = {"startup": "start-up", "warmup": "warm-up"}
 # Parts that cover less than this share of training's compute are said to be of the traced steps alone.
 NEARLY_ALL_TRACED = 0.8
