@@ -21,6 +21,7 @@ from tfscope.analyzers.timeline import Blame, Seconds
 from tfscope.analyzers.workload import Workload
 from tfscope.analyzers.workload.passes import steps_to_read
 from tfscope.recording.notes import Pipeline, Site
+from tfscope.recording.ownership import is_installed
 from tfscope.recording.tables import StepKind
 from tfscope.report.findings import Where
 from tfscope.report.text import counted, duration
@@ -164,6 +165,14 @@ def validation_dominates(job: Job) -> Iterator[Passes]:
     )
 
 
+def _may_be_a_rollout(work: Workload, site: Site) -> bool:
+    """An agent's next input follows from its last action, so only a `for` over inputs that exist can be batched."""
+    source = work.line_at(work.where(site))
+    if source is None or not source.loops:
+        return site.file is not None and is_installed(site.file)
+    return source.loops[0].over is None
+
+
 def small_batches(job: Job) -> Iterator[Passes]:
     work = job.work
     steps = work.durations[(work.durations.kind == StepKind.EVAL) & (work.durations.batch_size > 0)]
@@ -179,6 +188,8 @@ def small_batches(job: Job) -> Iterator[Passes]:
         return
     size = int(steps.quantile(steps.batch_size))
     if size >= SMALL_BATCH or (site and site.eager and size > 1):
+        return
+    if size == 1 and site and not site.api and _may_be_a_rollout(work, site):
         return
     once = _evaluation_data_steps(work)
     yield SmallEvalBatches(

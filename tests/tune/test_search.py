@@ -172,3 +172,12 @@ def test_a_trial_goes_as_far_as_the_predictions_that_the_first_copy_saw():
 def test_without_a_new_profile_a_rival_of_a_kept_change_comes_last(job):
     knobs = Knob("cache", 2.0, 0.5, "cache"), Knob("parallel", 1.0, 0.4, "parallel-map"), Knob("xla", 1.0, 0.05)
     assert [trial.name for trial in job(*knobs, **SMALL).tune().trials] == ["cache", "xla", "parallel"]
+
+
+def test_a_first_trial_that_starts_slowly_may_use_the_time_that_was_kept_back_for_its_proof(job, tmp_path):
+    virtual = job(Knob("faster", 2, 0.5, compile_s=45), **SMALL)
+    first = virtual.tune(110, output=tmp_path / "out")
+    assert headline(first) == "The budget ran out before the gain from faster could be proved."
+    assert f"run the same command with -o {tmp_path / 'out'}" in str(list(tuning_blocks(first)))
+    assert kept(virtual.tune(300, output=tmp_path / "out")) == ["faster"]
+    assert virtual.starts.index("check") < virtual.starts.index("timing")

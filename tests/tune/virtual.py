@@ -39,6 +39,8 @@ class Knob:
     needs: str | None = None
     """It is proposed only once this other one has been made."""
     installed: bool = False
+    compile_s: float = 0.0
+    """What it adds to the first step."""
 
 
 @dataclass
@@ -141,6 +143,7 @@ class VirtualCopy:
         self._step_s = job.step_s
         for knob in job.made_in(variant):
             self._step_s /= knob.speedup
+        self._compile_s = job.compile_s + sum(knob.compile_s for knob in job.made_in(variant))
 
     def __enter__(self):
         return self
@@ -168,7 +171,7 @@ class VirtualCopy:
         began_s = self._clock_s
         while True:
             reached = self.log.reached + len(ticks) + 1
-            seconds = self._step_s + (self._job.compile_s if reached == 1 else 0)
+            seconds = self._step_s + (self._compile_s if reached == 1 else 0)
             self._job.spend(seconds, self.place)
             self._clock_s += seconds
             ticks.append((reached, round(self._clock_s * 1e9), Kind.TRAIN, 1, reached == 1, 0))

@@ -61,6 +61,8 @@ def _why_no_gain(trials: Sequence[Trial]) -> str:
         return "What helps could not be shown to be safe, so it is your call."
     if any(trial.by_hand for trial in timed):
         return "Nothing that helps can go in a patch."
+    if unproved := [trial.name for trial in timed if trial.awaits_proof]:
+        return f"The budget ran out before the gain from {' and '.join(unproved)} could be proved."
     if any(trial.speedup and trial.speedup.low > FASTER for trial in timed):
         return "Nothing that was faster could be kept."
     if waiting := sum(trial.is_waiting for trial in trials):
@@ -111,7 +113,7 @@ def _how_to_apply(tuning: Tuning) -> Iterator[str]:
 
 
 def _what_is_left(tuning: Tuning) -> Iterator[str]:
-    if any(trial.is_waiting for trial in tuning.trials) and not tuning.applied:
+    if any(trial.is_waiting or trial.awaits_proof for trial in tuning.trials) and not tuning.applied:
         yield f"To go on, run the same command with -o {shlex.quote(tuning.directory)}"
     asked = {rule: reason for rule, reason in tuning.ruled_out.items() if not reason.startswith("--")}
     if len(asked) > MOST_REASONS:

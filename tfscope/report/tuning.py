@@ -12,6 +12,8 @@ from tfscope.report.tabular import Tabular
 Outcome = Literal["identical", "rounding", "changed", "unknown", "failed"]
 NOT_TRIED = "not tried: the budget ran out"
 NOT_TIMED = "not timed: the budget ran out"
+NOT_CHECKED = "its results were not checked in time"
+NOT_CONFIRMED = "not confirmed: the budget ran out"
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,11 @@ class Trial:
     def is_waiting(self) -> bool:
         """Tell whether only the budget kept it from being timed."""
         return self.reason in (NOT_TRIED, NOT_TIMED)
+
+    @property
+    def awaits_proof(self) -> bool:
+        """Tell whether it was timed as a gain, and the budget ran out before that was proved."""
+        return self.reason in (NOT_CHECKED, NOT_CONFIRMED)
 
 
 @dataclass(frozen=True)

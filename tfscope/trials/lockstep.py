@@ -7,7 +7,7 @@ import os
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfscope.analyzers.compare.turns import Pair, Timing, timing
@@ -26,6 +26,8 @@ PATIENCE_S, PATIENCE_TIMES = 30.0, 10
 # Beside a second copy, there must be room for caches and for both to grow.
 ROOM = 2.5
 OVERTIME = 4
+# A match that has overrun ends once it has this many turns.
+LEAST_LATE_TURNS = 10
 # After this, a fresh pair tells more than further turns do.
 LONGEST_PAIR_S = 30.0
 # Another pair is begun only if there is time for this many times a start, and for these seconds of steps.
@@ -70,6 +72,7 @@ class Match:
         """
         self._own_failures = set() if own_failures is None else own_failures
         self._kept = kept
+        self._wanted_by = place.deadline
         self.place, self.variants, self.logs, self.stalls = place, variants, logs, stalls
         self.together, self.patience_s, self._startup_s = (
             needs.together and not stalls,
@@ -80,6 +83,10 @@ class Match:
         self._pair_began: float | None = None
         self.versions: list[dict[str, str]] = [{}, {}]
         self._long_turn_s, self._reach, self._reach_s = needs.long_turn_s, 0, 0.0
+
+    def may_run_until(self, deadline: float) -> None:
+        """Let it overrun its place's deadline, but only for as long as it has no timing at all."""
+        self.place = replace(self.place, deadline=deadline)
 
     def time(
         self,
@@ -115,6 +122,8 @@ class Match:
             if time.monotonic() - looked < 0.5:
                 return False
             own, looked = timing(pairs[-1:], skip_steps), time.monotonic()
+            if own is not None and looked > self._wanted_by and own.turns >= LEAST_LATE_TURNS:
+                return True
             if own is None or own.steps < least_steps:
                 return own is not None and is_decided(own) and own.speedup.high < 1 and (own.in_turns or own.is_clear)
             self._note_start(pairs[-1])
@@ -142,7 +151,7 @@ class Match:
         self._pair_began = None
 
     def _has_time_for_a_pair(self) -> bool:
-        return self.place.deadline - time.monotonic() > START_MARGIN * self._startup_s + LEAST_PAIR_S
+        return self._wanted_by - time.monotonic() > START_MARGIN * self._startup_s + LEAST_PAIR_S
 
     def _copy(self, side: int) -> Copy:
         return Copy(self.variants[side], self.place, self.logs[side])
@@ -246,9 +255,10 @@ class Match:
 
 
 def _spent_s(pairs: list[Pair]) -> float:
-    """Leave out what a kept copy ran earlier, and what the other needed to catch up with it."""
-    logs = ((log, pair.joined) for pair in pairs for log in (pair.a, pair.b))
-    return sum(s for log, joined in logs for s, at in zip(log.seconds, log.position, strict=True) if at > joined)
+    """Leave out compiling, what a kept copy ran earlier, and what the other needed to catch up with it."""
+    logs = [(log, pair.joined) for pair in pairs for log in (pair.a, pair.b)]
+    ran_s = sum(s for log, joined in logs for s, at in zip(log.seconds, log.position, strict=True) if at > joined)
+    return ran_s - sum(log.warm_up_s for log, joined in logs if not joined)
 
 
 def refuse_ranks(command: Sequence[str]) -> None:

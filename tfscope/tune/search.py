@@ -9,7 +9,7 @@ from dataclasses import replace
 from tfscope.analyzers.compare.turns import CLEAR_GAIN, Timing
 from tfscope.report import SCHEMA
 from tfscope.report.text import counted, duration
-from tfscope.report.tuning import NOT_TIMED, NOT_TRIED, Trial, Tuning
+from tfscope.report.tuning import NOT_CHECKED, NOT_TIMED, NOT_TRIED, Trial, Tuning
 from tfscope.trials.copy import OutOfTime
 from tfscope.tune import judging
 from tfscope.tune.budget import PROFILE, Costs
@@ -264,7 +264,7 @@ class Search:
             if fault := self._ruling.fault_in(self.best):
                 self._drop(fault)
         except OutOfTime:
-            self._go_back(self.best.last_checked, "its results were not checked in time")
+            self._go_back(self.best.last_checked, NOT_CHECKED)
 
     def _drop(self, fault: Fault) -> None:
         """Give up the change at fault, and let the later ones be tried again. So are a group's, one at a time."""

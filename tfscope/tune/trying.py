@@ -80,7 +80,7 @@ class Trying:
             if failure.copy.variant is not version.variant:
                 return f"the job without it {failure}"
             outcome = f"it {failure}"
-        if isinstance(outcome, str) or (outcome and self._lab.left_s > 0):
+        if isinstance(outcome, str) or (outcome and (self._lab.left_s > 0 or judging.has_enough_turns(outcome))):
             self._journal.note(before, version.variant, [_name_of(each) for each in version.added], outcome)
         return outcome
 
@@ -101,6 +101,8 @@ class Trying:
         spare_s = self._lab.left_s - self._costs.starts_s(self._lab.has_baseline(before.variant))
         seconds = max(min(CLOSE_CALL * usual_s, max(self._lab.left_s / 3, usual_s), spare_s), LEAST_S)
         least_steps = self._costs.least_steps(fills_after)
+        if not before.changes:  # what is kept back is of no use until something has been timed
+            match.may_run_until(self._costs.budget.deadline)
         timing = match.time(seconds, is_decided, skip_steps=fills_after or 0, least_steps=least_steps)
         if timing is None:
             return None

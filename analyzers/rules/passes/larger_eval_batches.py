@@ -34,7 +34,7 @@ def _how(passes: SmallEvalBatches) -> str:
     if passes.site and passes.site.api:
         return f" in the call of {passes.site.api}"
     if passes.batch_size == 1:
-        return f": stack the inputs, and call the model{at(passes.where)} once for all of them"
+        return f": if no input follows from an earlier output, stack them, and call the model{at(passes.where)} once"
     return ""
 
 
