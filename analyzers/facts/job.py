@@ -37,6 +37,8 @@ class Job:
     """The least memory that the machine had free."""
     judge: Judge = field(default_factory=stored_judge)
     """Says whether an assumption holds until the job ends."""
+    seen_step_s: float | None = None
+    """What a step took in `tune`'s first copy, for where there is no profile."""
 
     @classmethod
     def recorded(cls, work: Workload, judgements: Iterable[Judgement] = ()) -> Job:
@@ -62,7 +64,7 @@ class Job:
     def median_step_s(self) -> float | None:
         steady = self.work.durations[self.work.durations.times.steady()]
         if not len(steady):
-            return None
+            return self.seen_step_s
         return steady.quantile(steady.times.seconds)
 
     @cached_property

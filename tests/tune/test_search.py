@@ -1,6 +1,7 @@
 """How the search spends its budget, on a virtual clock. By default a copy starts in 20 s, and compiles for 30 s."""
 
 import contextlib
+import re
 import subprocess
 
 import pytest
@@ -181,3 +182,9 @@ def test_a_first_trial_that_starts_slowly_may_use_the_time_that_was_kept_back_fo
     assert f"run the same command with -o {tmp_path / 'out'}" in str(list(tuning_blocks(first)))
     assert kept(virtual.tune(300, output=tmp_path / "out")) == ["faster"]
     assert virtual.starts.index("check") < virtual.starts.index("timing")
+
+
+def test_a_budget_that_holds_no_trial_names_one_that_does(job):
+    virtual = job(Knob("faster", 2, 0.5))
+    [needed] = re.findall(r"No change was timed. Try --budget (\d+)", " ".join(virtual.tune(120).warnings))
+    assert kept(virtual.tune(int(needed))) == ["faster"]

@@ -115,7 +115,8 @@ class Candidates:
         survey = _survey_of(best)
         process = replace(self._machine, environment={**os.environ, **best.variant.environment})
         fit = survey.fits[0].settings if survey.fits else current(work)
-        return Job(replace(work, process=process), survey, fit, free_bytes(), self._judge(best))
+        step_s = best.check.usual_step_s if best.check else None
+        return Job(replace(work, process=process), survey, fit, free_bytes(), self._judge(best), step_s)
 
     def _still_in_place(self, profile: Profile, files: Files) -> Iterator[Proposal]:
         """Yield the profile's advice with its lines as they are in `files`, which may have had edits since."""

@@ -73,6 +73,12 @@ class Check:
         return max(stepping_s - self.log.warm_up_s, 0.0) / max(self.steps, 1)
 
     @property
+    def usual_step_s(self) -> float | None:
+        """Return the median, which leaves out the steps at which variables were saved."""
+        each_s = [seconds / steps for seconds, steps in zip(self.log.seconds, self.log.steps, strict=True) if steps]
+        return float(np.median(each_s)) if each_s else None
+
+    @property
     def share_between_steps(self) -> float:
         """Return the share of the time that was not training, without the first of each kind, which is traced."""
         kinds, seconds = np.array(self.log.kind), np.array(self.log.seconds)

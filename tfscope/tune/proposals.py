@@ -96,7 +96,7 @@ def _why_ruled_out(rule: Rule, job: Job, report: Report | None, choice: RuleChoi
         subject = "the job" if job.survey.ended else "the part of the job that was seen"
         return f"{subject} has no call that it applies to"
     if not choice.wants(rule, predicted_gain(rule, job, report)):
-        return f"the profile predicts a gain under {WORTH_SHARE:.0%}"
+        return f"{'the profile' if report else 'the first copy'} predicts a gain under {WORTH_SHARE:.0%}"
     return "the call that it would change is in no file that can be edited"
 
 

@@ -336,6 +336,10 @@ class Search:
                 f"{budget_to_reach(check, check.pass_steps)} would reach them."
             )
         trials = self.table.rows
+        if any(each.is_waiting for each in trials) and not any(
+            each.speedup or each.results == "failed" for each in trials
+        ):
+            warnings.append(f"No change was timed. Try --budget {self._least_budget_s():.0f}.")
         tried = {trial.remedy for trial in trials}
         reasons = self._candidates.why_ruled_out(self.best if self.best.survey else self._original)
         ruled_out = {rule: reason for rule, reason in reasons.items() if rule not in tried}
@@ -347,6 +351,12 @@ class Search:
             return tuning
         last = self.table.row_of(self.best.up_to(min(self._confirmed)).added[-1])
         return concluded(tuning, self._costs.original, self._confirmed, last)
+
+    def _least_budget_s(self) -> float:
+        """Return what the first copy, a profile, and one change with its proof and rehearsal are expected to need."""
+        costs = self._costs
+        one_change_s = costs.trial_s(has_baseline=False) + self._to_prove_s(self._original) + costs.least_rehearsal_s
+        return max(2 * costs.check_s + one_change_s, 2 * self._budget.total_s)
 
     def files_with(self, trial: Trial) -> Files | None:
         """Return the patched files with a change that is the user's call made too."""
