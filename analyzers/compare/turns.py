@@ -19,8 +19,8 @@ RARE_S, RARE_TIMES = 0.1, 4
 # A turn whose ratio is further out than this many robust deviations is drawn in to there.
 CLIP, LEAST_TO_CLIP = 2.0, 8
 # Half-widths that no number of turns removes: two processes of one program differ for good, whole runs differ more,
-# and how much a large change gains depends on what else the machine is doing.
-PROCESS_NOISE, RUN_NOISE, STATE_NOISE = 0.02, 0.12, 0.08
+# and the work that only one copy does may be faster or slower when the machine is doing something else.
+PROCESS_NOISE, RUN_NOISE, STATE_NOISE = 0.02, 0.12, 0.13
 # A machine's speed may drift by this factor between two copies that do not take turns. A larger difference is clear.
 CLEAR_GAIN = 4 / 3
 # Start-up and shutdown are timed once, and not in turns.
@@ -122,6 +122,8 @@ class Timing:
     """For what share of its time each stalled, if that was left out."""
     in_turns: bool = True
     """Whether the two copies met the same noise."""
+    noise: float = 0.0
+    """The part of the interval's half-width that more turns would lessen."""
 
     @property
     def speedup(self) -> Ratio:
@@ -230,7 +232,8 @@ def timing(pairs: Sequence[Pair], skip_steps: int = 0) -> Timing | None:
         weights = np.array([each[0].sum() for each in each_pair]) / a.sum()
         between = np.sqrt(((weights * (logs - np.log(estimate))) ** 2).sum() * len(spans) / (len(spans) - 1))
         noise = max(noise, 2 * between)
-    width = float(np.exp(np.hypot(noise, STATE_NOISE * np.log(estimate))))
+    unshared = 1 - min(estimate, 1 / estimate)
+    width = float(np.exp(np.hypot(noise, STATE_NOISE * unshared)))
     step_s = float(a.sum() / sum(each.steps[each.steady].sum() for each in spans))
     furthest = max(spans, key=lambda each: each.done)
     return Timing(
@@ -247,4 +250,5 @@ def timing(pairs: Sequence[Pair], skip_steps: int = 0) -> Timing | None:
         any(pair.ended for pair in pairs),
         (_stalled([p.a for p in pairs if not p.stalls]), _stalled([p.b for p in pairs if not p.stalls])),
         together,
+        float(noise),
     )

@@ -96,3 +96,9 @@ def test_on_a_noisy_machine_five_per_cent_is_found_and_nothing_is_found_in_nothi
     same, planted = ([timing([pair(ratio) for _ in range(4)]).ratio for _ in range(30)] for ratio in (1, 1.05))
     assert all(each.low < 1 < each.high for each in same)
     assert sum(each.low > 1 for each in planted) >= 27
+
+
+@pytest.mark.parametrize("gain", [1.2, 4, 40])
+def test_an_interval_without_chance_in_it_is_within_15_percent_however_large_the_gain(gain):
+    found = timing([Pair(log(steady(0.01 * gain)), log(steady(0.01)))]).speedup
+    assert found.estimate == pytest.approx(gain) and 1.02 < found.high / found.estimate < 1.15

@@ -10,10 +10,11 @@ from tfscope.report.findings import Where
 from tfscope.report.tabular import Tabular
 
 Outcome = Literal["identical", "rounding", "changed", "unknown", "failed"]
-NOT_TRIED = "not tried: the budget ran out"
-NOT_TIMED = "not timed: the budget ran out"
+OUT_OF_TIME = "the budget ran out"
+NOT_TRIED = f"not tried: {OUT_OF_TIME}"
+NOT_TIMED = f"not timed: {OUT_OF_TIME}"
 NOT_CHECKED = "its results were not checked in time"
-NOT_CONFIRMED = "not confirmed: the budget ran out"
+NOT_CONFIRMED = f"not confirmed: {OUT_OF_TIME}"
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ from tfscope.trials.kept import KeptCopies
 
 # A turn is short, so that both copies meet the same noise. The first are shorter, so that a short job has enough.
 FIRST_TURN_S, TURN_S = 0.05, 0.2
+# Beside a much slower or faster copy, a turn is from the first to the second of these times as long.
+SHORTEST_SCALE, LONGEST_SCALE = 0.5, 4
 # It goes on for this many steps, unless they take this long. Python that makes batches may sleep, and a sleep runs out
 # while its copy is stopped, so its turns have to be longer.
 TURN_STEPS, LONG_TURN_S, PYTHON_TURN_S = 16, 0.4, 1.2
@@ -203,9 +205,10 @@ class Match:
             first, second = random.sample([a, b], 2)
             patience_s = max(self.patience_s, PATIENCE_TIMES * a.longest_wait_s)
             if not first.ended:
-                # The faster one's turn is shorter by as much as the slower one's is longer.
-                share = (max(first.log.turn_s, 1e-3) / max(second.log.turn_s, 1e-3)) ** 0.5
-                least_s = min(FIRST_TURN_S * (1 + a.log.turn[-1] / 8), TURN_S) * min(max(share, 0.5), 2)
+                # The faster one's turn is shorter and the slower one's longer. Waking costs each a few milliseconds,
+                # so the faster one's is never very short.
+                share = max(first.log.turn_s, 1e-3) / max(second.log.turn_s, 1e-3)
+                least_s = min(FIRST_TURN_S * (1 + a.log.turn[-1] / 8), TURN_S) * _turn_scale(share)
                 first.turn(least_s, second.log.reached + 1, TURN_STEPS, self._long_turn_s, patience_s)
             if not second.ended and (first.ended or second.log.reached < first.log.reached):
                 second.turn(TURN_S * first.ended, first.log.reached, patience_s=patience_s)
@@ -252,6 +255,12 @@ class Match:
             if steady_s >= seconds and sum(copy.log.steps) >= max(steps, TURN_STEPS):
                 self._reach = copy.log.reached
         self._reach, self._reach_s = self._reach or 2**62, self._reach_s or sum(copy.log.seconds)
+
+
+def _turn_scale(times_slower: float) -> float:
+    if times_slower <= 1 / SHORTEST_SCALE**2:
+        return max(times_slower**0.5, SHORTEST_SCALE)
+    return min(times_slower * SHORTEST_SCALE, LONGEST_SCALE)
 
 
 def _spent_s(pairs: list[Pair]) -> float:

@@ -6,15 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tfscope.analyzers.compare.turns import Timing
-from tfscope.report.tuning import Rehearsal
+from tfscope.report.tuning import OUT_OF_TIME, Rehearsal
 from tfscope.trials.copy import Failed
 from tfscope.tune import judging
 from tfscope.tune.budget import CONFIRM, LEAST_S, MOST_PAIRS, Costs
 from tfscope.tune.laboratory import Check, Laboratory
 from tfscope.tune.rehearsal import Rehearsals, Rehearsed
-from tfscope.tune.versions import Version
+from tfscope.tune.versions import Part, Version
 
-OUT_OF_TIME = "the budget ran out"
+# A confirmation goes on for up to this many times its share, until chance adds no more than this to its interval.
+NARROWING_TIMES = 2
+WANTED_NOISE = 0.05
 
 
 @dataclass(frozen=True)
@@ -101,13 +103,21 @@ class Proof:
             seconds = min(seconds, pairs * max(costs.start_s, 2 * LEAST_S))
         seconds = max(min(seconds, self._lab.left_s - pairs * costs.starts_s(has_baseline=False)), LEAST_S)
         match = self._lab.fresh_match(before.variant, after.variant, after.cures_stall and not before.cures_stall)
+        patched = after.up_to(Part.PACKAGE)
+        # Time that is left goes to a rehearsal first, and only then to a narrower interval.
+        narrowing_s = NARROWING_TIMES * seconds if not patched.changes or self.coverage(patched) else 0.0
+
+        def needs_more(timing: Timing) -> bool:
+            is_wide = timing.in_turns and timing.noise > WANTED_NOISE
+            return judging.is_unproved(timing) or (is_wide and timing.seconds < narrowing_s)
+
         try:
             timing = match.time(
                 seconds,
                 skip_steps=after.fills_after or 0,
                 least_steps=costs.least_steps(after.fills_after),
                 least_pairs=pairs,
-                needs_more=judging.is_unproved,
+                needs_more=needs_more,
             )
         except Failed as failure:
             return f"a copy {failure}"
