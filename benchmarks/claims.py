@@ -94,10 +94,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scripts", nargs="*", type=Path, default=JOBS)
     parser.add_argument("--budget", type=float, default=110)
-    parser.add_argument("--turns", type=int, default=7, help="of each process, in each measurement")
+    parser.add_argument("--turns", type=int, default=5, help="of each process, in each measurement")
     parser.add_argument("--times-longer", type=int, default=4)
     parser.add_argument("--quick", action="store_true", help="one job")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the endless jobs are ended too
     held, narrow, agreed = [], [], []
     for script in options.scripts[: 1 if options.quick else None]:
         with tempfile.TemporaryDirectory() as scratch:

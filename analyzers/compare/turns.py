@@ -23,6 +23,8 @@ CLIP, LEAST_TO_CLIP = 2.0, 8
 PROCESS_NOISE, RUN_NOISE, STATE_NOISE = 0.02, 0.12, 0.13
 # A machine's speed may drift by this factor between two copies that do not take turns. A larger difference is clear.
 CLEAR_GAIN = 4 / 3
+# Stalls take up to about this share of a job that runs alone. A copy that waits for turns may show more.
+MOST_STALLED = 0.25
 # Start-up and shutdown are timed once, and not in turns.
 ENDS_NOISE_S, ENDS_NOISE = 1.0, 0.25
 
@@ -128,6 +130,17 @@ class Timing:
     @property
     def speedup(self) -> Ratio:
         return Ratio(1 / self.ratio.estimate, 1 / self.ratio.high, 1 / self.ratio.low)
+
+    @property
+    def speedup_with_stalls(self) -> Ratio:
+        """Return the same estimate, with an interval that allows for the stalls that were left out.
+
+        A stall grows with its pass, so a small change leaves it much as it was.
+        """
+        speedup = self.speedup
+        unshared = 1 - min(speedup.estimate, 1 / speedup.estimate)
+        in_a, in_b = (1 - unshared * min(share, MOST_STALLED) for share in self.stalled)
+        return Ratio(speedup.estimate, speedup.low * in_b, speedup.high / in_a)
 
     @property
     def is_clear(self) -> bool:

@@ -102,3 +102,9 @@ def test_on_a_noisy_machine_five_per_cent_is_found_and_nothing_is_found_in_nothi
 def test_an_interval_without_chance_in_it_is_within_15_percent_however_large_the_gain(gain):
     found = timing([Pair(log(steady(0.01 * gain)), log(steady(0.01)))]).speedup
     assert found.estimate == pytest.approx(gain) and 1.02 < found.high / found.estimate < 1.15
+
+
+def test_the_interval_that_is_claimed_covers_the_gain_with_its_stalls():
+    found = timing([Pair(log(steady(0.01), stall_s=0.3), log(steady(0.001)))])
+    assert found.speedup.high < 13 < found.speedup_with_stalls.high
+    assert (found.speedup_with_stalls.estimate, found.speedup_with_stalls.low) == pytest.approx((10, found.speedup.low))

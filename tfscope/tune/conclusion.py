@@ -25,12 +25,12 @@ def concluded(tuning: Tuning, original: Check, confirmed: Mapping[Part, Timing],
     environment = confirmed.get(Part.ENVIRONMENT) if len(confirmed) > 1 else None
     return replace(
         tuning,
-        speedup=timing.speedup,
+        speedup=timing.speedup_with_stalls,
         results=last.results,
         checked_steps=last.checked_steps,
         confirmed=True,
-        package_speedup=package.speedup if package else None,
-        environment_speedup=environment.speedup if environment else None,
+        package_speedup=package.speedup_with_stalls if package else None,
+        environment_speedup=environment.speedup_with_stalls if environment else None,
         once_s=once_s,
         pays_after_steps=timing.pays_after if once_s else None,
         projection=projection,
@@ -55,5 +55,7 @@ def _caveats(timing: Timing, original: Check) -> list[str]:
             "No whole epoch after the first was timed, so the figure may leave out validation and epoch ends."
         )
     if max(timing.stalled) > NOTABLE_STALL:
-        caveats.append("The figure leaves out TensorFlow's random stalls at the ends of passes over the data.")
+        caveats.append(
+            "The estimate leaves out TensorFlow's random stalls after each pass. The interval allows for them."
+        )
     return caveats
