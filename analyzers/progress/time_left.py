@@ -91,11 +91,11 @@ def _previous_epoch_steps(steps: Steps, position: LoopPosition) -> int | None:
 
 def _rest_of_fit_s(rank: Rank, position: LoopPosition, step_s: float | None, now_ns: int) -> float | None:
     """Estimate from the probe's steps, once one epoch's training is over: steps, validation and callbacks."""
-    steps, _ = as_the_device_ran(rank.steps, rank)
     source = rank.latest(StepSource)
     plan = next((plan for plan in reversed(rank.notes(Plan)) if plan.kind == StepKind.TRAIN), None)
     if not (plan and plan.epochs and position.epoch) or (source and source.source != "probe"):
         return None
+    steps, _ = as_the_device_ran(rank.steps, rank)
     if position.kind != StepKind.TRAIN or step_s is None:
         step_s = pace_of(rank, StepKind.TRAIN).step_s
     training_rows = np.flatnonzero((steps.kind == StepKind.TRAIN) & (steps.end_ns >= plan.time_ns))

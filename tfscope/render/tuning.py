@@ -22,7 +22,7 @@ _RESULTS = {
 
 
 def times(ratio: Ratio) -> str:
-    digits = 1 if ratio.estimate >= 2.5 else 2
+    digits = 1 if ratio.estimate >= 2.5 else 2 if ratio.estimate >= 0.05 else 3
     return f"{ratio.estimate:.{digits}f}× ({ratio.low:.{digits}f}–{ratio.high:.{digits}f})"
 
 

@@ -45,6 +45,7 @@ BOOT = str(Path(trial.__file__).resolve().with_name("boot"))
 CLOSING_S = 5.0
 # A copy is ended before it takes the last of the machine's memory, or of the disk that holds its writes.
 SPARE_BYTES = 300 * 2**20
+TENSORFLOW_ERRORS = "tensorflow.python.framework.errors_impl."
 UNREACHABLE = (
     "replaces or ignores PYTHONPATH, by which tfscope sees its steps. Have the wrapper add to it, as in "
     "PYTHONPATH=yours:$PYTHONPATH, and run Python without -I, -E or -S"
@@ -348,7 +349,7 @@ class Copy:
         sandbox = self.place.sandbox
         layer = Layer(str(self.layer), sandbox.largest_copy_bytes) if self.layer else None
         ending = Ending(status, output, time.monotonic(), refusals.read(str(self._scratch)), layer)
-        error = mask_text(ending.error_line)[:200]
+        error = mask_text(ending.error_line.removeprefix(TENSORFLOW_ERRORS))[:200]
         fault = sandbox_fault(ending, sandbox)
         cause = f". {mask_text(fault)}" if fault else ""
         what = f"{ending.how}: {error}" if error else ending.how
