@@ -17,6 +17,8 @@ from tfscope.tune.versions import Part, Version
 # A confirmation goes on for up to this many times its share, until chance adds no more than this to its interval.
 NARROWING_TIMES = 2
 WANTED_NOISE = 0.05
+# A short job needs a fresh pair each time that it ends, and the starts would otherwise use up the budget.
+MOST_SHORT_PAIRS = 8
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,7 @@ class Proof:
                 skip_steps=after.fills_after or 0,
                 least_steps=costs.least_steps(after.fills_after),
                 least_pairs=pairs,
+                most_pairs=MOST_SHORT_PAIRS,
                 needs_more=needs_more,
             )
         except Failed as failure:
