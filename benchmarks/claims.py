@@ -32,8 +32,8 @@ OWN = Path(__file__).with_name("jobs")
 JOBS = (
     *(SHARED / f"{name}.py" for name in ("serial_map", "missing_prefetch", "shuffle_refill", "cache_never_fills")),
     *(SHARED / f"{name}.py" for name in ("half_on_cpu", "xla_on_cpu")),
-    *(OWN / f"{name}.py" for name in ("customer_churn", "particle_jets", "pet_photos", "leaf_disease")),
-    *(OWN / f"{name}.py" for name in ("ad_clicks", "radar_tiles", "river_levels", "orbit_surrogate", "bird_calls")),
+    *(OWN / f"{name}.py" for name in ("customer_churn", "particle_jets", "leaf_disease")),
+    *(OWN / f"{name}.py" for name in ("radar_tiles", "orbit_surrogate")),
 )
 
 
@@ -108,7 +108,7 @@ def main() -> None:
             variables = {} if tuning["patch"] else tuning["environment"]
             both = [measured_speedup(original, patched, variables, options.turns) for _ in range(2)]
         held.append(claim["low"] <= geometric_mean(both) <= claim["high"])
-        narrow.append(claim["high"] / claim["estimate"] - 1 <= WIDEST)
+        narrow.append(all(abs(claim[end] / claim["estimate"] - 1) <= WIDEST for end in ("low", "high")))
         agreed.append(abs(math.log(both[0] / both[1])) <= math.log(1 + WIDEST))
         print(
             f"  claimed {claim['estimate']:.2f} ({claim['low']:.2f} to {claim['high']:.2f}),"

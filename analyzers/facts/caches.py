@@ -8,6 +8,7 @@ from tfscope.analyzers.facts.job import Job
 from tfscope.analyzers.facts.pipelines import (
     downstream,
     first_of,
+    is_zipped_constant,
     returned_stages,
     upstream,
 )
@@ -31,7 +32,9 @@ class CachePoint:
 
     @property
     def feeding(self) -> list[Stage]:
-        return [each for each in upstream(self.pipeline, self.stage) if each not in self.moved]
+        """Return the stages whose work the cache would keep."""
+        stages = (each for each in upstream(self.pipeline, self.stage) if each not in self.moved)
+        return [each for each in stages if each is self.stage or not is_zipped_constant(self.pipeline, each)]
 
 
 def may_be_cached(job: Job, point: CachePoint) -> Verdict:

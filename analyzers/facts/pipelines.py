@@ -17,6 +17,15 @@ def upstream(pipeline: Stages, stage: Stage) -> list[Stage]:
     return found
 
 
+def is_zipped_constant(pipeline: Stages, stage: Stage) -> bool:
+    """Tell whether it repeats one tensor beside data that ends, as Keras's windows over a time series do."""
+    if stage.kind != "Repeat" or stage.parent is None:
+        return False
+    reader = pipeline[stage.parent]
+    sources = [each.kind for each in upstream(pipeline, stage)[1:]]
+    return sources == ["Tensor"] and reader.kind == "Zip" and reader.cardinality is not None
+
+
 def downstream(pipeline: Stages, stage: Stage) -> list[Stage]:
     """Return the stages between this one and the training loop, nearest first."""
     found = []

@@ -330,3 +330,18 @@ def test_a_policy_goes_in_the_script_where_a_library_calls_fit(script):
     script("import keras\ntrain()\n")
     fit = FitCall(KERAS_3, CallPlace("/lib/site-packages/trainer/fit.py", 9), 100)
     assert "set_global_policy" in script.edited("mixed_bfloat16", Survey(fits=(fit,)), allow_precision=True)
+
+
+@pytest.mark.parametrize(("source", "is_cached"), [("Tensor", True), ("TensorSlice", False)])
+def test_windows_that_a_library_cuts_from_one_repeated_array_are_cached(script, source, is_cached):
+    place = vars(script("data = windows(series)\n").site("windows"))
+    sized = {"cardinality": 100, "element_bytes": 1000}
+    stages = (
+        Stage("ParallelMap", None, **place, **sized),
+        Stage("Zip", 0, **place, **sized),
+        Stage("Repeat", 1, **place, count=-1),
+        Stage(source, 2, **place),
+        Stage("Range", 1, **place, **sized),
+    )
+    edited = script.edited("cache", Survey(pipelines=(stages,)))
+    assert (edited == "data = windows(series).cache()\n") == is_cached

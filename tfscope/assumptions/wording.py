@@ -6,7 +6,7 @@ import ast
 from collections.abc import Collection, Iterator
 
 from tfscope.collectors.project.effects import Does, Effect
-from tfscope.collectors.project.files import Files
+from tfscope.collectors.project.files import Files, is_in_a_package
 from tfscope.collectors.project.scopes import dotted
 from tfscope.collectors.project.state import Conflict
 from tfscope.recording.notes import CallPlace
@@ -18,6 +18,8 @@ _UPDATES = ("apply_gradients", "apply", "minimize")
 
 
 def not_found(place: CallPlace) -> Verdict:
+    if is_in_a_package(place.file):
+        return unknown("it is in an installed package, whose code is not analysed", UNCHECKED.question)
     return unknown(f"the code at {Where(place.file, place.line)} could not be analysed", UNCHECKED.question)
 
 

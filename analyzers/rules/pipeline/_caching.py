@@ -49,7 +49,7 @@ def room_for_cache(wait: InputWait, point: CachePoint) -> str | None:
     epochs = len(wait.work.epochs) / 2 if first_of(wait.pipeline, "Repeat") else 1.1
     if 0 < wait.examples_in_epoch * epochs < examples_of(point.stage, stages):
         return None
-    if repeat := first_of(stages, "Repeat"):
+    if repeat := first_of([*point.feeding, *point.moved], "Repeat"):
         elements = stages[stages.index(repeat) + 1].cardinality
         return room_for(wait.job, (elements or 0) * (point.stage.element_bytes or 0))
     return room_for(wait.job, bytes_in_pass(wait, stages))
