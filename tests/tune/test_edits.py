@@ -55,7 +55,8 @@ class Script:
 
     def candidate(self, name, survey, allow_precision=False, files=(), profile=None):
         """The job has been seen to begin a second pass, so that a cache can be tried."""
-        check = SimpleNamespace(survey=replace(survey, files=(str(self.path),)), steps=200, first_pass=100)
+        survey = replace(survey, files=(str(self.path),))
+        check = SimpleNamespace(survey=survey, steps=200, first_pass=100, usual_step_s=None)
         version = Version(Variant(["python"], dict(files)), check.survey, check, profile)
         found = candidates.Candidates(Project(self.path.parent), candidates.Wishes((), allow_precision)).after(
             version, check

@@ -38,6 +38,8 @@ from tfscope.tune.versions import Candidate, Part, Version
 
 # The share of the budget that a first pass over the data may take.
 FIRST_PASS = 1 / 10
+# A cache's gain is projected only from a wait for input of this share or more.
+NOTABLE_WAIT = 0.1
 
 
 @dataclass(frozen=True)
@@ -255,5 +257,7 @@ def _out_of_reach(change: Change, check: Check, report: Report | None) -> str | 
         return "the job reads its data only once"
     needed = budget_to_reach(check, change.fills_after or check.pass_steps)
     share = report.ledger["input"] / report.wall_s if report and report.wall_s else 0.0
-    projected = f"projected to give up to {1 / max(1 - share, 0.01):.1f}× from the second pass, which " * bool(share)
-    return f"{projected or 'the second pass '}is beyond the budget; {needed} would measure it"
+    subject = "the second pass"
+    if share >= NOTABLE_WAIT:  # a pipeline that keeps ahead may still take the model's cores, by an unknown amount
+        subject = f"projected to give about {1 / max(1 - share, 0.01):.1f}× from the second pass, which"
+    return f"{subject} is beyond the budget; {needed} would measure it"
