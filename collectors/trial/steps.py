@@ -89,6 +89,7 @@ class Steps:
 
     def _fit_begins(self, callbacks: Any, *_: Any, **__: Any) -> None:
         self._in_fit, self._batch = True, None
+        self._turns.new_pass = False  # the job may have looked at a batch, which began no pass of training
         self._executions[TRAIN] = _executions_here(callbacks)
         params = fields(callbacks).get("params") or {}
         self._turns.facts["plan"] = whole_number(params.get("epochs")), whole_number(params.get("steps"))

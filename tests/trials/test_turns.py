@@ -217,3 +217,19 @@ def test_ctrl_c_saves_and_prints_what_there_is(job):
         printed = json.loads(tune.communicate()[0])
     assert (tune.returncode, printed) == (130, json.loads((job / "out/tune.json").read_text()))
     assert "interrupted" in printed["warnings"][0]
+
+
+def test_a_look_at_one_batch_before_fit_is_not_a_pass(job):
+    (job / "peek.py").write_text(
+        "import keras, tensorflow as tf\n"
+        "data = tf.data.Dataset.from_tensor_slices((tf.zeros((8, 1)), tf.zeros((8, 1)))).batch(2)\n"
+        "next(iter(data))\n"
+        "model = keras.Sequential([keras.layers.Dense(1)])\n"
+        "model.compile('sgd', 'mse')\n"
+        "model.fit(data, epochs=3, verbose=0)\n"
+    )
+    place = Place(choose("auto", job), job, time.monotonic() + 250)
+    with Copy(Variant([sys.executable, "peek.py"]), place, job / "a.log") as copy:
+        copy.arrive()
+        copy.turn(least_s=200)
+    assert (sum(copy.log.steps), sum(copy.log.new_pass)) == (12, 3)
