@@ -1,8 +1,7 @@
-"""Share the ledger's seconds out among sampled stacks, and never stretch a few samples over much time.
+"""Share the ledger's seconds out among sampled stacks, and never give a stack more time than it was seen for.
 
 The ledger times a call exactly, and the samples say what ran inside it. Time that no sample accounts for stays on the
-line that the ledger names, or in the one function that this line was seen to call.
-Time in ops and tf.data stages is not Python's, so it is shown under its category.
+line that the ledger names. Time in ops and tf.data stages is not Python's, so it is shown under its category.
 """
 
 from __future__ import annotations
@@ -22,8 +21,6 @@ _OF_WHOLE_CALLS: frozenset[Category] = frozenset({"framework", "compile", "unatt
 _OWN_WORK: frozenset[Category] = frozenset({"host", "io", "blocked"})
 # Less than this is left over by rounding.
 _NEGLIGIBLE_S = 1e-12
-# A line is taken to call only one function if this share of its samples is in that function.
-_ONE_CALLEE_SHARE = 0.95
 
 
 class Weighted(NamedTuple):
@@ -119,9 +116,8 @@ class StackShares:
             return
         seen_s = sum(sample.seen_s for sample in samples)
         spare_s = max(sum(sample.spare_s for sample in samples), left_s)
-        callee = _only_callee(blame, samples) if seen_s >= left_s and not blame.where.op else ()
         for sample in samples:
-            stack = (*sample.stack[: _depth_of(blame, sample) + 1], *callee, *_scopes_of(blame))
+            stack = (*sample.stack[: _depth_of(blame, sample) + 1], *_scopes_of(blame))
             self._given[blame][stack] += left_s * sample.seen_s / seen_s
             sample.spare_s *= 1 - left_s / spare_s
 
@@ -162,16 +158,6 @@ def _place_of(blame: Blame) -> Place:
 
 def _depth_of(blame: Blame, sample: _Sample) -> int:
     return [(entry.file, entry.line) for entry in sample.stack].index(_place_of(blame))
-
-
-def _only_callee(blame: Blame, samples: list[_Sample]) -> Stack:
-    """Return the library function that nearly all of a line's samples are in, if there is one."""
-    seen_s: dict[Stack, float] = defaultdict(float)
-    for sample in samples:
-        below = sample.stack[_depth_of(blame, sample) + 1 :][:1]
-        seen_s[tuple(entry for entry in below if entry.library)] += sample.seen_s
-    callee = max(seen_s, key=seen_s.__getitem__)
-    return callee if seen_s[callee] >= _ONE_CALLEE_SHARE * sum(seen_s.values()) else ()
 
 
 def _scopes_of(blame: Blame) -> list[Entry]:

@@ -47,12 +47,6 @@ def test_time_that_no_sample_explains_stays_on_the_line_that_was_timed():
     assert seconds_by_leaf(sampled, {AT_FIT: 8.2}, 10) == approx({"reset_metrics": 0.001, "main": 8.199})
 
 
-@pytest.mark.parametrize(("other_s", "left_on_line"), [(0, False), (2, True)])
-def test_time_that_failed_reads_lost_goes_to_the_only_function_that_the_line_calls(other_s, left_on_line):
-    sampled = {AT_FIT: {(MAIN, FIT): 8 - other_s, (MAIN, RARE): other_s}}
-    assert seconds_by_leaf(sampled, {AT_FIT: 10}, 10).get("main", 0) == approx(2 * left_on_line)
-
-
 def test_a_line_that_a_callback_runs_is_not_drawn_again_for_the_fit_around_it():
     in_callback = Where(FILE, 5, "call")
     sampled = {AT_FIT: {(MAIN, FIT): 1}, Blame("framework", in_callback): {(MAIN, FIT, CALL): 10}}

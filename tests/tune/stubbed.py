@@ -6,7 +6,7 @@ import textwrap
 import time
 from types import SimpleNamespace
 
-from tfscope.analyzers.compare.turns import Timing
+from tfscope.analyzers.compare.turns import Log, Pair, Timing
 from tfscope.analyzers.rules.catalogue import RULES
 from tfscope.report.comparison import Ratio
 from tfscope.tune import budget, session
@@ -39,9 +39,13 @@ class Tuner:
         self._monkeypatch = monkeypatch
         monkeypatch.chdir(directory)
         monkeypatch.setattr(Laboratory, "profile", lambda *_: (None, None))
-        monkeypatch.setattr(Laboratory, "match", lambda *_: SimpleNamespace(time=self._timing))
+        monkeypatch.setattr(Laboratory, "_match", lambda *_: self._match())
         monkeypatch.setattr("tfscope.tune.first_look.CHECK", 0)
         monkeypatch.setattr(budget, "LEAST_S", 0.2)
+
+    def _match(self):
+        pairs = [Pair(Log(), Log())]
+        return SimpleNamespace(time=self._timing, may_run_until=lambda _: None, pairs=pairs)
 
     def _timing(self, *_, **__):
         ratio = self.ratios.pop(0) if self.ratios else 0.5
