@@ -36,8 +36,8 @@ LEAST_STEPS = 12
 # A kept baseline starts again once it has taken this share of the job's steps, or has run for this long.
 LAST_SHARE = 0.6
 LONGEST_CATCH_UP_S = 30.0
-# This is the oldest TensorFlow whose cache of XLA programs was seen to work.
-SHARED_CACHE_RELEASE = (2, 15)
+# The cache of XLA programs was seen to work from this TensorFlow on. With 2.15 it fails a job on the CPU.
+SHARED_CACHE_RELEASE = (2, 22)
 # Training, evaluation and prediction each compile for a whole batch and for the last one, and may do so twice.
 FIRST_COMPILATIONS = 12
 
