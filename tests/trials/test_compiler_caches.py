@@ -38,7 +38,7 @@ def test_the_users_own_caches_and_flags_are_kept(tmp_path):
     assert TENSORFLOW_FLAGS not in lent(caches, tmp_path / "unknown release")[0]
     caches.serves_tensorflow = True
     own = {JAX_DIRECTORY: "/mine", TENSORFLOW_FLAGS: "--tf_xla_persistent_cache_directory=/mine"}
-    assert lent(caches, tmp_path / "own", environment=own)[0] == {JAX_DIRECTORY: "/mine"}
+    assert lent(caches, tmp_path / "own", environment=own)[0] == {}
     variables, _ = lent(caches, tmp_path / "flags", environment={TENSORFLOW_FLAGS: "--tf_xla_auto_jit=2"})
     assert variables[TENSORFLOW_FLAGS].startswith("--tf_xla_auto_jit=2 --tf_xla_persistent")
 

@@ -12,6 +12,8 @@ from pathlib import Path
 
 MOST_BYTES = 256 * 2**20
 JAX_DIRECTORY = "JAX_COMPILATION_CACHE_DIR"
+# JAX would put the paths of these into each entry's key, and every copy has its own.
+JAX_OTHER_CACHES = "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES"
 TENSORFLOW_FLAGS = "TF_XLA_FLAGS"
 TENSORFLOW_DIRECTORY = "--tf_xla_persistent_cache_directory"
 
@@ -32,7 +34,7 @@ class CompilerCaches:
         directory.mkdir()
         for name, content in self._entries.get(frozenset(given.items()), {}).items():
             (directory / name).write_bytes(content)
-        variables = {JAX_DIRECTORY: environment.get(JAX_DIRECTORY, str(directory))}
+        variables = {} if JAX_DIRECTORY in environment else {JAX_DIRECTORY: str(directory), JAX_OTHER_CACHES: "none"}
         flags = environment.get(TENSORFLOW_FLAGS, "")
         if self.serves_tensorflow and TENSORFLOW_DIRECTORY not in flags:
             variables[TENSORFLOW_FLAGS] = f"{flags} {TENSORFLOW_DIRECTORY}='{directory}'".strip()
