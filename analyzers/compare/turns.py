@@ -125,7 +125,7 @@ class Timing:
     in_turns: bool = True
     """Whether the two copies met the same noise."""
     noise: float = 0.0
-    """The part of the interval's half-width that more turns would lessen."""
+    """The part of the interval's half-width that more turns and more pairs would lessen."""
 
     @property
     def speedup(self) -> Ratio:
@@ -138,8 +138,7 @@ class Timing:
         A stall grows with its pass, so a small change leaves it much as it was.
         """
         speedup = self.speedup
-        unshared = 1 - min(speedup.estimate, 1 / speedup.estimate)
-        in_a, in_b = (1 - unshared * min(share, MOST_STALLED) for share in self.stalled)
+        in_a, in_b = (1 - _unshared(speedup.estimate) * min(share, MOST_STALLED) for share in self.stalled)
         return Ratio(speedup.estimate, speedup.low * in_b, speedup.high / in_a)
 
     @property
@@ -203,6 +202,11 @@ class _Spans:
         return totals
 
 
+def _unshared(ratio: float) -> float:
+    """Return the share of the slower copy's time that the faster one does not spend."""
+    return 1 - min(ratio, 1 / ratio)
+
+
 def _beyond_noise(a_s: float, b_s: float) -> float:
     return b_s - a_s if abs(b_s - a_s) > ENDS_NOISE_S + ENDS_NOISE * min(a_s, b_s) else 0.0
 
@@ -245,8 +249,7 @@ def timing(pairs: Sequence[Pair], skip_steps: int = 0) -> Timing | None:
         weights = np.array([each[0].sum() for each in each_pair]) / a.sum()
         between = np.sqrt(((weights * (logs - np.log(estimate))) ** 2).sum() * len(spans) / (len(spans) - 1))
         noise = max(noise, 2 * between)
-    unshared = 1 - min(estimate, 1 / estimate)
-    width = float(np.exp(np.hypot(noise, STATE_NOISE * unshared)))
+    width = float(np.exp(np.hypot(noise, STATE_NOISE * _unshared(estimate))))
     step_s = float(a.sum() / sum(each.steps[each.steady].sum() for each in spans))
     furthest = max(spans, key=lambda each: each.done)
     return Timing(

@@ -116,7 +116,8 @@ def _costliest_layer(model: ModelWork, traced: Seconds) -> str:
     share = total(model.of_ops(lambda origin: origin.layer == layer)) / total(traced)
     if layer is None or share < LAYER_SHARE:
         return ""
-    return f" The costliest layer is {layer.name} ({layer.kind}{at(Where(layer.file, layer.line))}), with {share:.0%}."
+    made = at(Where(layer.file, layer.line))
+    return f" The costliest layer is {layer.name} ({layer.kind}{made}), with {share:.0%} of the traced time."
 
 
 DIAGNOSES = (inside_step,)

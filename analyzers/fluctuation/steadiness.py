@@ -38,6 +38,7 @@ LEAST_LASTING, LASTING = 6, 1.1
 STALLS_SHARE = 0.5
 # An epoch is said to be longer or shorter than the one before only if it differs by this share.
 LEAST_CHANGE = 0.02
+_BUT_WARM_UP = ", apart from warm-up"
 _NO_PATTERN = "and no trend or pattern could be shown"
 
 
@@ -47,9 +48,8 @@ def steadiness(work: Workload, cycles: Cycles, was_tested: bool) -> Fluctuation:
         spread = _spread([each.wall_s for each in epochs[1:]])
         return Fluctuation("none", summary=f"Averaged over {work.epochs_per_line:,}, epochs took {spread}.")
     if len(epochs) > 1:
-        has_warm_up = sum(work.by_phase.get("warmup", {}).values()) >= NOTABLE_WARM_UP * epochs[0].wall_s
         stalls_s = work.dropping_s if work.is_autotuned else 0.0
-        return _of_epochs(epochs, was_tested, ", apart from warm-up" if has_warm_up else "", stalls_s)
+        return _of_epochs(epochs, was_tested, sum(work.by_phase.get("warmup", {}).values()), stalls_s)
     if not was_tested:
         return Fluctuation("insufficient_data")
     return Fluctuation("none", summary=_of_steps(cycles))
@@ -63,8 +63,9 @@ def _whole_epochs(work: Workload) -> list[Epoch]:
     return [each for at, each in enumerate(epochs) if 0 < at < len(epochs) - 1 or each.steps >= least_steps]
 
 
-def _of_epochs(epochs: list[Epoch], was_tested: bool, aside: str, stalls_s: float) -> Fluctuation:
-    """`aside` says that the first epoch's time leaves out its warm-up."""
+def _of_epochs(epochs: list[Epoch], was_tested: bool, warm_up_s: float, stalls_s: float) -> Fluctuation:
+    """The first epoch's time leaves out its warm-up."""
+    aside = _BUT_WARM_UP if warm_up_s >= NOTABLE_WARM_UP * epochs[0].wall_s else ""
     lengths_s = [each.wall_s for each in epochs]
     kind: Literal["none", "insufficient_data"] = "none" if was_tested else "insufficient_data"
     if _are_steady(lengths_s):
@@ -82,6 +83,8 @@ def _of_epochs(epochs: list[Epoch], was_tested: bool, aside: str, stalls_s: floa
         stalls = " In the whole run, TensorFlow's stall on dropping an iterator, which strikes at random,"
         stalls += f" took {duration(stalls_s)}."
     spread = _spread(lengths_s)
+    if _spread([lengths_s[0] + warm_up_s, *lengths_s[1:]]) != spread:
+        aside = _BUT_WARM_UP
     if len(epochs) < MIN_EPOCHS or not was_tested:
         summary = f"{counted(len(epochs), 'epoch')} took {spread} each{aside}, and are too few to show a pattern."
         is_uneven = max(own_s[1:]) > UNEVEN_RATIO * min(own_s)

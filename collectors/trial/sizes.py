@@ -96,6 +96,9 @@ def _sources(pipeline: Pipeline, number: int) -> list[int]:
 def _may_be_cached(pipeline: Pipeline, number: int) -> bool:
     """A shuffle may be moved behind a cache, so what follows one is measured too."""
     stage = pipeline[number][0]
+    reader = pipeline[stage["parent"]][0] if stage["parent"] is not None else {}
+    if reader.get("kind") == "Zip" and reader.get("cardinality") is not None and stage["kind"] == "Repeat":
+        return True  # the data beside it ends
     if stage["kind"] == "Repeat" or (stage.get("random") and not stage.get("python")):
         return False
     return all(_may_be_cached(pipeline, each) for each in _sources(pipeline, number))

@@ -135,6 +135,15 @@ def test_work_after_each_epoch_is_a_pause_and_not_a_slow_step():
     assert (found.slow_steps, found.cause.where.function) == ([], "reindex")
 
 
+def test_a_short_warm_up_is_named_if_the_range_would_read_otherwise_with_it():
+    job = Job()
+    job.step(0.6, 1, 0)
+    for epoch, step_s in enumerate((0.4, 0.2, 0.3), 1):
+        for index in range(epoch == 1, 20):
+            job.step(step_s, epoch, index)
+    assert "took 4.0 s to 7.6 s each, apart from warm-up" in job.report().fluctuation.summary
+
+
 def test_a_range_of_epochs_says_when_it_leaves_warm_up_out():
     job = Job()
     job.step(5, 1, 0)

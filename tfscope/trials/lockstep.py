@@ -87,7 +87,7 @@ class Match:
         self._long_turn_s, self._reach, self._reach_s = needs.long_turn_s, 0, 0.0
 
     def may_run_until(self, deadline: float) -> None:
-        """Let it overrun its place's deadline, but only for as long as it has no timing at all."""
+        """Let it overrun its place's deadline, but only until it has a timing of ten turns."""
         self.place = replace(self.place, deadline=deadline)
 
     def time(
