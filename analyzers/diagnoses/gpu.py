@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,6 +28,8 @@ from tfscope.report.text import duration, size
 UNUSED_UTILISATION = 0.01  # a mean below this is a display, or another program's housekeeping
 LAUNCH_BOUND_SHARE = 0.25  # of a GPU's time spent waiting for its next kernel to be queued
 TENSOR_CORE_USE = 0.1  # of eligible time; mixed precision gives far more
+# CUTLASS names a kernel's inputs only if they are not 32-bit, and nvjet begins with a letter for their type.
+_TF32 = re.compile(r"tf32|tensorop_s1688(gemm|fprop|dgrad|wgrad)(?!\w*f16)|nvjet_(sm\d+_)?s")
 # A clock that is held to this share of the fastest has lost nothing worth a word.
 FULL_CLOCK = 0.98
 THROTTLED_SHARE = 0.1  # of the readings in which the GPU was busy
@@ -114,15 +118,24 @@ def idle_tensor_cores(job: Job) -> Iterator[Symptom]:
     gpus = [gpu for gpu in _traced_gpus(job) if gpu.tensor_core_eligible_s]
     eligible_s = sum(gpu.tensor_core_eligible_s or 0 for gpu in gpus)
     used_s = sum(gpu.tensor_core_s or 0 for gpu in gpus)
-    if not gpus or used_s + sum(gpu.tensor_core_unknown_s or 0 for gpu in gpus) >= TENSOR_CORE_USE * eligible_s:
+    tf32_s = sum(each.total_s for gpu in gpus for each in gpu.kernels if each.tensor_cores and _TF32.search(each.name))
+    in_half_s = used_s - tf32_s + sum(gpu.tensor_core_unknown_s or 0 for gpu in gpus)
+    if tf32_s and job.fit.dtype_policy == "float32":
+        in_half_s = 0.0
+    if not gpus or in_half_s >= TENSOR_CORE_USE * eligible_s:
         return
+    is_tf32 = tf32_s >= TENSOR_CORE_USE * eligible_s
     share = eligible_s / sum(kernel.total_s for gpu in gpus for kernel in gpu.kernels)
     if job.matters(cost_s := share * job.work.ledger["compute"]):
         evidence = (
             f"Matrix products and convolutions take {share:.0%} of kernel time, and by the kernels' names "
             f"{used_s / eligible_s:.0%} of that is on Tensor Cores."
         )
-        yield from_counters(IdleTensorCores, job, "compute", cost_s, evidence, severity="info")
+        if is_tf32:
+            evidence += " They run in TF32 there, which has half the peak rate of a 16-bit type."
+        yield replace(
+            from_counters(IdleTensorCores, job, "compute", cost_s, evidence, severity="info"), is_tf32=is_tf32
+        )
 
 
 def throttling(job: Job) -> Iterator[Symptom]:

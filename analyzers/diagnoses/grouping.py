@@ -17,6 +17,8 @@ from tfscope.report.findings import Category, Severity, Where
 K = TypeVar("K", bound=Hashable)
 FileLine = tuple[str | None, int | None]
 
+_Kind = TypeVar("_Kind", bound=Symptom)
+
 
 def line_of(place: Where | Site) -> FileLine:
     return place.file, place.line
@@ -73,7 +75,7 @@ def _functions_called(work: Workload, where: Where) -> list[str]:
 
 
 def from_counters(
-    kind: type[Symptom],
+    kind: type[_Kind],
     job: Job,
     category: Category,
     cost_s: float,
@@ -81,7 +83,7 @@ def from_counters(
     *,
     where: Where = Where(),
     severity: Severity | None = None,
-) -> Symptom:
+) -> _Kind:
     """Make a symptom of time that counters or devices show, and that has no lines of its own in the ledger."""
     return kind(
         job=job,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from typing import Literal
 
 from tfscope.analyzers.facts.survey import Call, FitCall, Stage, Survey
 from tfscope.analyzers.workload import Workload
@@ -20,7 +21,7 @@ def survey_of(work: Workload, fit: Fit) -> Survey:
     )
     return Survey(
         fits=tuple(_fit_calls(work, fit)),
-        calls=(*_predictions(work), *_compiled_steps(fit), *_eager_steps(work)),
+        calls=(*_keras_calls(work, "predict"), *_keras_calls(work, "fit"), *_compiled_steps(fit), *_eager_steps(work)),
         choices=fit.choices,
         pipelines=pipelines,
         files=tuple(dict.fromkeys(file for file, _ in work.lines)),
@@ -54,14 +55,14 @@ def _fit_calls(work: Workload, fit: Fit) -> Iterator[FitCall]:
             yield FitCall(other, steps=steps)
 
 
-def _predictions(work: Workload) -> Iterator[Call]:
-    """Each call of `predict` makes one iterator, and calls the model once for each batch."""
-    sites = [site for site in work.sites.values() if site.api == "predict"]
+def _keras_calls(work: Workload, method: Literal["predict", "fit"]) -> Iterator[Call]:
+    """Each pass of one of these makes one iterator, and calls the model once for each batch."""
+    sites = [site for site in work.sites.values() if site.api == method]
     for place in dict.fromkeys(filter(None, (site.place for site in sites))):
         here = [site for site in sites if site.place == place]
         calls = sum(work.calls.get(site.id, 0) for site in here if site.name == "iter")
         batches = sum(work.calls.get(site.id, 0) for site in here if site.runs_model)
-        yield Call("predict", place, calls, one_batch=batches <= calls)
+        yield Call(method, place, calls, one_batch=batches <= calls)
 
 
 def _compiled_steps(fit: Fit) -> Iterator[Call]:

@@ -40,6 +40,8 @@ class FitCall:
     """The steps in an epoch."""
     stops_xla: str | None = None
     """The class of a layer for whose sake Keras ignores `jit_compile`."""
+    one_hot_classes: int = 0
+    """The width of its labels, if they are an array of one-hot rows."""
 
     @property
     def compile_call(self) -> CallPlace | None:
@@ -48,15 +50,47 @@ class FitCall:
 
 
 @dataclass(frozen=True)
+class SeenValue:
+    """A variable of the function that makes an eager call, or an attribute of one, such as `self.rate`."""
+
+    name: str
+    kind: Literal["tensor", "array", "number", "list", "tensors", "variables", "keras_variables"]
+    """A `list` is a batch of numbers or of rows. `tensors` are a few arrays or tensors that belong together.
+
+    `variables` are one or several of TensorFlow's. Those of Keras 3 are told apart, since they cannot be arguments.
+    """
+    dtype: str = ""
+    changed: float = 0.0
+    """The share of the calls at which a number had a new value, or anything else a new shape."""
+
+
+@dataclass(frozen=True)
 class Call:
     """A call that the job's own loop makes. A `function` is placed where the step's tf.function is made."""
 
-    kind: Literal["predict", "function", "eager_step", "eager_model"]
+    kind: Literal[
+        "predict",
+        "fit",
+        "compile",
+        "load_model",
+        "function",
+        "eager_step",
+        "eager_update",
+        "eager_model",
+        "model_under_tape",
+        "weight_copy",
+        "tensor_items",
+    ]
     place: CallPlace
     count: int
     one_batch: bool = False
-    """Whether a `predict` was given an input that fits in one batch."""
+    """Whether a `predict` or a `fit` was given an input that fits in one batch."""
     jit: bool = False
+    values: tuple[SeenValue, ...] = ()
+    dtype: str = "float32"
+    """The type of an eager step's loss."""
+    shapes_vary: bool = False
+    """Whether a model was given inputs of more than two shapes."""
 
 
 @dataclass(frozen=True)

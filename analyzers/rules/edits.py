@@ -6,8 +6,9 @@ A call is known by its last name, so `compile` stands for `self.model.compile(..
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
+from tfscope.analyzers.facts.survey import SeenValue
 from tfscope.recording.notes import CallPlace
 
 
@@ -98,23 +99,87 @@ class SetDatasetOption(Edit):
 class GuardedEdit(Edit):
     """An edit that judges its own assumptions, and adds a guard where one may not hold later in the job."""
 
+    _: KW_ONLY
+    optional: bool = False
+    """Whether the change goes ahead without this edit, if it cannot be made."""
+
 
 @dataclass(frozen=True)
 class CompileStep(GuardedEdit):
     """Put the eager step that ends on this line in a `tf.function`, lifting it out of its loop if need be."""
+
+    seen: tuple[SeenValue, ...] = ()
+    float_type: str = "float32"
+
+
+@dataclass(frozen=True)
+class CompileUpdate(GuardedEdit):
+    """Make the call of `apply_gradients` there through a `tf.function`."""
+
+
+@dataclass(frozen=True)
+class CompileWeightCopy(GuardedEdit):
+    """Put the `set_weights` there, or the loop of assignments, in a `tf.function`, with what works the weights out."""
+
+    seen: tuple[SeenValue, ...] = ()
 
 
 @dataclass(frozen=True)
 class CompileModel(GuardedEdit):
     """Call the model that is called there through a `tf.function`."""
 
-    optional: bool = False
-    """Whether to pass over a model that cannot be wrapped."""
+    seen: tuple[SeenValue, ...] = ()
+    shapes_vary: bool = False
+    is_under_tape: bool = False
 
 
 @dataclass(frozen=True)
 class PredictOnBatch(GuardedEdit):
     """Call `predict_on_batch` in place of `predict`, for inputs that are one batch."""
+
+
+@dataclass(frozen=True)
+class FitOnBatch(GuardedEdit):
+    """Call `train_on_batch` in place of `fit`, for data that is one batch."""
+
+
+@dataclass(frozen=True)
+class CompileOnce(GuardedEdit):
+    """Skip the `compile` there when it would change nothing."""
+
+    others: tuple[int, ...] = ()
+    """The lines of the other calls in that file which get the same edit."""
+
+
+@dataclass(frozen=True)
+class LoadOnce(GuardedEdit):
+    """Keep the model that `load_model` gives there, for as long as its file stays the same."""
+
+
+@dataclass(frozen=True)
+class ConvertOnce(GuardedEdit):
+    """Have the Python loop there go through a tensor's values as a numpy array."""
+
+
+@dataclass(frozen=True)
+class SetEvaluationBatch(GuardedEdit):
+    """Pass this size for the batches of `predict`, of `evaluate`, or of a `fit`'s validation."""
+
+    method: str
+    size: int
+
+
+@dataclass(frozen=True)
+class UseIntegerLabels(GuardedEdit):
+    """Give the `compile` there the sparse form of its loss, and give its model the index of each one-hot label."""
+
+
+@dataclass(frozen=True)
+class RemoveMetric(GuardedEdit):
+    """Take a metric out of the `compile` there."""
+
+    code: CallPlace | None = None
+    """A line of the metric's own, if the project defines it."""
 
 
 @dataclass(frozen=True)

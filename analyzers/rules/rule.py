@@ -105,15 +105,13 @@ class Rule:
     """Is given a symptom that the rule fits, and returns None if a person has to make the change."""
     search: Search | None = None
     """What `tune` tries in place of `edit`, for a change that can be worth a trial with no symptom."""
-    shown_only: bool = False
-    """Whether `tune` leaves the edit alone, because it could not check the results."""
     tried_as: str | None = None
     """Another rule, whose `search` already covers this one's edit."""
 
     @property
     def is_tried_by_tune(self) -> bool:
         """Tell whether `tune` can try it. An edit that changes what is learnt is only shown."""
-        return bool(self.search or self.tried_as or (self.edit and self.results != "changes" and not self.shown_only))
+        return bool(self.search or self.tried_as or (self.edit and self.results != "changes"))
 
     def gives_finding(self, id: str) -> bool:
         """Tell whether its findings have this id, where that does not depend on the job."""

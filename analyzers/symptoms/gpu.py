@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from tfscope.analyzers.symptoms.base import Symptom
 
 
@@ -39,8 +41,11 @@ class ExposedCopies(Symptom):
     id = "gpu-copies"
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
 class IdleTensorCores(Symptom):
-    """Matrix products and convolutions do not use the Tensor Cores."""
+    """Matrix products and convolutions do not use the Tensor Cores, or use them only in 32 bits."""
+
+    is_tf32: bool = False
 
     id = "gpu-tensor-cores"
     title = "Tensor Cores go unused"

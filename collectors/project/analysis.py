@@ -40,9 +40,12 @@ class Analysis:
         functions: Iterable[Scope] = (),
         in_graph: bool = False,
         own_names: Collection[str] = (),
+        left_out: Collection[ast.AST] = (),
     ) -> Extent:
         """Return the code that these functions run, and these nodes with all that is written inside them."""
-        own = [each for node in nodes for each in ast.walk(node) if self._is_beside(each, node)]
+        own = [
+            each for node in nodes for each in ast.walk(node) if self._is_beside(each, node) and each not in left_out
+        ]
         return Extent(self.graph, own, functions, in_graph, own_names)
 
     def _is_beside(self, inner: ast.AST, outer: ast.AST) -> bool:

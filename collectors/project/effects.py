@@ -193,5 +193,12 @@ def _is_scratch(code: Extent, target: ast.AST) -> bool:
         return False
     after = [each for each in scope.nodes if start_of(each) >= end_of(first)]
     allowed = {*after, *(each for callee in code.graph.called_from(after) for each in callee.nodes)}
-    readers = code.graph.readers(target.attr)
+    owners = code.heap.values[target.value]
+    readers = [each for each in code.graph.readers(target.attr) if _may_be_among(code, each, owners)]
     return all(each in allowed or code.graph.only_constructs(code.files.scope_of[each]) for each in readers)
+
+
+def _may_be_among(code: Extent, read: ast.AST, owners: set[Value]) -> bool:
+    """An attribute of the same name is another if it is read from an object of another of the project's classes."""
+    found = code.heap.values[getattr(read, "value", read)]
+    return not found or any(each.kind is not Kind.INSTANCE or each in owners for each in found)

@@ -246,6 +246,11 @@ def is_foreign(value: Value) -> bool:
     return value.kind is Kind.LIBRARY and not is_known
 
 
+def may_run_ops(function: Value) -> bool:
+    """Tell whether it belongs to an unknown library, which may be built on TensorFlow."""
+    return is_foreign(function) and function.package not in (*sys.stdlib_module_names, *_ONLY_REPORT)
+
+
 def changes_its_object(method: Value, is_statement: bool) -> bool:
     if is_statement and method.package not in _ONLY_REPORT and not _CHANGES_NOTHING.search(method.last):
         return True

@@ -60,6 +60,10 @@ class CallGraph:
                     pending += scope.nodes
         return found
 
+    def nodes_run_by(self, node: ast.AST) -> list[ast.AST]:
+        """Return the nodes of every function that an expression runs."""
+        return [each for scope in self.called_from(ast.walk(node)) for each in scope.nodes]
+
     @cached_property
     def any_time(self) -> set[Scope]:
         """Return the functions that a library may call at any time, and all that those call."""

@@ -181,7 +181,11 @@ class SourceFile:
         around = set(self.ancestors(name))
         if isinstance(statement, ast.For | ast.AsyncFor):
             return not around.isdisjoint(statement.body)
-        return not around.isdisjoint(self.block_of(statement))
+        while around.isdisjoint(self.block_of(statement)):
+            statement = self.parents[statement]
+            if not opens_tape(statement):  # another context manager may swallow an error, and skip the rest
+                return False
+        return True
 
     def block_of(self, statement: ast.AST) -> list[ast.AST]:
         """Return the list of statements that holds this one."""
@@ -255,3 +259,8 @@ def argument_of(call: ast.Call, position: int | None, name: str) -> ast.expr | N
     if position is not None and position < len(call.args):
         return call.args[position]
     return next((each.value for each in call.keywords if each.arg == name), None)
+
+
+def opens_tape(node: ast.AST) -> bool:
+    items = [each.context_expr for each in getattr(node, "items", ())]
+    return bool(items) and all(last_name(getattr(each, "func", each)) == "GradientTape" for each in items)

@@ -46,6 +46,8 @@ class Steps:
         self._batch: int | None = None
         self._executions: dict[int, Executions | None] = {}
         self._in_call = self._in_fit = self._by_hand = False
+        self._is_one_step = False
+        """Whether the fit under way has only one. It then counts as `train_on_batch` would, and has no epoch."""
         self._traced: Remembered[int] = Remembered()
         self._gradients = 0
         self._weights: Remembered[int] = Remembered()
@@ -89,19 +91,23 @@ class Steps:
 
     def _fit_begins(self, callbacks: Any, *_: Any, **__: Any) -> None:
         self._in_fit, self._batch = True, None
-        self._turns.new_pass = False  # the job may have looked at a batch, which began no pass of training
         self._executions[TRAIN] = _executions_here(callbacks)
         params = fields(callbacks).get("params") or {}
-        self._turns.facts["plan"] = whole_number(params.get("epochs")), whole_number(params.get("steps"))
+        plan = whole_number(params.get("epochs")), whole_number(params.get("steps"))
+        self._is_one_step = plan == (1, 1)
+        if not self._is_one_step:
+            self._turns.new_pass = False  # the job may have looked at a batch, which began no pass of training
+            self._turns.facts["plan"] = plan
         self._turns.ready()
 
     def _fit_ends(self, *_: Any, **__: Any) -> None:
         self._in_fit = False
         self._edge()
+        self._is_one_step = False
 
     def _epoch_begins(self, callbacks: Any, *_: Any, **__: Any) -> None:
         self._edge()
-        self._turns.new_pass = True
+        self._turns.new_pass |= not self._is_one_step
         executions = self._executions.get(TRAIN)
         if executions is not None:
             executions.epoch_begins(callbacks)
@@ -121,7 +127,8 @@ class Steps:
 
     def _edge(self, *_: Any, **__: Any) -> None:
         self._batch = None  # a step that found no data never ends
-        self._turns.tick(EDGE)
+        if not self._is_one_step:
+            self._turns.tick(EDGE)
 
     def _batch_begins(self, *args: Any, **kwargs: Any) -> None:
         self._batch = whole_number(argument(args, kwargs, 1, "batch")) or 0

@@ -9,6 +9,7 @@ import pytest
 from tests.assumptions.projects import Written
 from tfscope.analyzers.facts.assumptions import NoCheckIsNeeded, StepsCanBeGraphs
 from tfscope.analyzers.rules.edits import CompileModel, CompileStep
+from tfscope.assumptions import graphs
 from tfscope.recording.notes import SeenCall
 
 LOOP = """
@@ -35,10 +36,15 @@ for epoch in range(99):
 
 
 def compiled(source=LOOP, modules=(), **parts):
+    """Return how the step is made a graph as it stands, or else the answer and the reason."""
     for name, default in {"SET_UP": "", "READ": "2", "LATER": "pass", "EACH_STEP": "pass"}.items():
         source = source.replace(name, parts.get(name.lower(), default))
     project = Written(source, **dict(modules))
     answer, text = project.edit(CompileStep(project.place("apply_gradients")))
+    if "def train_step" in text and "def step(" in source:  # it was rewritten, which tests/editing covers
+        analysis = project.judge.analysis
+        verdict = graphs.of_function(analysis, analysis.files.function_at(project.place("apply_gradients"))).verdict
+        return verdict.answer, verdict.reason
     keys = re.search(r"@retrace_on\(lambda[^:]*: \[(.*)\]\)", text)
     return (answer, text) if answer != "safe" else keys[1] if keys else "plain"
 

@@ -25,7 +25,7 @@ STEP = """import tensorflow as tf
 for rows in data:
     with tf.GradientTape() as tape:
         loss = cost(rows)
-        print(loss)
+        loss *= cost(print(loss))
     optimizer.apply_gradients(tape.gradient(loss))
 """
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tfscope.assumptions import later_traces, sizes, untried
@@ -47,6 +47,10 @@ class Compiled:
     """For a model, whether its name has the same one throughout."""
     may_vary: bool = False
     """Whether its arguments may come in ever new shapes."""
+    needs_sizes: bool = False
+    """Whether its Python reads the size of a dimension, which a graph for any shape would not know."""
+    owner: str | None = None
+    """The name of `self` in a method. Each object needs graphs of its own, since it has its own variables."""
 
 
 def of_function(analysis: Analysis, function: Scope) -> Compiled:
@@ -57,22 +61,38 @@ def of_function(analysis: Analysis, function: Scope) -> Compiled:
     given = [each for each in function.nodes if isinstance(each, ast.arg)]
     receiver = function.parameters[0].arg if function.is_method else None
     parameters = {each.arg: heap.values[each] for each in given if len(function.bindings[each.arg]) == 1}
-    step = Step(analysis, code, function.nodes[:1], "the step", function.parent, parameters, receiver)
     arguments = [argument for each in given for argument in heap.arguments[each]]
-    return _judged(step, arguments)
+    return _judged(
+        Step(analysis, code, function.nodes[:1], "the step", function.parent, parameters, receiver, {}, arguments)
+    )
 
 
-def of_statements(analysis: Analysis, statements: Sequence[ast.AST], inputs: Collection[str]) -> Compiled:
-    """Judge statements that are to be moved to a function of their own, which is passed the `inputs`."""
+def step_of(
+    analysis: Analysis,
+    statements: Sequence[ast.AST],
+    inputs: Mapping[str, Sequence[ast.expr]],
+    left_out: Collection[ast.AST] = (),
+    converted: Collection[str] = (),
+) -> Step:
+    """Describe statements that are to be a function of their own, without the nodes that are `left_out`.
+
+    `inputs` are its parameters, each with the expressions that it stands for.
+    """
     names = [node for each in statements for node in ast.walk(each) if isinstance(node, ast.Name)]
-    own = {*inputs, *(each.id for each in names if isinstance(each.ctx, ast.Store))}
-    code = analysis.extent(statements, in_graph=True, own_names=own)
-    read = [each for each in names if each.id in inputs and isinstance(each.ctx, ast.Load)]
-    parameters = {each.id: analysis.heap.values[each] for each in reversed(read)}
+    own = {*inputs, *(each.id for each in names if isinstance(each.ctx, ast.Store) and each not in left_out)}
+    code = analysis.extent(statements, in_graph=True, own_names=own, left_out=left_out)
+    parameters = {name: analysis.heap.values[uses[0]] for name, uses in inputs.items()}
     scope = analysis.files.file_of(statements[0]).top
     receiver = "self" if "self" in inputs else None
-    compiled = _judged(Step(analysis, code, statements[:1], "the step", scope, parameters, receiver), read)
-    return replace(compiled, verdict=worst([compiled.verdict, *_reads_from_outside(code, names)]))
+    arguments = [use for name, uses in inputs.items() for use in uses if name not in converted]
+    return Step(analysis, code, statements[:1], "the step", scope, parameters, receiver, {}, arguments, converted)
+
+
+def of_lifted(step: Step) -> Compiled:
+    compiled = _judged(step)
+    scope = step.analysis.files.scope_of[step.starts[0]]
+    names = [each for each in step.code.nodes if isinstance(each, ast.Name) and step.code.files.scope_of[each] is scope]
+    return replace(compiled, verdict=worst([compiled.verdict, *_reads_from_outside(step.code, names)]))
 
 
 def _reads_from_outside(code: Extent, names: Sequence[ast.Name]) -> Iterator[Verdict]:
@@ -92,19 +112,37 @@ def of_model_call(analysis: Analysis, call: ast.Call) -> Compiled:
     functions = {*library_entries(analysis.graph, models, LAYER_METHODS), *heap.watched.get(call, ())}
     code = analysis.extent(functions=functions, in_graph=True)
     scope = analysis.files.scope_of[assigned or call]
-    compiled = _judged(Step(analysis, code, [call], "the model", scope, objects={call.func: models}), [])
+    compiled = _judged(Step(analysis, code, [call], "the model", scope, objects={call.func: models}))
     verdicts = [compiled.verdict]
     if UNKNOWN in models and call not in heap.watched:
         question = "Does the model read no Python state that changes?"
         verdicts.append(unknown(f"{dotted(call.func)} could not be followed", question))
     may_vary = sizes.first_varying(analysis, call.args) is not None
-    return Compiled(worst(verdicts), compiled.keys, assigned is not None and not others, may_vary)
+    is_assigned_once = assigned is not None and not others
+    return replace(compiled, verdict=worst(verdicts), is_assigned_once=is_assigned_once, may_vary=may_vary)
 
 
-def _judged(step: Step, arguments: Sequence[ast.expr]) -> Compiled:
+def of_update(analysis: Analysis, call: ast.Call) -> Verdict:
+    """Judge a call of `apply_gradients` that is to have a graph for each optimizer and set of variables."""
+    optimizer = getattr(call.func, "value", call.func)
+    optimizers = analysis.heap.values[optimizer]
+    code = analysis.extent(
+        functions=set(library_entries(analysis.graph, optimizers, libraries.STEP_METHODS)), in_graph=True
+    )
+    verdicts = list(of_effects(analysis.files, effects_of(code), NOT_IN_GRAPH, "the optimizer"))
+    changes = conflicts(code, analysis.after(call), {optimizer: optimizers})
+    verdicts += [of_conflict(analysis.files, each, "the update") for each in changes if each.field != "trainable"]
+    if any(each.kind is Kind.METHOD for each in analysis.heap.values[call.func]):
+        verdicts.append(unsafe(f"{analysis.files.shown(call)} may call the project's own apply_gradients"))
+    return worst(verdicts)
+
+
+def _judged(step: Step) -> Compiled:
+    arguments = step.arguments
     files = step.analysis.files
     verdicts = list(of_effects(files, effects_of(step.code), NOT_IN_GRAPH, step.subject))
     keys = list(_passed_objects(step))
+    verdicts += _of_new_objects(step, keys)
     given = [step.analysis.heap.values[each] for each in arguments]
     passed = set().union(*step.parameters.values(), *given)
     verdicts += [*_numpy_on_arguments(step, passed), *changes_to_tensorflow(step.code, step.future, step.subject)]
@@ -113,18 +151,36 @@ def _judged(step: Step, arguments: Sequence[ast.expr]) -> Compiled:
         found = keys_for(step, conflict)
         if not found:
             verdicts.append(of_conflict(files, conflict, step.subject))
-        elif _changes_in_each_step(step, conflict.store):
+        elif changes_in_each_step(step, conflict.store):
             verdicts.append(_traced_each_time(step, conflict.read, conflict.store))
         keys += found
     for number in (each for each in arguments if step.analysis.heap.values[each] == {PLAIN}):
         bindings = files.file_of(number).reaching(number) if isinstance(number, ast.Name) else []
-        verdicts += [_traced_each_time(step, number, each) for each in bindings if _changes_in_each_step(step, each)]
+        verdicts += [_traced_each_time(step, number, each) for each in bindings if changes_in_each_step(step, each)]
     verdicts += [*later_traces.of_caught_errors(step.analysis, step.starts), *later_traces.of_losses_read_outside(step)]
     verdicts += [*untried.of_graph(step.code, step.subject, is_all=bool(keys)), *later_traces.of_mixed_types(step)]
     if keys and step.receiver:
         keys.insert(0, step.receiver)
     may_vary = sizes.first_varying(step.analysis, arguments) is not None
-    return Compiled(worst(verdicts), kept_apart(list(dict.fromkeys(keys))), may_vary=may_vary)
+    return Compiled(
+        worst(verdicts),
+        kept_apart(list(dict.fromkeys(keys))),
+        may_vary=may_vary,
+        needs_sizes=any(later_traces.of_static_shapes(step.code, is_run_again=True)) or _counts_rows(step),
+        owner=step.receiver,
+    )
+
+
+def _counts_rows(step: Step) -> bool:
+    """Tell whether it calls `len` on an array or a tensor, or unpacks one along a dimension."""
+    heap = step.analysis.heap
+    calls = [call for call, function in step.code.library_calls() if function.last in ("len", "unstack", "get_shape")]
+    sized = (getattr(call.func, "value", None) if not call.args else call.args[0] for call in calls)
+    shapes = (each.value for each in step.code.nodes if isinstance(each, ast.Attribute) and each.attr == "shape")
+    arrays = [
+        each for each in shapes if GIVEN not in heap.values[each] and step.code.files.scope_of[each].name != "build"
+    ]
+    return any(libraries.is_data(value) for each in (*sized, *arrays) if each for value in heap.values[each])
 
 
 def _numpy_on_arguments(step: Step, passed: set[Value]) -> Iterator[Verdict]:
@@ -172,6 +228,14 @@ def _passed_objects(step: Step) -> Iterator[str]:
             yield name
 
 
+def _of_new_objects(step: Step, names: Sequence[str]) -> Iterator[Verdict]:
+    for name in names:
+        made = [step.analysis.graph.makers(value) for value in step.parameters[name]]
+        for maker in (each for makers in made for each in makers if _runs_in_each_step(step, each)):
+            place = step.analysis.files.shown(maker)
+            yield unsafe(f"{step.subject} is given a new {name} in each step ({place}), and each needs a trace")
+
+
 def _chooses_between_updates(step: Step, name: str) -> bool:
     """Tell whether a parameter decides on a branch that may use a layer or an optimizer for the first time."""
     heap = step.analysis.heap
@@ -183,7 +247,7 @@ def _chooses_between_updates(step: Step, name: str) -> bool:
     return False
 
 
-def _changes_in_each_step(step: Step, store: ast.AST) -> bool:
+def changes_in_each_step(step: Step, store: ast.AST) -> bool:
     statement = step.analysis.files.file_of(store).statement_of(store)
     has_few_values = isinstance(statement, ast.Assign) and _has_few_values(statement.value)
     return not has_few_values and not isinstance(store, ast.arg) and _runs_in_each_step(step, store)

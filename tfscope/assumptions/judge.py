@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Iterable
 from functools import cached_property, singledispatch
 
@@ -48,6 +49,15 @@ class SourceJudge:
         except RecursionError:
             return unknown("the source is nested too deeply to be analysed", UNCHECKED.question)
         return self.of_whole_project() if self._is_too_large else worst([verdict, self.of_whole_project()])
+
+    def of_call(self, place: CallPlace, ask: Callable[[Analysis, ast.Call], Verdict]) -> Verdict:
+        """Ask about the call at a place."""
+
+        def of_analysis(analysis: Analysis) -> Verdict:
+            call = analysis.files.call_at(place)
+            return ask(analysis, call) if call else not_found(place)
+
+        return self.at(place, of_analysis)
 
     def of_whole_project(self) -> Verdict:
         unread = self.analysis.files.unread

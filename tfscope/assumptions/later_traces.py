@@ -83,7 +83,8 @@ def of_mixed_types(step: Step) -> Iterator[Verdict]:
     for node in step.code.nodes:
         name = getattr(node, "id", "")
         is_argument = isinstance(node, ast.Name) and name in step.parameters and step.code.is_local(node)
-        if is_argument and _has_several_sources(heap, node) and (_meets_tensor(heap, node) or _is_number(heap, node)):
+        is_argument = is_argument and name not in step.converted
+        if is_argument and _has_several_sources(heap, node) and (meets_tensor(heap, node) or _is_number(heap, node)):
             place = step.code.files.shown(node)
             reason = f"{step.subject} is given {name} from several sources, and {place} needs one type in a graph"
             yield unknown(reason, f"Does {name} have the same dtype in every step?")
@@ -109,7 +110,7 @@ def _is_float32(maker: ast.AST | None) -> bool:
     return any(last_name(each) == "float32" or getattr(each, "value", None) == "float32" for each in given)
 
 
-def _meets_tensor(heap: Heap, operand: ast.AST) -> bool:
+def meets_tensor(heap: Heap, operand: ast.AST) -> bool:
     user = heap.files.parent(operand)
     while isinstance(user, ast.List | ast.Tuple | ast.keyword | ast.Subscript):
         user = heap.files.parent(user)

@@ -31,7 +31,7 @@ def elements_stay_as_large(analysis: Analysis, place: CallPlace, seen: int) -> V
     if analysis.graph.times_reached(call) <= seen:
         return SAFE
     for node in sources_of(analysis.heap, [call]):
-        sizes = (each for each in (*_sizes_in(node), *_sizes_of_elements(node)) if _changes(analysis, each))
+        sizes = (each for each in (*_sizes_in(node), *_sizes_of_elements(node)) if changes(analysis, each))
         if any(len(constants(analysis.heap, each) or ()) != 1 for each in sizes):
             shown = analysis.files.shown(node)
             question = f"Is there memory for several elements at once, whatever size {shown} gives them?"
@@ -48,7 +48,7 @@ def _sizes_of_elements(node: ast.AST) -> Iterator[ast.AST]:
 
 def first_varying(analysis: Analysis, arguments: Iterable[ast.AST]) -> ast.AST | None:
     sources = sources_of(analysis.heap, arguments)
-    return next((node for node in sources if any(_changes(analysis, each) for each in _sizes_in(node))), None)
+    return next((node for node in sources if any(changes(analysis, each) for each in _sizes_in(node))), None)
 
 
 def _sizes_in(node: ast.AST) -> Iterator[ast.AST]:
@@ -73,7 +73,7 @@ def _names_in(node: ast.AST) -> Iterator[ast.AST]:
             yield from _names_in(child)
 
 
-def _changes(analysis: Analysis, size: ast.AST) -> bool:
+def changes(analysis: Analysis, size: ast.AST) -> bool:
     """It does if it is a loop's variable, is drawn or chosen anew, or has several sources."""
     pending = [size]
     for name in pending:  # which grows

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -33,6 +33,10 @@ class Step:
     receiver: str | None = None
     """The name of `self`, where the keys can use that."""
     objects: dict[ast.AST, set[Value]] = field(default_factory=dict)
+    arguments: Sequence[ast.expr] = ()
+    """The expressions that give its parameters their values."""
+    converted: Collection[str] = ()
+    """The parameters that the edit makes tensors of, in one type."""
 
     @cached_property
     def future(self) -> Future:

@@ -15,11 +15,14 @@ from tfscope.assumptions import stages
 from tfscope.assumptions.judge import SourceJudge
 from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
+from tfscope.editing import compiling, keras_calls
 from tfscope.editing.calls import name_of, parse_call, with_argument
 from tfscope.editing.editor import Editor, Obstacle, PlaceNotFound, shown
 from tfscope.editing.guards import CACHE_IF_SMALL, KEEPING_NAMES
-from tfscope.editing.keras_calls import predict_on_batch, set_steps_per_execution
-from tfscope.editing.steps import compile_model, compile_step
+from tfscope.editing.model_calls import compile_model, compile_update
+from tfscope.editing.steps import compile_step
+from tfscope.editing.tensor_loops import convert_once
+from tfscope.editing.weights import compile_weight_copy
 from tfscope.editing.workers import set_workers
 from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import Verdict, unknown
@@ -40,16 +43,26 @@ def apply_edits(all_edits: Iterable[edits.Edit], judge: SourceJudge) -> Edited:
     """Make all of a change's edits, or raise Obstacle. No file is written."""
     editor = Editor(judge)
     try:
-        for edit in all_edits:
-            _apply(edit, editor)
+        passed_over = [obstacle for edit in all_edits if (obstacle := _obstacle_to(edit, editor))]
         files = editor.result()
     except Obstacle:
         raise
     except Exception as error:  # source of a shape that an edit has not met costs only that edit
         raise PlaceNotFound(f"the edit failed ({type(error).__name__})") from error
     if not files:
-        raise PlaceNotFound("what would have to change is not written out at that place")
+        raise next(iter(passed_over), PlaceNotFound("what would have to change is not written out at that place"))
     return Edited(files, editor.verdict, editor.guard)
+
+
+def _obstacle_to(edit: edits.Edit, editor: Editor) -> Obstacle | None:
+    """Make the edit. Return why an optional one was not made."""
+    try:
+        _apply(edit, editor)
+    except Obstacle as obstacle:
+        if not (isinstance(edit, edits.GuardedEdit) and edit.optional):
+            raise
+        return obstacle
+    return None
 
 
 @singledispatch
@@ -175,11 +188,6 @@ def _set_dataset_option(edit: edits.SetDatasetOption, editor: Editor) -> None:
 
 
 @_apply.register
-def _compile_step(edit: edits.CompileStep, editor: Editor) -> None:
-    compile_step(edit.place, editor)
-
-
-@_apply.register
 def _append_cache(edit: edits.AppendCache, editor: Editor) -> None:
     """A helper that is called again later may make a dataset that is random, or far larger."""
     call = _call_with_one_result(edit.place, editor)
@@ -207,7 +215,17 @@ def _times_reached(place: CallPlace, editor: Editor) -> float:
     return analysis.graph.times_reached(call) if call else math.inf
 
 
+_apply.register(edits.CompileStep, compile_step)
+_apply.register(edits.CompileUpdate, compile_update)
+_apply.register(edits.CompileWeightCopy, compile_weight_copy)
 _apply.register(edits.CompileModel, compile_model)
-_apply.register(edits.SetStepsPerExecution, set_steps_per_execution)
-_apply.register(edits.PredictOnBatch, predict_on_batch)
+_apply.register(edits.SetStepsPerExecution, keras_calls.set_steps_per_execution)
+_apply.register(edits.PredictOnBatch, keras_calls.predict_on_batch)
+_apply.register(edits.FitOnBatch, keras_calls.fit_on_batch)
+_apply.register(edits.CompileOnce, keras_calls.compile_once)
+_apply.register(edits.LoadOnce, keras_calls.load_once)
+_apply.register(edits.ConvertOnce, convert_once)
 _apply.register(edits.SetWorkers, set_workers)
+_apply.register(edits.SetEvaluationBatch, keras_calls.set_evaluation_batch)
+_apply.register(edits.RemoveMetric, compiling.remove_metric)
+_apply.register(edits.UseIntegerLabels, compiling.use_integer_labels)

@@ -78,10 +78,24 @@ def unchained(node: cst.Call) -> cst.BaseExpression:
     return receiver.with_changes(lpar=[*node.lpar, *receiver.lpar], rpar=[*receiver.rpar, *node.rpar])
 
 
-def renamed(call: cst.Call, name: str, dropped: tuple[str, ...]) -> cst.Call:
-    """Return a call of another method of the same object, without the `dropped` keyword arguments."""
-    arguments = [each for each in call.args if keyword_of(each) not in dropped]
+def without_argument(call: cst.Call, name: str) -> cst.Call:
+    """Return the call without the keyword argument of that name."""
+    arguments = [each for each in call.args if keyword_of(each) != name]
     if arguments:
         last = call.args[-1]
         arguments[-1] = arguments[-1].with_changes(comma=last.comma, whitespace_after_arg=last.whitespace_after_arg)
-    return call.with_changes(func=call.func.with_changes(attr=cst.Name(name)), args=arguments)
+    return call.with_changes(args=arguments)
+
+
+def renamed(call: cst.Call, name: str, dropped: tuple[str, ...]) -> cst.Call:
+    """Return a call of another method of the same object, without the `dropped` keyword arguments."""
+    for each in dropped:
+        call = without_argument(call, each)
+    return call.with_changes(func=call.func.with_changes(attr=cst.Name(name)))
+
+
+def as_function(call: cst.Call, name: str) -> cst.Call:
+    """Return a call of this function with the method's object before the arguments. The first loses its keyword."""
+    receiver = cst.Arg(cst.ensure_type(call.func, cst.Attribute).value)
+    first = call.args[0].with_changes(keyword=None, equal=cst.MaybeSentinel.DEFAULT)
+    return call.with_changes(func=cst.Name(name), args=[receiver, first, *call.args[1:]])

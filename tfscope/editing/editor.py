@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import itertools
 import os
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -43,6 +44,13 @@ def shown(place: CallPlace) -> str:
     return str(Where(place.file, place.line))
 
 
+def statements_in(node: Any) -> list[Any]:
+    """Return what a statement has become, after any earlier rewrite of it."""
+    if isinstance(node, cst.RemovalSentinel):
+        return []
+    return list(node) if isinstance(node, cst.FlattenSentinel) else [node]
+
+
 def spaced(node: Any) -> Any:
     """Return the statement with two blank lines above it and its comments."""
     lines = list(getattr(node, "leading_lines", ()))
@@ -68,6 +76,13 @@ class Editor:
         is_new = key not in self._done
         self._done.add(key)
         return is_new
+
+    def note_lifted(self, statements: Iterable[ast.AST]) -> None:
+        self._done.update(each for statement in statements for each in ast.walk(statement))
+
+    def has_lifted(self, statement: ast.AST) -> bool:
+        """Tell whether an earlier edit has put the statement in a graph."""
+        return statement in self._done
 
     def rely_on(self, verdict: Verdict) -> None:
         """Give the change up if what it relies on does not hold."""
@@ -117,14 +132,6 @@ class Editor:
             raise PlaceNotFound(f"could not find a unique {what} at {shown(place)}")
         return found[0]
 
-    def statement(self, place: CallPlace) -> cst.BaseStatement:
-        """Return the innermost statement that makes a call there."""
-        file = self.file(place)
-        call = next((each for each in file.calls if file.covers(each, place.line)), None)
-        if call is None:
-            raise PlaceNotFound(f"could not find a call at {shown(place)}")
-        return file.statement(call)
-
     def rewrite(self, place: CallPlace, node: cst.CSTNode, rewrite: Rewrite) -> None:
         self._rewrites.setdefault(place.file, {}).setdefault(node, []).append(rewrite)
 
@@ -159,7 +166,7 @@ class Editor:
         nodes = [cst.parse_statement(each) if isinstance(each, str) else each for each in added]
 
         def with_added(node: Any) -> Any:
-            own = list(node) if isinstance(node, cst.FlattenSentinel) else [node]
+            own = statements_in(node)
             if after:
                 return cst.FlattenSentinel([*own, *nodes])
             if nodes[0].leading_lines:
@@ -228,7 +235,7 @@ def _first_code(file: ParsedFile) -> cst.BaseStatement:
 
 
 def _after_functions(functions: list[cst.BaseStatement], node: Any) -> Any:
-    first, *rest = list(node) if isinstance(node, cst.FlattenSentinel) else [node]
+    first, *rest = statements_in(node)
     return cst.FlattenSentinel([*map(spaced, functions), spaced(first), *rest])
 
 

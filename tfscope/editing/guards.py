@@ -10,12 +10,12 @@ from textwrap import dedent
 class Guard:
     name: str
     code: str
-    """It calls itself NAME, since the file may already use its name."""
+    """It calls itself NAME, since the file may already use its name. OPTIONS stands for more arguments."""
     imports: tuple[str, ...] = ()
 
     def source(self, name: str, **values: object) -> str:
         code = dedent(self.code).strip() + "\n"
-        for key, value in {"NAME": name, **values}.items():
+        for key, value in {"NAME": name, "OPTIONS": "", **values}.items():
             code = code.replace(key, str(value))
         return code
 
@@ -38,7 +38,7 @@ RETRACE = Guard(
                 if key not in graphs:
                     if len(graphs) == 4:
                         del graphs[next(iter(graphs))]
-                    graphs[key] = tf.function(function), values  # the values are kept so that no id is reused
+                    graphs[key] = tf.function(functionOPTIONS), values  # the values are kept so that no id is reused
                 graph = graphs[key][0]
                 return (graph if graph.experimental_get_tracing_count() < 20 else function)(*args, **kwargs)
 
@@ -66,9 +66,23 @@ GRAPH_OF = Guard(
     @functools.lru_cache(maxsize=32)
     def NAME(model):
         """Return a `tf.function` of the model, and the same one each time."""
-        return tf.function(model)
+        return tf.function(modelOPTIONS)
     ''',
     imports=("functools",),
+)
+APPLY_IN_GRAPH = Guard(
+    "apply_in_graph",
+    '''
+    def NAME(optimizer, pairs, graphs={}):
+        """Call `apply_gradients` in a `tf.function`, with a graph for each optimizer and set of variables."""
+        gradients, variables = zip(*pairs)
+        key = (id(optimizer), *((id(each), gradient is None) for gradient, each in zip(gradients, variables)))
+        if key not in graphs:
+            if len(graphs) == 16:
+                del graphs[next(iter(graphs))]
+            graphs[key] = tf.function(lambda new: optimizer.apply_gradients(zip(new, variables)), reduce_retracing=True)
+        return graphs[key](gradients)
+    ''',
 )
 WITH_WORKERS = Guard(
     "with_workers",
@@ -108,6 +122,59 @@ QUICK_PREDICT = Guard(
         if is_plain and 0 < first.shape[0] <= (options.get("batch_size") or 32):
             return model.predict_on_batch(inputs)
         return model.predict(inputs, **options)
+    ''',
+)
+QUICK_FIT = Guard(
+    "quick_fit",
+    '''
+    def NAME(model, x, y, **options):
+        """Skip the set-up of `fit` where the data is one batch, and is gone through once."""
+        first = x[0] if isinstance(x, (list, tuple)) else x
+        is_plain = hasattr(first, "__array__") and options.get("epochs", 1) == 1
+        if not (is_plain and 0 < first.shape[0] <= (options.get("batch_size") or 32)):
+            return model.fit(x, y, **options)
+        model.reset_metrics()
+        logs = model.train_on_batch(x, y, sample_weight=options.get("sample_weight"), return_dict=True)
+        return types.SimpleNamespace(history={name: [float(value)] for name, value in logs.items()})
+    ''',
+    imports=("types",),
+)
+COMPILE_ONCE = Guard(
+    "compile_once",
+    '''
+    def NAME(model, optimizer, *args, last={}, **kwargs):
+        """Skip `compile` if the model already has this optimizer object, these settings and these weights to train."""
+        settings = args, kwargs, [id(each) for each in model.trainable_weights]
+        if getattr(model, "optimizer", None) is optimizer and last.get(id(model)) == settings:
+            model.reset_metrics()
+        else:
+            model.compile(optimizer, *args, **kwargs)
+            last[id(model)] = settings
+    ''',
+)
+LOAD_ONCE = Guard(
+    "load_once",
+    '''
+    def NAME(load, path, loaded={}, **options):
+        """Keep the last few models that were loaded, each for as long as its file stays the same."""
+        if not os.path.isfile(path):
+            return load(path, **options)
+        with open(path, "rb") as file:
+            key = hashlib.sha1(file.read()).digest(), repr(options)
+        if key not in loaded:
+            if len(loaded) == 4:
+                del loaded[next(iter(loaded))]
+            loaded[key] = load(path, **options)
+        return loaded[key]
+    ''',
+    imports=("hashlib", "os"),
+)
+AS_NUMPY = Guard(
+    "as_numpy",
+    '''
+    def NAME(value):
+        """Return an eager tensor's values, which Python goes through far faster. Anything else stays as it is."""
+        return value.numpy() if isinstance(value, tf.Tensor) and hasattr(value, "numpy") else value
     ''',
 )
 CACHE_IF_SMALL = Guard(

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from functools import partial
 
 import libcst as cst
 
 from tfscope.analyzers.rules import edits
-from tfscope.assumptions import executions, keras_calls
+from tfscope.assumptions import evaluation, executions, keras_calls, reuse
 from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.scopes import argument_of, last_name
-from tfscope.editing.calls import keyword_of, renamed
+from tfscope.editing.calls import as_function, keyword_of, name_of, renamed
 from tfscope.editing.editor import Editor, Obstacle, shown
-from tfscope.editing.guards import QUICK_PREDICT, SEVERAL_STEPS
+from tfscope.editing.guards import COMPILE_ONCE, LOAD_ONCE, QUICK_FIT, QUICK_PREDICT, SEVERAL_STEPS, Guard
 from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import Verdict
 
 # Working a limit out twice does no harm if it calls only these.
 _PURE_CALLS = {"len", "int", "min", "max", "round", "ceil", "floor"}
 _PREDICT_OPTIONS = ("verbose", "batch_size")
+_EVALUATION_BATCH = {"fit": ("validation_batch_size", 14), "evaluate": ("batch_size", 2), "predict": ("batch_size", 1)}
+_FIT_OPTIONS = (*_PREDICT_OPTIONS, "epochs", "shuffle", "sample_weight")
 
 
 def set_steps_per_execution(edit: edits.SetStepsPerExecution, editor: Editor) -> None:
@@ -87,15 +90,53 @@ def predict_on_batch(edit: edits.PredictOnBatch, editor: Editor) -> None:
     if _is_one_row(ast.parse(f"({code})", mode="eval").body) and not any(each.star for each in call.args):
         editor.rewrite(edit.place, call, partial(renamed, name="predict_on_batch", dropped=_PREDICT_OPTIONS))
         return
-    name = editor.define(edit.place, QUICK_PREDICT)
-
-    def through_guard(node: cst.Call) -> cst.Call:
-        model = cst.Arg(cst.ensure_type(node.func, cst.Attribute).value)
-        first = node.args[0].with_changes(keyword=None, equal=cst.MaybeSentinel.DEFAULT)
-        return node.with_changes(func=cst.Name(name), args=[model, first, *node.args[1:]])
-
-    editor.rewrite(edit.place, call, through_guard)
+    editor.rewrite(edit.place, call, partial(as_function, name=editor.define(edit.place, QUICK_PREDICT)))
     editor.guard = "The diff keeps predict for an input that is larger than one batch."
+
+
+def fit_on_batch(edit: edits.FitOnBatch, editor: Editor) -> None:
+    call = editor.call(edit.place, "fit")
+    data = [each for each in call.args if keyword_of(each) not in _FIT_OPTIONS]
+    names = [keyword_of(each) or name for each, name in zip(data, "xy", strict=False)]
+    if len(data) != 2 or data != list(call.args[:2]) or names != ["x", "y"] or any(each.star for each in data):
+        raise Obstacle("fit is given arguments that train_on_batch does not take")
+    _through_guard(edit.place, call, QUICK_FIT, reuse.fit_may_be_one_batch, editor)
+    editor.guard = "The diff keeps fit for data that is larger than one batch."
+
+
+def set_evaluation_batch(edit: edits.SetEvaluationBatch, editor: Editor) -> None:
+    call = editor.call(edit.place, edit.method)
+    editor.rely_on(editor.judge.of_call(edit.place, evaluation.batches_may_be_larger))
+    name, position = _EVALUATION_BATCH[edit.method]
+    editor.set_argument(edit.place, call, name, str(edit.size), position)
+
+
+def compile_once(edit: edits.CompileOnce, editor: Editor) -> None:
+    call = editor.call(edit.place, "compile")
+    if not call.args or call.args[0].star or keyword_of(call.args[0]) not in (None, "optimizer"):
+        raise Obstacle("the optimizer is not the first argument of compile")
+    _through_guard(edit.place, call, COMPILE_ONCE, partial(reuse.compile_may_be_skipped, edited=edit.others), editor)
+    editor.guard = "The diff still compiles when the optimizer, a setting or the weights to train have changed."
+
+
+def _through_guard(
+    place: CallPlace, call: cst.Call, guard: Guard, judge: Callable[[Analysis, ast.Call], Verdict], editor: Editor
+) -> None:
+    """Call the guard with the model, in place of the model's method."""
+    if not isinstance(call.func, cst.Attribute) or name_of(call.func.value) == "super":
+        raise Obstacle(f"the {name_of(call)} at {shown(place)} is not called on a model")
+    editor.rely_on(editor.judge.of_call(place, judge))
+    editor.rewrite(place, call, partial(as_function, name=editor.define(place, guard)))
+
+
+def load_once(edit: edits.LoadOnce, editor: Editor) -> None:
+    call = editor.call(edit.place, "load_model")
+    if not call.args or any(each.star or bool(each.keyword) != (each is not call.args[0]) for each in call.args):
+        raise Obstacle("load_model is given more than a path and named options")
+    editor.rely_on(editor.judge.of_call(edit.place, reuse.loaded_model_stays))
+    name = cst.Name(editor.define(edit.place, LOAD_ONCE))
+    editor.rewrite(edit.place, call, lambda node: node.with_changes(func=name, args=[cst.Arg(node.func), *node.args]))
+    editor.guard = "The diff loads the model again when its file has changed."
 
 
 def _is_one_row(node: ast.expr) -> bool:

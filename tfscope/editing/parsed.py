@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import codecs
 from collections.abc import Collection, Iterator
 from functools import lru_cache
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 import libcst as cst
 from libcst.helpers import get_full_name_for_node
-from libcst.metadata import MetadataWrapper, ParentNodeProvider, PositionProvider
+from libcst.metadata import CodePosition, MetadataWrapper, ParentNodeProvider, PositionProvider
 
 
 class Import(NamedTuple):
@@ -51,12 +52,25 @@ class ParsedFile:
     def statement(self, node: cst.CSTNode) -> cst.BaseStatement:
         return next(self.around(node, cst.BaseStatement))
 
+    def statement_for(self, statement: ast.AST) -> cst.BaseStatement:
+        """Return the node that stands for a statement of the analysis's own tree."""
+        line = getattr(statement, "lineno", 0)
+        return next(each for each in self.all(cst.BaseStatement) if self.spans[each].start.line == line)
+
+    def expression_for(self, expression: ast.expr) -> cst.BaseExpression:
+        start = expression.lineno, expression.col_offset
+        end = expression.end_lineno or 0, expression.end_col_offset or 0
+        starting = (each for each in self.all(cst.BaseExpression) if self._in_bytes(self.spans[each].start) == start)
+        return next(each for each in starting if self.ends_at(each, end))
+
+    def _in_bytes(self, position: CodePosition) -> tuple[int, int]:
+        return position.line, len(self._lines[position.line - 1][: position.column].encode())
+
     def covers(self, node: cst.CSTNode, line: int) -> bool:
         return self.spans[node].start.line <= line <= self.spans[node].end.line
 
     def ends_at(self, node: cst.CSTNode, end: tuple[int, int]) -> bool:
-        last = self.spans[node].end
-        return (last.line, len(self._lines[last.line - 1][: last.column].encode())) == end
+        return self._in_bytes(self.spans[node].end) == tuple(end)
 
     def free_name(self, *wanted: str, taken: Collection[str] = ()) -> str:
         """Return the first of these names that the file does not use, or the last with a number after it."""

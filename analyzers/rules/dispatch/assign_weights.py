@@ -5,10 +5,17 @@
 
 from __future__ import annotations
 
-from tfscope.analyzers.rules import Advice, Example, Priority, Rule
+from collections.abc import Iterator
+
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
+from tfscope.analyzers.rules.edits import CompileWeightCopy
 from tfscope.analyzers.simulator import AtStake
 from tfscope.analyzers.symptoms.dispatch import EagerCalls
+
+# Weights that have been set this many times from one place are set in a loop.
+IN_A_LOOP = 5
 
 
 def advise(calls: EagerCalls) -> Advice | None:
@@ -24,6 +31,12 @@ def advise(calls: EagerCalls) -> Advice | None:
     )
 
 
+def changes(job: Job) -> Iterator[Change]:
+    if calls := job.survey.calls_of("weight_copy", at_least=IN_A_LOOP):
+        edits = tuple(CompileWeightCopy(each.place, each.values, optional=True) for each in calls)
+        yield Change(name="tf.function round the copy of weights", place=calls[0].place, edits=edits)
+
+
 RULE = Rule(
     id="assign-weights",
     title="Weights that are copied through numpy",
@@ -32,6 +45,8 @@ RULE = Rule(
     priority=Priority.SETTING + 1,
     results="rounding",
     blockers=(OTHER_BACKEND,),
+    assumptions=("Nothing that the copy reads from Python changes while the job runs, unless it is passed in.",),
+    search=Search(changes=changes, gain=lambda job: 0.4 * gains.share_of(job, "framework", "host"), saves="framework"),
     advise=advise,
     example=Example(
         setup="target = build_model()",

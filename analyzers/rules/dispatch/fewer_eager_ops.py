@@ -1,15 +1,23 @@
 """Small eager ops run in the loop. Do them on the whole batch, or inside the step's `tf.function`.
 
-An eager op costs tens of microseconds, however little it computes.
+An eager op costs tens of microseconds, however little it computes. Where Python goes through a tensor item by item
+and needs only the values, `tune` converts the tensor to an array first.
 """
 
 from __future__ import annotations
 
-from tfscope.analyzers.rules import Advice, Example, Priority, Rule
+from collections.abc import Iterator
+
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
+from tfscope.analyzers.rules.edits import ConvertOnce
 from tfscope.analyzers.simulator import AtStake
 from tfscope.analyzers.symptoms.dispatch import EagerCalls
 from tfscope.analyzers.symptoms.wording import at, code_name
+
+# A line that has gone through a tensor this many times is in a loop.
+IN_A_LOOP = 3
 
 
 def advise(calls: EagerCalls) -> Advice | None:
@@ -59,6 +67,12 @@ def _ops_s(calls: EagerCalls) -> float:
     return seconds
 
 
+def changes(job: Job) -> Iterator[Change]:
+    if loops := job.survey.calls_of("tensor_items", at_least=IN_A_LOOP):
+        edits = tuple(ConvertOnce(each.place, optional=True) for each in loops)
+        yield Change(name="convert the tensor before the loop", place=loops[0].place, edits=edits)
+
+
 RULE = Rule(
     id="fewer-eager-ops",
     title="Many small eager ops",
@@ -67,6 +81,7 @@ RULE = Rule(
     priority=Priority.STRUCTURE,
     results="rounding",
     blockers=(OTHER_BACKEND,),
+    search=Search(changes=changes, gain=lambda job: 0.6 * gains.share_of(job, "framework", "host"), saves="host"),
     advise=advise,
     example=Example(
         before="""

@@ -36,9 +36,11 @@ def advise(calls: EagerCalls) -> Advice | None:
 
 
 def changes(job: Job) -> Iterator[Change]:
-    if places := [call.place for call in job.survey.calls_of("eager_model", at_least=IN_A_LOOP)]:
-        edits = tuple(CompileModel(place, optional=len(places) > 1) for place in places)
-        yield Change(name=NAME, place=places[0], edits=edits)
+    if calls := job.survey.calls_of("eager_model", at_least=IN_A_LOOP):
+        edits = tuple(
+            CompileModel(each.place, each.values, each.shapes_vary, optional=len(calls) > 1) for each in calls
+        )
+        yield Change(name=NAME, place=calls[0].place, edits=edits)
 
 
 def edit(calls: EagerCalls) -> Change:

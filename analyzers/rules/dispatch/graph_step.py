@@ -2,8 +2,9 @@
 
 Each eager op costs tens of microseconds of Python, and a step has hundreds of them. A graph runs them all in one call.
 The edit lifts the step out of its loop if need be. Where the job later changes something that the step reads, such
-as which layers are trained, the edit traces the step again at that point. It is not made where the step prints, draws
-from numpy or keeps state in Python.
+as which layers are trained, the edit traces the step again at that point. Prints, appends and numpy's work move
+before or after the graph, and values that change are passed in. Where the step cannot be one graph, `tune` tries one
+for the optimizer's update, and one for each model under the tape.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from collections.abc import Iterator
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
-from tfscope.analyzers.rules.edits import CompileStep
+from tfscope.analyzers.rules.edits import CompileModel, CompileStep, CompileUpdate
 from tfscope.analyzers.simulator import AtStake, of_compiling
 from tfscope.analyzers.symptoms.dispatch import EagerStep
 
@@ -62,16 +63,29 @@ def advise(step: EagerStep) -> Advice | None:
     )
 
 
+def _whole_steps(job: Job) -> Iterator[Change]:
+    if steps := job.survey.calls_of("eager_step", at_least=IN_A_LOOP):
+        edits = tuple(CompileStep(each.place, each.values, each.dtype, optional=len(steps) > 1) for each in steps)
+        yield Change(name="tf.function round the step", place=steps[-1].place, edits=edits)
+
+
 def changes(job: Job) -> Iterator[Change]:
-    if places := [call.place for call in job.survey.calls_of("eager_step", at_least=IN_A_LOOP)]:
-        edits = tuple(CompileStep(place) for place in places)
-        yield Change(name="tf.function round the step", place=places[-1], edits=edits)
+    """Once a whole step is a graph, its parts are no longer seen."""
+    yield from _whole_steps(job)
+    if updates := job.survey.calls_of("eager_update", at_least=IN_A_LOOP):
+        edits = tuple(CompileUpdate(each.place, optional=True) for each in updates)
+        yield Change(name="tf.function round the update", place=updates[-1].place, edits=edits)
+    if calls := job.survey.calls_of("model_under_tape", at_least=IN_A_LOOP):
+        models = tuple(
+            CompileModel(each.place, shapes_vary=each.shapes_vary, is_under_tape=True, optional=True) for each in calls
+        )
+        yield Change(name="tf.function round the forward pass", place=calls[0].place, edits=models)
 
 
 def edit(step: EagerStep) -> Change | None:
     if _is_rollout(step):
         return None
-    return next(changes(step.job), Change(name="tf.function round the step"))
+    return next(_whole_steps(step.job), Change(name="tf.function round the step"))
 
 
 RULE = Rule(

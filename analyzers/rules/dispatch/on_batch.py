@@ -1,8 +1,8 @@
 """`predict`, `evaluate` or `fit` is called for a few batches at a time. Use its `_on_batch` form.
 
 Each call of these builds a dataset and a list of callbacks, which takes tens of milliseconds. The edit is made only for
-a `predict` that is given single batches. Unless the source shows that they always are, it keeps `predict` for
-any larger input.
+a `predict` or a `fit` that is given single batches. Unless the source shows that they always are, it keeps the
+original call for any larger input.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.survey import Call
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
-from tfscope.analyzers.rules.edits import PredictOnBatch
+from tfscope.analyzers.rules.edits import FitOnBatch, PredictOnBatch
 from tfscope.analyzers.simulator import Effect
 from tfscope.analyzers.symptoms.dispatch import KerasInLoop
 from tfscope.analyzers.symptoms.wording import at
@@ -22,7 +22,7 @@ _ON_BATCH = {
     "evaluate": "model.test_on_batch(x, y)",
     "fit": "model.train_on_batch(x, y)",
 }
-# A `predict` that has run this many times is in a loop.
+# A call that has run this many times is in a loop.
 IN_A_LOOP = 5
 
 
@@ -34,23 +34,25 @@ def advise(loop: KerasInLoop) -> Advice:
     )
 
 
-def _single_batches(job: Job) -> list[Call]:
-    return [call for call in job.survey.calls_of("predict", at_least=IN_A_LOOP) if call.one_batch]
+def _single_batches(job: Job, method: str) -> list[Call]:
+    return [call for call in job.survey.calls_of(method, at_least=IN_A_LOOP) if call.one_batch]
 
 
 def _change(calls: list[Call]) -> Change:
-    edits = tuple(PredictOnBatch(call.place) for call in calls)
-    return Change(name="predict_on_batch", place=calls[0].place, edits=edits)
+    kind, name = (PredictOnBatch, "predict_on_batch") if calls[0].kind == "predict" else (FitOnBatch, "train_on_batch")
+    edits = tuple(kind(call.place, optional=len(calls) > 1) for call in calls)
+    return Change(name=name, place=calls[0].place, edits=edits)
 
 
 def changes(job: Job) -> Iterator[Change]:
-    if calls := _single_batches(job):
-        yield _change(calls)
+    for method in ("predict", "fit"):
+        if calls := _single_batches(job, method):
+            yield _change(calls)
 
 
 def edit(loop: KerasInLoop) -> Change | None:
     line = loop.where.file, loop.where.line
-    here = [call for call in _single_batches(loop.job) if (call.place.file, call.place.line) == line]
+    here = [call for call in _single_batches(loop.job, loop.method) if (call.place.file, call.place.line) == line]
     return _change(here) if here else None
 
 

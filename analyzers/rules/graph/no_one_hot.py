@@ -1,13 +1,21 @@
 """A wide one-hot tensor is built and then read. Look up by index instead.
 
-Nearly all of a one-hot tensor is zeros, and every one of them is written and multiplied.
+Nearly all of a one-hot tensor is zeros, and every one of them is written and multiplied. Where `fit` is given wide
+labels from `to_categorical`, `tune` gives it their indices and the sparse loss.
 """
 
 from __future__ import annotations
 
-from tfscope.analyzers.rules import Advice, Example, Priority, Rule
+from collections.abc import Iterator
+
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
+from tfscope.analyzers.rules.edits import UseIntegerLabels
 from tfscope.analyzers.simulator import AtStake
 from tfscope.analyzers.symptoms.model import PART_SHARE, ModelWork
+
+# From this many classes, one-hot labels are worth a trial.
+WIDE = 200
 
 
 def advise(model: ModelWork) -> Advice | None:
@@ -31,6 +39,12 @@ def advise(model: ModelWork) -> Advice | None:
     )
 
 
+def changes(job: Job) -> Iterator[Change]:
+    for place in dict.fromkeys(fit.compile_call for fit in job.survey.fits if fit.one_hot_classes >= WIDE):
+        if place:
+            yield Change(name="integer labels", place=place, edits=(UseIntegerLabels(place),))
+
+
 RULE = Rule(
     id="no-one-hot",
     title="A wide one-hot tensor",
@@ -39,6 +53,7 @@ RULE = Rule(
     symptoms=(ModelWork,),
     priority=Priority.STRUCTURE,
     results="rounding",
+    search=Search(changes=changes, gain=lambda job: 0.2 * gains.share_of(job, "compute", "input")),
     advise=advise,
     example=Example(
         setup="""

@@ -6,7 +6,7 @@ Evaluation keeps no gradients, so its batches can be far larger than training's.
 from __future__ import annotations
 
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule
-from tfscope.analyzers.rules.edits import SetArgument
+from tfscope.analyzers.rules.edits import SetEvaluationBatch
 from tfscope.analyzers.symptoms.passes import SmallEvalBatches
 from tfscope.analyzers.symptoms.wording import at
 
@@ -49,10 +49,15 @@ def advise(passes: SmallEvalBatches) -> Advice:
 
 
 def edit(passes: SmallEvalBatches) -> Change | None:
-    if passes.fit_call is None or not _has_argument(passes):
+    size = _larger_size(passes)
+    if passes.fit_call and _has_argument(passes):
+        edits = (SetEvaluationBatch(passes.fit_call, "fit", size),)
+        return Change(name=f"validation_batch_size={size}", place=passes.fit_call, edits=edits)
+    site = passes.site
+    if passes.in_fit or site is None or site.place is None or site.api not in ("predict", "evaluate"):
         return None
-    larger = SetArgument(passes.fit_call, "fit", "validation_batch_size", str(_larger_size(passes)))
-    return Change(name=f"validation_batch_size={larger.value}", place=passes.fit_call, edits=(larger,))
+    edits = (SetEvaluationBatch(site.place, site.api, size),)
+    return Change(name=f"batch_size={size} in {site.api}", place=site.place, edits=edits)
 
 
 RULE = Rule(
@@ -65,7 +70,6 @@ RULE = Rule(
     assumptions=("The larger batch fits in memory.", "No metric depends on which examples share a batch."),
     advise=advise,
     edit=edit,
-    shown_only=True,  # `tune` compares losses batch by batch
     example=Example(
         before="model.fit(x[:64], y[:64], batch_size=8, epochs=3, validation_data=(x, y))",
         after="model.fit(x[:64], y[:64], batch_size=8, epochs=3, validation_data=(x, y), validation_batch_size=128)",

@@ -1,13 +1,21 @@
 """A `tf.function`, a dataset or Keras's step is made anew in a loop. Make it once.
 
-A graph is kept with the function that traced it. Each call of `compile` discards the model's step.
+A graph is kept with the function that traced it. Each call of `compile` discards the model's step. `tune` skips a
+`compile` that is given the same optimizer object and settings again, for the same weights.
 """
 
 from __future__ import annotations
 
-from tfscope.analyzers.rules import Advice, Example, Priority, Rule
+from collections.abc import Iterator
+
+from tfscope.analyzers.facts import Job
+from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
+from tfscope.analyzers.rules.edits import CompileOnce
 from tfscope.analyzers.symptoms.compiling import RepeatedSetup
 from tfscope.analyzers.symptoms.wording import at
+
+# A line that has called `compile` this many times is in a loop.
+IN_A_LOOP = 4
 
 
 def advise(setup: RepeatedSetup) -> Advice | None:
@@ -28,6 +36,13 @@ def advise(setup: RepeatedSetup) -> Advice | None:
     return Advice(fix=fix, effect=setup.only_once())
 
 
+def changes(job: Job) -> Iterator[Change]:
+    if calls := job.survey.calls_of("compile", at_least=IN_A_LOOP):
+        lines = tuple(each.place.line for each in calls)
+        edits = tuple(CompileOnce(each.place, lines) for each in calls)
+        yield Change(name="compile once", place=calls[0].place, edits=edits)
+
+
 RULE = Rule(
     id="function-once",
     title="A function that is made again and again",
@@ -36,6 +51,7 @@ RULE = Rule(
     priority=Priority.STRUCTURE,
     results="identical",
     assumptions=("Nothing that the function reads from Python changes between its calls.",),
+    search=Search(changes=changes, gain=lambda job: 0.9 * gains.share_of(job, "compile"), saves="compile"),
     advise=advise,
     example=Example(
         before="""
