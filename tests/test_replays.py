@@ -14,18 +14,6 @@ from tests.recorded import BY_CHANCE
 from tfscope.analyzers.job.analysis import analyze
 from tfscope.samples.jobs import JOBS
 
-# What tfscope still gets wrong. Each is a strict xfail, so its line has to go once it is fixed.
-KNOWN_WRONG = {
-    "place": {
-        "known/filter_per_class": "the Filter stage is named, but not the function that builds it",
-        "known/full_jacobian": "it blames the layer's ops, and not the line that asks for the Jacobian",
-    },
-    "advice": {
-        "known/filter_per_class": "no advice for a filter that discards most of its input",
-        "known/full_jacobian": "no advice for a full Jacobian of which only the diagonal is used",
-        "known/padded_to_max": "padding is not seen in a dataset",
-    },
-}
 # The stopwatch also runs while a job builds its model and data, and while `fit` returns. The ledger leaves those out.
 SET_UP_S = 1.3
 # This job's stopwatch includes starting JAX.
@@ -40,14 +28,10 @@ def report_of(name):
     return analyze(replays.recording(name))
 
 
-def cases(check, *keys):
+def cases(*keys):
     """The replays whose truth has any of the keys."""
-    wrong = KNOWN_WRONG.get(check, {})
-    return [
-        pytest.param(name, marks=[pytest.mark.xfail(reason=wrong[name], strict=True)] if name in wrong else [])
-        for name in replays.names()
-        if not keys or any(replays.truth(name).get(key) is not None for key in keys)
-    ]
+    names = replays.names()
+    return [name for name in names if not keys or any(replays.truth(name).get(key) is not None for key in keys)]
 
 
 def planted_finding(name):
@@ -60,7 +44,7 @@ def test_every_sample_has_a_replay():
     assert {f"samples/{name}" for name in JOBS} <= set(replays.names())
 
 
-@pytest.mark.parametrize("name", cases("counts", "steps"))
+@pytest.mark.parametrize("name", cases("steps"))
 def test_steps_and_epochs_are_the_jobs_own_count(name):
     report, truth = report_of(name), replays.truth(name)
     assert report.steps.count == truth["steps"]
@@ -69,7 +53,7 @@ def test_steps_and_epochs_are_the_jobs_own_count(name):
     assert sum(phase.steps for phase in report.phases.values()) == truth["steps"] + truth.get("eval_steps", 0)
 
 
-@pytest.mark.parametrize("name", [case for case in cases("verdict", "category") if case.values != (CLOSE_CALL,)])
+@pytest.mark.parametrize("name", [name for name in cases("category") if name != CLOSE_CALL])
 def test_the_verdict_is_the_planted_category(name):
     assert report_of(name).verdict.category == replays.truth(name)["category"]
 
@@ -78,40 +62,40 @@ def test_reads_that_take_turns_with_compute_cost_what_they_sleep():
     assert report_of(CLOSE_CALL).ledger["input"] == approx(replays.truth(CLOSE_CALL)["steps"] * 0.07, rel=0.05)
 
 
-@pytest.mark.parametrize("name", cases("finding", "finding"))
+@pytest.mark.parametrize("name", cases("finding"))
 def test_a_samples_cause_is_one_of_its_first_two_findings(name):
     found = [finding.id for finding in report_of(name).findings if finding.id not in BY_CHANCE]
     assert replays.truth(name)["finding"] in found[:2]
 
 
-@pytest.mark.parametrize("name", cases("place", "where", "op"))
+@pytest.mark.parametrize("name", cases("where", "op"))
 def test_the_finding_names_the_planted_place(name):
     truth, place = replays.truth(name), str(planted_finding(name).where)
     assert truth.get("where", "") in place and truth.get("op", "") in place
 
 
-@pytest.mark.parametrize("name", cases("phase", "phase"))
+@pytest.mark.parametrize("name", cases("phase"))
 def test_the_finding_is_in_the_planted_phase(name):
     assert planted_finding(name).phase == replays.truth(name)["phase"]
 
 
-@pytest.mark.parametrize("name", cases("advice", "advice"))
+@pytest.mark.parametrize("name", cases("advice"))
 def test_the_first_advice_is_what_an_expert_would_give(name):
     assert re.search(replays.truth(name)["advice"], planted_finding(name).fix, re.IGNORECASE)
 
 
-@pytest.mark.parametrize("name", cases("never", "never"))
+@pytest.mark.parametrize("name", cases("never"))
 def test_no_finding_gives_the_advice_that_would_be_wrong(name):
     never = replays.truth(name)["never"]
     assert [each.fix for each in report_of(name).findings if re.search(never, each.fix, re.IGNORECASE)] == []
 
 
-@pytest.mark.parametrize("name", cases("healthy", "healthy"))
+@pytest.mark.parametrize("name", cases("healthy"))
 def test_a_healthy_job_has_no_problem(name):
     assert [finding.id for finding in report_of(name).findings if finding.severity == "problem"] == []
 
 
-@pytest.mark.parametrize("name", cases("fluctuation", "fluctuation", "trend", "period_steps", "period_epochs"))
+@pytest.mark.parametrize("name", cases("fluctuation", "trend", "period_steps", "period_epochs"))
 def test_the_planted_fluctuation_is_found(name):
     found, truth = report_of(name).fluctuation, replays.truth(name)
     assert found.kind == truth.get("fluctuation", "trend" if truth.get("trend") else found.kind)
@@ -131,7 +115,7 @@ def test_a_wait_for_the_gil_is_not_taken_for_the_loops_own_python():
     assert on_the_for == ["host-python", "gil-wait"]
 
 
-@pytest.mark.parametrize("name", cases("loop"))
+@pytest.mark.parametrize("name", cases())
 def test_the_ledger_and_the_warm_up_add_up_to_the_jobs_stopwatch(name):
     report, seconds = report_of(name), replays.truth(name)["seconds"]
     stopwatch_s = seconds.get("loop") or seconds["job"]
@@ -146,7 +130,7 @@ def test_the_cause_costs_what_the_jobs_stopwatch_says(name):
     assert report.ledger[truth["category"]] == approx(truth["seconds"]["cause"], rel=0.04)
 
 
-@pytest.mark.parametrize("name", cases("sleeps", "slept_s"))
+@pytest.mark.parametrize("name", cases("slept_s"))
 def test_a_planted_sleep_costs_what_was_slept(name):
     """A sleep overruns, and fetching a batch costs a little more than its sleep."""
     assert 0.98 <= planted_finding(name).seconds / replays.truth(name)["slept_s"] <= 1.15

@@ -85,6 +85,8 @@ class Call:
     count: int
     one_batch: bool = False
     """Whether a `predict` or a `fit` was given an input that fits in one batch."""
+    rows: int = 0
+    """The largest such input, if that is known."""
     jit: bool = False
     values: tuple[SeenValue, ...] = ()
     dtype: str = "float32"

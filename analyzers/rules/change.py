@@ -39,6 +39,10 @@ class Change:
     """Whether its gain is in TensorFlow's stall on dropping an iterator, which timing otherwise leaves out."""
     fills_after: int | None = None
     """For a cache: the steps of its first pass, or 0 if that is an epoch."""
+    share_of_gain: float = 1.0
+    """How much of the rule's predicted gain is this change's."""
+    parts: tuple[str, ...] = ()
+    """The parts of a loop whose time it saves, where that is not all that its search `saves`."""
 
     def with_places(self, moved: Callable[[CallPlace], CallPlace]) -> Change:
         """Return the same change with each of its places moved."""

@@ -137,6 +137,9 @@ class CompileModel(GuardedEdit):
 class PredictOnBatch(GuardedEdit):
     """Call `predict_on_batch` in place of `predict`, for inputs that are one batch."""
 
+    rows: int = 0
+    """An input of this size has been seen, and counts as one batch unless the call gives a size."""
+
 
 @dataclass(frozen=True)
 class FitOnBatch(GuardedEdit):

@@ -113,3 +113,8 @@ def is_training_loop(work: Workload, file: str | None, loop: SourceLoop) -> bool
         places = [blame.where for blame in work.seconds if blame.category in ("compute", "unattributed")]
     reached = (each for place in places for each in work.chain(place))
     return any(each.file == file and loop.first_line <= (each.line or 0) <= loop.last_line for each in reached)
+
+
+def is_over_weights(loop: SourceLoop) -> bool:
+    """Such a loop has a turn for each of a model's arrays, which differ in shape, so it cannot be vectorised."""
+    return (loop.over or "").endswith(("weights", "variables"))

@@ -14,6 +14,8 @@ from tfscope.report.machine import Stage
 MAX_PIPELINES = 50  # distinct ones that are tried; a job that builds a dataset for every epoch repeats the same few
 _DECORATION = re.compile(r"^(Legacy)?Parallel|^(Forever|Finite|Empty|Memory|File)|^From(?=Tensor)|(V\d+|Impl)$")
 _FUSED = {"MapAndBatch": ("Batch", "Map"), "ShuffleAndRepeat": ("Repeat", "Shuffle")}
+# A stage inside a dataset that another stage opens as it runs. A repeat and `choose_from_datasets` number theirs too.
+_OPENED = re.compile(r"(?<!DirectedInterleave)(?<!Repeat)\[\](?!::Generator$)")
 _WAITING = frozenset({"sleep", "io", "socket", "child process", "lock"})
 
 
@@ -64,7 +66,7 @@ def _kept_apart(stages: list[Stage]) -> list[Stage]:
 def _ran(stages: Sequence[Stage]) -> Iterator[_Chain]:
     """Costliest first, so that a stage shared by two pipelines is named after the one that matters."""
     position = {stage.name: index for index, stage in enumerate(stages)}
-    own = [stage for stage in stages if "[]" not in stage.path or stage.path.endswith("[]::Generator")]
+    own = [stage for stage in stages if not _OPENED.search(stage.path)]
     consumers = {stage.parent for stage in own}
     chains = []
     for source in (stage for stage in own if stage.name not in consumers):

@@ -6,6 +6,7 @@ import sys
 from types import FrameType, FunctionType, GeneratorType
 from typing import Any
 
+from .arguments import leaves
 from .classes import mro_of, namespace_of, package_of
 from .objects import class_name, fields, is_a, is_exactly, is_frameworks, is_library_object, whole_number
 from .ownership import is_users
@@ -13,6 +14,7 @@ from .runtime import backend, may_read_tensors
 from .variables import variables
 
 MIN_TOKENS, MAX_TOKENS, SAMPLED_ROWS = 32, 16_384, 256
+_MOST_ARRAYS, _MOST_STAGES = 8, 50
 _BATCH_METHODS = ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end")
 _FUNCTIONS = "tensorflow.python.eager."
 _EAGER_FLAGS = ("polymorphic_function.eager_function_run", "polymorphic_function.polymorphic_function", "def_function")
@@ -113,16 +115,38 @@ def _of_data(loop: FrameType) -> dict[str, Any]:
         workers, processes = own.get("_workers", 1), own.get("_use_multiprocessing")
     elif not is_a(x, "Sequence"):
         if any(is_a(x, name) for name in ("DatasetV2", "DistributedDatasetInterface")):
-            return {"data": "dataset"}
+            return {"data": "dataset", **_padding_in_dataset(x)}
         return {
             "data": "generator" if type(x) is GeneratorType else None if x is None else "arrays",
-            **_padding(x),
+            **_most_padding(leaves(x)),
         }
     return {"data": "sequence", "workers": whole_number(workers), "multiprocessing": processes is True, **_held_by(x)}
 
 
 def _is_array(value: Any) -> bool:
     return is_library_object(value, "numpy", "ndarray")
+
+
+def _most_padding(arrays: list[Any]) -> dict[str, Any]:
+    """A model may be given several arrays, such as tokens and their attention mask."""
+    found = filter(None, map(_padding, arrays[:_MOST_ARRAYS]))
+    return max(found, key=lambda each: int(each["padded_to"] - each["mean_length"]), default={})
+
+
+def _padding_in_dataset(dataset: Any) -> dict[str, Any]:
+    """Look at the arrays that a dataset was sliced from, if its batches are still as wide as they are."""
+    source = dataset
+    for _ in range(_MOST_STAGES):
+        if not (is_frameworks(source) and is_a(source, "DatasetV2") and may_read_tensors()):
+            return {}
+        if "_tensors" in fields(source):
+            break
+        source = next(iter(source._inputs()), None)
+    specs = [each for each in leaves(dataset.element_spec) if is_library_object(each, "tensorflow", "TensorSpec")]
+    widths = {each.shape[1] for each in specs if each.shape.rank == 2 and each.dtype.is_integer}
+    tensors = [each for each in fields(source).get("_tensors", ()) if class_name(each) == "EagerTensor"]
+    tokens = [each for each in tensors if each.dtype.is_integer and each.shape.rank == 2 and each.shape[1] in widths]
+    return _most_padding([each._numpy() for each in tokens if "CPU" in each.backing_device])
 
 
 def _padding(x: Any) -> dict[str, Any]:

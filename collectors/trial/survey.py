@@ -158,7 +158,7 @@ class Survey:
         call = self._count(kind, users_call(), one_batch=False)
         shapes = [getattr(each, "shape", None) for each in arrays]
         if arrays and all(shape and (shape[0] or size + 1) <= size for shape in shapes):
-            call["one_batch"] = True
+            call.update(one_batch=True, rows=max(call.get("rows", 0), int(arrays[0].shape[0])))
 
     def _function_call(*args: Any, **kwargs: Any) -> Any:
         self, original, function = args[:3]

@@ -75,8 +75,11 @@ APPLY_IN_GRAPH = Guard(
     '''
     def NAME(optimizer, pairs, graphs={}):
         """Call `apply_gradients` in a `tf.function`, with a graph for each optimizer and set of variables."""
+        pairs = list(pairs)
+        if not pairs:
+            return optimizer.apply_gradients(pairs)
         gradients, variables = zip(*pairs)
-        key = (id(optimizer), *((id(each), gradient is None) for gradient, each in zip(gradients, variables)))
+        key = (id(optimizer), *((id(variable), gradient is None) for gradient, variable in pairs))
         if key not in graphs:
             if len(graphs) == 16:
                 del graphs[next(iter(graphs))]
@@ -119,7 +122,7 @@ QUICK_PREDICT = Guard(
         """Skip the set-up of `predict` where the inputs are one batch."""
         first = inputs[0] if isinstance(inputs, (list, tuple)) else inputs
         is_plain = hasattr(first, "__array__") and set(options) <= {"verbose", "batch_size"}
-        if is_plain and 0 < first.shape[0] <= (options.get("batch_size") or 32):
+        if is_plain and 0 < first.shape[0] <= (options.get("batch_size") or ROWS):
             return model.predict_on_batch(inputs)
         return model.predict(inputs, **options)
     ''',

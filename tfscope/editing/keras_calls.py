@@ -21,6 +21,8 @@ from tfscope.recording.verdicts import Verdict
 
 # Working a limit out twice does no harm if it calls only these.
 _PURE_CALLS = {"len", "int", "min", "max", "round", "ceil", "floor"}
+# The size of Keras's batches, unless it is given another.
+KERAS_BATCH = 32
 _PREDICT_OPTIONS = ("verbose", "batch_size")
 _EVALUATION_BATCH = {"fit": ("validation_batch_size", 14), "evaluate": ("batch_size", 2), "predict": ("batch_size", 1)}
 _FIT_OPTIONS = (*_PREDICT_OPTIONS, "epochs", "shuffle", "sample_weight")
@@ -90,7 +92,8 @@ def predict_on_batch(edit: edits.PredictOnBatch, editor: Editor) -> None:
     if _is_one_row(ast.parse(f"({code})", mode="eval").body) and not any(each.star for each in call.args):
         editor.rewrite(edit.place, call, partial(renamed, name="predict_on_batch", dropped=_PREDICT_OPTIONS))
         return
-    editor.rewrite(edit.place, call, partial(as_function, name=editor.define(edit.place, QUICK_PREDICT)))
+    name = editor.define(edit.place, QUICK_PREDICT, ROWS=max(edit.rows, KERAS_BATCH))
+    editor.rewrite(edit.place, call, partial(as_function, name=name))
     editor.guard = "The diff keeps predict for an input that is larger than one batch."
 
 

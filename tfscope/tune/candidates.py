@@ -25,7 +25,7 @@ from tfscope.recording.notes import CallPlace
 from tfscope.recording.secrets import masked
 from tfscope.recording.verdicts import Verdict, unknown, worst
 from tfscope.report import Report
-from tfscope.report.findings import Category, Where
+from tfscope.report.findings import Where
 from tfscope.report.tuning import Trial
 from tfscope.trials.copy import Variant, free_bytes
 from tfscope.tune.laboratory import Check, Profile
@@ -107,10 +107,12 @@ class Candidates:
         has_users_patch = any(each.is_users for each in version.changes)
         return version.changes_precision or (self.wishes.allow_precision and has_users_patch)
 
-    def seldom_harms(self, candidate: Candidate) -> Category | None:
-        """Return the time that it saves, if it can be tried together with other changes."""
+    def saved_by(self, candidate: Candidate) -> set[str]:
+        """Return the kinds of time that it saves, or nothing if it cannot be tried together with other changes."""
         search = RULES[candidate.trial.remedy].search if candidate.trial.remedy else None
-        return search.saves if search else None
+        if search is None or search.saves is None:
+            return set()
+        return {*candidate.change.parts} or {search.saves}
 
     def _job(self, best: Version, work: Workload) -> Job:
         """The times are the profile's. What the job does is taken from the survey, which has every edit."""
@@ -147,10 +149,10 @@ class Candidates:
                 if key_of(each) not in made:
                     rules.setdefault(key_of(each), each)
             is_stale = best.profile is None or best.profile.files != best.variant.files
-            saved = {self.seldom_harms(each) for each in best.changes if is_stale} - {None}
+            saved = {kind for each in best.changes if is_stale for kind in self.saved_by(each)}
             ordered = sorted(
                 rules.values(),
-                key=lambda each: (each.part, not self._can_be_kept(each), self.seldom_harms(each) in saved),
+                key=lambda each: (each.part, not self._can_be_kept(each), bool(self.saved_by(each) & saved)),
             )
             self._found = key, [*(self._from_patch(each, best.variant) for each in patches), *ordered]
         return self._found[1]

@@ -70,7 +70,7 @@ def proposals_for(
     gains = {rule.id: predicted_gain(rule, job, report) for rule in RULES.values()}
     wanted = [rule for rule in RULES.values() if choice.wants(rule, gains[rule.id])]
     searched = [Proposal(rule, change) for rule in wanted for change in rule.searched_changes(job)]
-    found = [replace(each, gain=gains[each.rule.id]) for each in (*searched, *advised)]
+    found = [replace(each, gain=gains[each.rule.id] * each.change.share_of_gain) for each in (*searched, *advised)]
     found = [each for each in found if not choice.excludes(each.rule)]
     # A change whose call a library makes has neither a place nor variables.
     return sorted((each for each in found if each.change.place or each.change.environment), key=order)

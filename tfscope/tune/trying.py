@@ -44,12 +44,20 @@ class Trying:
     def _likely_winners(self, waiting: Sequence[Candidate]) -> list[Candidate]:
         """Take the best for each category of time, since two that save the same seconds are rivals."""
         first = waiting[0]
-        chosen: dict[str, Candidate] = {}
+        chosen = []
+        saved: set[str] = set()
         for each in waiting:
-            category = self._candidates.seldom_harms(each)
-            if category and each.is_plain and each.gain >= LIKELY_GAIN and each.part == first.part:
-                chosen.setdefault(category, each)
-        return list(chosen.values()) if any(each is first for each in chosen.values()) else []
+            kinds = self._candidates.saved_by(each)
+            if (
+                kinds
+                and kinds.isdisjoint(saved)
+                and each.is_plain
+                and each.gain >= LIKELY_GAIN
+                and each.part == first.part
+            ):
+                chosen.append(each)
+                saved |= kinds
+        return chosen if any(each is first for each in chosen) else []
 
     def _with(self, best: Version, group: Sequence[Candidate]) -> Version | None:
         if len(group) == 1:

@@ -13,16 +13,22 @@ from tfscope.analyzers.rules.blockers import OTHER_BACKEND
 from tfscope.analyzers.rules.edits import CompileWeightCopy
 from tfscope.analyzers.simulator import AtStake
 from tfscope.analyzers.symptoms.dispatch import EagerCalls
+from tfscope.analyzers.symptoms.python import is_over_weights
+from tfscope.analyzers.symptoms.wording import at
 
 # Weights that have been set this many times from one place are set in a loop.
 IN_A_LOOP = 5
 
 
 def advise(calls: EagerCalls) -> Advice | None:
+    why = "get_weights and set_weights copy each weight to numpy and back, one eager op at a time."
     if not calls.line_calling(".get_weights", ".set_weights"):
-        return None
+        if not (calls.item_loop and is_over_weights(calls.item_loop[1])):
+            return None
+        why = f"A loop{at(calls.item_loop[0])} runs eager ops for one weight at a time."
+        return Advice(why=why, fix="Put the loop in a @tf.function, and assign there.", effect=AtStake(calls.cost_s))
     return Advice(
-        why="get_weights and set_weights copy each weight to numpy and back, one eager op at a time.",
+        why=why,
         fix=(
             "Copy or blend the weights inside a @tf.function "
             "(for old, new in zip(target.weights, model.weights): old.assign(new)), or do it less often."
@@ -34,7 +40,7 @@ def advise(calls: EagerCalls) -> Advice | None:
 def changes(job: Job) -> Iterator[Change]:
     if calls := job.survey.calls_of("weight_copy", at_least=IN_A_LOOP):
         edits = tuple(CompileWeightCopy(each.place, each.values, optional=True) for each in calls)
-        yield Change(name="tf.function round the copy of weights", place=calls[0].place, edits=edits)
+        yield Change(name="tf.function round the copy of weights", place=calls[0].place, edits=edits, parts=("copies",))
 
 
 RULE = Rule(

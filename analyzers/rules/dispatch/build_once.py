@@ -13,6 +13,7 @@ from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, 
 from tfscope.analyzers.rules.edits import LoadOnce
 from tfscope.analyzers.simulator import AtStake
 from tfscope.analyzers.symptoms.dispatch import EagerCalls
+from tfscope.analyzers.symptoms.host import FileAccess
 from tfscope.analyzers.symptoms.wording import call_name
 
 _BUILDING = (".load_model", ".clone_model", ".Model", ".Sequential", ".compile", ".from_config")
@@ -20,7 +21,7 @@ _BUILDING = (".load_model", ".clone_model", ".Model", ".Sequential", ".compile",
 IN_A_LOOP = 3
 
 
-def advise(calls: EagerCalls) -> Advice | None:
+def advise(calls: EagerCalls | FileAccess) -> Advice | None:
     line = calls.line_calling(*_BUILDING)
     if line is None:
         return None
@@ -41,7 +42,7 @@ RULE = Rule(
     id="build-once",
     title="A model that is built in the loop",
     why=__doc__,
-    symptoms=(EagerCalls,),
+    symptoms=(EagerCalls, FileAccess),
     priority=Priority.SETTING,
     results="identical",
     blockers=(

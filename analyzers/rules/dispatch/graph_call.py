@@ -40,7 +40,7 @@ def changes(job: Job) -> Iterator[Change]:
         edits = tuple(
             CompileModel(each.place, each.values, each.shapes_vary, optional=len(calls) > 1) for each in calls
         )
-        yield Change(name=NAME, place=calls[0].place, edits=edits)
+        yield Change(name=NAME, place=calls[0].place, edits=edits, parts=("calls",))
 
 
 def edit(calls: EagerCalls) -> Change:

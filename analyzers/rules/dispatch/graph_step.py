@@ -22,6 +22,8 @@ from tfscope.analyzers.symptoms.dispatch import EagerStep
 ROLLOUT_CALLS = 8
 # An update that has run this many times is in a loop.
 IN_A_LOOP = 3
+# A graph for the update, or for the forward pass, saves about this share of what one for the whole step would.
+PART_SHARE = 0.3
 
 
 def _is_rollout(step: EagerStep) -> bool:
@@ -66,7 +68,7 @@ def advise(step: EagerStep) -> Advice | None:
 def _whole_steps(job: Job) -> Iterator[Change]:
     if steps := job.survey.calls_of("eager_step", at_least=IN_A_LOOP):
         edits = tuple(CompileStep(each.place, each.values, each.dtype, optional=len(steps) > 1) for each in steps)
-        yield Change(name="tf.function round the step", place=steps[-1].place, edits=edits)
+        yield Change(name="tf.function round the step", place=steps[-1].place, edits=edits, parts=("forward", "update"))
 
 
 def changes(job: Job) -> Iterator[Change]:
@@ -74,12 +76,24 @@ def changes(job: Job) -> Iterator[Change]:
     yield from _whole_steps(job)
     if updates := job.survey.calls_of("eager_update", at_least=IN_A_LOOP):
         edits = tuple(CompileUpdate(each.place, optional=True) for each in updates)
-        yield Change(name="tf.function round the update", place=updates[-1].place, edits=edits)
+        yield Change(
+            name="tf.function round the update",
+            place=updates[-1].place,
+            edits=edits,
+            parts=("update",),
+            share_of_gain=PART_SHARE,
+        )
     if calls := job.survey.calls_of("model_under_tape", at_least=IN_A_LOOP):
         models = tuple(
             CompileModel(each.place, shapes_vary=each.shapes_vary, is_under_tape=True, optional=True) for each in calls
         )
-        yield Change(name="tf.function round the forward pass", place=calls[0].place, edits=models)
+        yield Change(
+            name="tf.function round the forward pass",
+            place=calls[0].place,
+            edits=models,
+            parts=("forward",),
+            share_of_gain=PART_SHARE,
+        )
 
 
 def edit(step: EagerStep) -> Change | None:

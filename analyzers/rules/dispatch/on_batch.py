@@ -23,7 +23,7 @@ _ON_BATCH = {
     "fit": "model.train_on_batch(x, y)",
 }
 # A call that has run this many times is in a loop.
-IN_A_LOOP = 5
+IN_A_LOOP = 3
 
 
 def advise(loop: KerasInLoop) -> Advice:
@@ -39,9 +39,14 @@ def _single_batches(job: Job, method: str) -> list[Call]:
 
 
 def _change(calls: list[Call]) -> Change:
-    kind, name = (PredictOnBatch, "predict_on_batch") if calls[0].kind == "predict" else (FitOnBatch, "train_on_batch")
-    edits = tuple(kind(call.place, optional=len(calls) > 1) for call in calls)
-    return Change(name=name, place=calls[0].place, edits=edits)
+    place = calls[0].place
+    is_one_of_several = len(calls) > 1
+    if calls[0].kind == "fit":
+        fits = tuple(FitOnBatch(call.place, optional=is_one_of_several) for call in calls)
+        return Change(name="train_on_batch", place=place, edits=fits, parts=("fit",))
+    rows = max(call.rows for call in calls)
+    predictions = tuple(PredictOnBatch(call.place, rows, optional=is_one_of_several) for call in calls)
+    return Change(name="predict_on_batch", place=place, edits=predictions, parts=("predict",))
 
 
 def changes(job: Job) -> Iterator[Change]:
@@ -62,7 +67,7 @@ RULE = Rule(
     why=__doc__,
     symptoms=(KerasInLoop,),
     priority=Priority.STRUCTURE + 1,
-    results="identical",
+    results="rounding",
     assumptions=("Each call at that line is given one batch.",),
     search=Search(
         changes=changes, gain=lambda job: 0.9 * gains.share_of(job, "framework", "input", "compile"), saves="compile"

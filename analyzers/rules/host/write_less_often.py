@@ -12,11 +12,11 @@ from tfscope.analyzers.symptoms.host import FileAccess, SummaryWriting
 from tfscope.analyzers.symptoms.python import PythonWork
 from tfscope.analyzers.symptoms.wording import code_name
 
-_READING = (".read", ".readline", ".read_bytes", ".read_text")
+_READING = (".read", ".readline", ".read_bytes", ".read_text", ".load", ".load_weights", ".loadtxt", ".read_csv")
 
 
 def advise(writing: PythonWork) -> Advice | None:
-    if writing.in_fit:
+    if writing.in_fit or writing.line_calling(".load_model"):  # which `build-once` answers
         return None
     if writing.line_calling(*_READING):
         fix = "Read the data once before training, or ahead of time in another thread."

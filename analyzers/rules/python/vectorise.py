@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from tfscope.analyzers.rules import Advice, Example, Priority, Rule
 from tfscope.analyzers.simulator import AtStake
-from tfscope.analyzers.symptoms.python import PythonWork
+from tfscope.analyzers.symptoms.python import PythonWork, is_over_weights
 from tfscope.analyzers.symptoms.wording import at, call_name
 from tfscope.recording.ownership import is_installed
 
@@ -20,6 +20,8 @@ def advise(work: PythonWork) -> Advice | None:
     if work.item_loop is None or not work.lines or not is_python or library not in _ARRAY_LIBRARIES:
         return None
     where, loop = work.item_loop
+    if is_over_weights(loop):
+        return None
     source = work.lines[0].source
     numeric = [call for call in source.calls or () if call.partition(".")[0] in _ARRAY_LIBRARIES]
     does = f"calls {call_name(numeric[-1])}" if numeric and library != "python" else "runs Python"
