@@ -32,7 +32,7 @@ from tfscope.report.text import duration
 READY_FETCH_S = 3e-4
 # A second stage may be the real cause if it has this share of the waiting.
 RIVAL_SHARE = 0.25
-# Every job makes and drops iterators. From these shares of the run, that is worth a word, and then a change.
+# Every job makes and drops iterators. From these shares of the run, that is worth a word, and then a problem.
 RESTARTS_SHARE = 0.1
 RESTARTS_PROBLEM_SHARE = 0.3
 # Input that nobody waits for still slows a CPU model if it takes this share of cores that are this full.
@@ -266,9 +266,11 @@ def iterator_costs(job: Job) -> Iterator[Symptom]:
             explanation = STALL_IS_RARE
         else:
             evidence = f"Dropping the iterator{place} waits for the batches that are being made, for {took}."
-        if cost_s < RESTARTS_PROBLEM_SHARE * work.wall_s:
+        is_small = cost_s < RESTARTS_PROBLEM_SHARE * work.wall_s
+        if is_small and kind is not IteratorStall:
             kind = IteratorCost
-        yield kind(job=job, category="input", seconds=seconds, where=where, evidence=evidence, explanation=explanation)
+        cost = kind(job=job, category="input", seconds=seconds, where=where, evidence=evidence, explanation=explanation)
+        yield replace(cost, severity="info") if is_small else cost
 
 
 def competing_input(job: Job) -> Iterator[Symptom]:

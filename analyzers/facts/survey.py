@@ -70,6 +70,7 @@ class Call:
 
     kind: Literal[
         "predict",
+        "predict_on_batch",
         "fit",
         "compile",
         "load_model",
@@ -107,6 +108,7 @@ class Survey:
     seen_calls: tuple[SeenCall, ...] = ()
     autotune: str = "data.AUTOTUNE"
     """What this TensorFlow calls that constant."""
+    backend: str = "tensorflow"
     onednn: bool = False
     ended: bool = False
     """Whether the survey covers the whole job."""

@@ -96,6 +96,11 @@ class SetDatasetOption(Edit):
 
 
 @dataclass(frozen=True)
+class FitWithoutAutotuner(Edit):
+    """Turn tf.data's autotuner off for every dataset that is read while the `fit` there runs."""
+
+
+@dataclass(frozen=True)
 class GuardedEdit(Edit):
     """An edit that judges its own assumptions, and adds a guard where one may not hold later in the job."""
 
@@ -139,6 +144,15 @@ class PredictOnBatch(GuardedEdit):
 
     rows: int = 0
     """An input of this size has been seen, and counts as one batch unless the call gives a size."""
+
+
+@dataclass(frozen=True)
+class PredictInGraph(GuardedEdit):
+    """Call a `tf.function` of the model in place of `predict` or `predict_on_batch`, for inputs that are one batch."""
+
+    method: str
+    rows: int = 0
+    """As in PredictOnBatch."""
 
 
 @dataclass(frozen=True)

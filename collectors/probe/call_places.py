@@ -40,10 +40,15 @@ def place_of(frame: FrameType) -> dict[str, Any]:
 
 
 def users_call(unless_inside: tuple[str, ...] = ()) -> dict[str, Any] | None:
-    """Return the user's innermost call, or None if a library's function of one of these names stands in between."""
+    frame = users_frame(unless_inside)
+    return None if frame is None else place_of(frame)
+
+
+def users_frame(unless_inside: tuple[str, ...] = ()) -> FrameType | None:
+    """Return the user's innermost frame, or None if a library's function with one of these names is in between."""
     for frame in frames():
         if is_users(frame.f_code.co_filename):
-            return place_of(frame)
+            return frame
         if frame.f_code.co_name in unless_inside:
             break
     return None

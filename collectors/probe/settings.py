@@ -14,6 +14,8 @@ from .runtime import backend, may_read_tensors
 from .variables import variables
 
 MIN_TOKENS, MAX_TOKENS, SAMPLED_ROWS = 32, 16_384, 256
+# An array of up to this many tokens is read whole, which takes some tens of milliseconds.
+MOST_READ = 30_000_000
 _MOST_ARRAYS, _MOST_STAGES = 8, 50
 _BATCH_METHODS = ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end")
 _FUNCTIONS = "tensorflow.python.eager."
@@ -158,7 +160,8 @@ def _padding(x: Any) -> dict[str, Any]:
     if (used[:, 1:] != used[:, :-1]).sum() > len(used):  # the zeros are not all at one end
         return {}
     lengths = used.sum(axis=1)
-    return {"padded_to": x.shape[1], "longest": int(lengths.max()), "mean_length": int(lengths.mean())}
+    longest = x.any(axis=0).sum() if x.size <= MOST_READ else lengths.max()
+    return {"padded_to": x.shape[1], "longest": int(longest), "mean_length": int(lengths.mean())}
 
 
 def _held_by(sequence: Any) -> dict[str, Any]:

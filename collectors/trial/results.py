@@ -16,7 +16,7 @@ from typing import Any
 from ..probe import arguments, settings
 from ..probe.runtime import is_eager
 from . import optimizers
-from .steps import CALLBACKS, TAPES, default_graph
+from .steps import CALLBACKS, FUNCTIONS, TAPES, default_graph, is_prediction
 from .variables import private_variable, value_of
 from .wrapping import TRAINERS, Imports, argument, before, homes, observe
 
@@ -72,6 +72,7 @@ class Results:
         imports.wrap(homes("session_run"), "BaseSession.run", self._session_run)
         for method in ("predict", "predict_on_batch"):
             imports.wrap(TRAINERS, f"*.{method}", self._prediction)
+        imports.wrap(FUNCTIONS, "Function.__call__", self._function)
 
     def take(self) -> dict[str, list[Any]]:
         """Return what has been noted since the last call."""
@@ -230,6 +231,13 @@ class Results:
             self._predicting -= 1
         if not self._predicting:
             self._add(PREDICTION, *digest([each for each in arguments.leaves(result) if hasattr(each, "astype")]))
+        return result
+
+    def _function(*args: Any, **kwargs: Any) -> Any:
+        self, original, function = args[:3]  # the job's own keywords may have any name
+        result = original(*args[2:], **kwargs)
+        if is_prediction(function) and not self._predicting and is_eager():
+            self._add(PREDICTION, *digest(result))
         return result
 
     def _session_run(self, original: Any, session: Any, *args: Any, **kwargs: Any) -> Any:

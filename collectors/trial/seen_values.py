@@ -65,12 +65,16 @@ def _described(value: Any) -> tuple[str, str, Any]:
     if module_of(type(value)) == "numpy" and hasattr(value, "dtype") and class_name(value) != "dtype":
         return "array", value.dtype.name, value.shape
     if is_a(value, "Variable") or is_a(value, "KerasVariable"):
-        return "variables" if is_a(value, "BaseResourceVariable") else "keras_variables", "", None
+        return (
+            "variables" if is_a(value, "BaseResourceVariable") else "keras_variables",
+            getattr(value.dtype, "name", value.dtype),
+            None,
+        )
     if class_name(value) not in ("list", "tuple", "deque", "ListWrapper") or not len(value):
         return "", "", None
     kind, dtype, form = _described(value[0])
     if kind.endswith("variables"):
-        return kind, "", None
+        return kind, dtype, None
     if kind in ("number", "list"):
         return "list", dtype, len(value)
     if kind not in ("array", "tensor"):

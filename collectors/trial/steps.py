@@ -13,7 +13,7 @@ from typing import Any
 
 from ..probe import arguments, graphs
 from ..probe.executions import Executions
-from ..probe.objects import Remembered, fields, whole_number
+from ..probe.objects import Remembered, fields, name_of, whole_number
 from ..probe.places import is_keras_loop
 from ..probe.runtime import is_eager
 from .turns import EDGE, EVAL, PREDICT, TRAIN, Turns
@@ -30,6 +30,11 @@ def fetched_ops(session: Any, fetches: Any) -> list[Any]:
     leaves = (each.values if hasattr(each, "indices") else each for each in arguments.leaves(fetches))
     found = [session.graph.as_graph_element(each) for each in leaves if each is not None]
     return graphs.ancestors(getattr(each, "op", each) for each in found)
+
+
+def is_prediction(function: Any) -> bool:
+    """Tell whether it is a tf.function of a model's `predict_step`, which counts as a call of `predict`."""
+    return name_of(function) == "predict_step"
 
 
 def _executions_here(callbacks: Any) -> Executions | None:
@@ -169,6 +174,8 @@ class Steps:
         self, original, function = args[:3]  # the job's own keywords may have any name
         if self._inside or not is_eager():
             return original(*args[2:], **kwargs)
+        if is_prediction(function):
+            return self._prediction(*args[1:], **kwargs)
         self._gradients = 0
         result = original(*args[2:], **kwargs)
         if self._gradients:

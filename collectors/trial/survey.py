@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 from ..probe import arguments, settings
-from ..probe.call_places import KERAS_METHODS, frames, place_of, users_call, users_frames
+from ..probe.call_places import KERAS_METHODS, frames, place_of, users_call, users_frame, users_frames
 from ..probe.choices import Choices
 from ..probe.hooks import HOOKS
 from ..probe.objects import class_name, fields, is_a, whole_number
@@ -57,6 +57,7 @@ class Survey:
         self._has_optimizer = False
         imports.wrap(CALLBACKS, "CallbackList.on_train_begin", before(self._fit))
         imports.wrap(TRAINERS, "*.predict", before(self._predict))
+        imports.wrap(TRAINERS, "*.predict_on_batch", before(self._predict_on_batch))
         imports.wrap(TRAINERS, "*.fit", before(self._fit_call))
         imports.wrap([*TRAINERS, "keras.src.trainers.trainer"], "*.compile", before(self._counter("compile")))
         imports.wrap(_SAVING, "load_model", before(self._counter("load_model")))
@@ -86,6 +87,7 @@ class Survey:
             "pipelines": self._pipelines.describe(),
             "files": list(self._files),
             "seen_calls": self._seen_calls.describe(),
+            "backend": settings.backend(),
             "onednn": bool(getattr(sys.modules.get(_PORT), "IsMklEnabled", bool)()),
             "autotune": "data.AUTOTUNE" if hasattr(data, "AUTOTUNE") else "data.experimental.AUTOTUNE",
         }
@@ -134,11 +136,11 @@ class Survey:
         return lambda *_, **__: self._count(kind, users_call((*KERAS_METHODS, "clone_model", "compile_from_config")))
 
     def _weights_set(self, *_: Any, **__: Any) -> None:
-        self._count_in(_users_frame(KERAS_METHODS), "weight_copy")
+        self._count_in(users_frame(KERAS_METHODS), "weight_copy")
 
     def _assigned(self, *_: Any, **__: Any) -> None:
         if self._function is None and not self._layers and is_eager():
-            self._count_in(_users_frame(_ASSIGNS_ITSELF), "weight_copy")
+            self._count_in(users_frame(_ASSIGNS_ITSELF), "weight_copy")
 
     def _items_read(self, *_: Any) -> None:
         caller = next(each for each in frames() if not each.f_code.co_filename.startswith(_TRIAL))
@@ -152,6 +154,9 @@ class Survey:
     def _predict(self, _: Any, *args: Any, **kwargs: Any) -> None:
         size = whole_number(argument(args, kwargs, 1, "batch_size")) or _ONE_BATCH
         self._count_batches("predict", argument(args, kwargs, 0, "x"), size)
+
+    def _predict_on_batch(self, _: Any, *args: Any, **kwargs: Any) -> None:
+        self._count_batches("predict_on_batch", argument(args, kwargs, 0, "x"), _ONE_BATCH)
 
     def _count_batches(self, kind: str, inputs: Any, size: int) -> None:
         arrays = arguments.leaves(inputs)
@@ -205,7 +210,7 @@ class Survey:
         self, original, layer = args[:3]
         outermost = not (self._layers or self._function) and is_eager()
         if outermost and is_a(layer, "Model") and arguments.shapes(args[3:]):
-            key = self._count_in(_users_frame(KERAS_METHODS), "model_under_tape" if self._tapes else "eager_model")
+            key = self._count_in(users_frame(KERAS_METHODS), "model_under_tape" if self._tapes else "eager_model")
             if len(self._shapes.setdefault(key, set())) <= _USUAL_SHAPES:
                 self._shapes[key].add(str(arguments.shapes(args[3:])))
             self._seen_calls.start()
@@ -214,16 +219,6 @@ class Survey:
             return original(*args[2:], **kwargs)
         finally:
             self._layers -= 1
-
-
-def _users_frame(unless_inside: tuple[str, ...]) -> FrameType | None:
-    """Return the user's innermost frame, or None if a library's function of one of these names stands in between."""
-    for frame in frames():
-        if is_users(frame.f_code.co_filename):
-            return frame
-        if frame.f_code.co_name in unless_inside:
-            break
-    return None
 
 
 def _one_hot_classes(labels: Any) -> int:

@@ -52,3 +52,11 @@ def test_on_pytorch_nvml_gives_the_busy_share_and_the_bound_allows_what_mixed_pr
     assert (report.steps.median_ms, gpu.busy_share) == (approx(89, rel=0.02), approx(0.94, abs=0.02))
     assert report.what_if["infinite_device"] > 1.774 / 1.033
     assert not any("counts as compute" in warning for warning in report.warnings)
+
+
+def test_convolutions_in_tf32_are_told_of_mixed_precision_with_a_bound_that_allows_its_measured_gain():
+    """With `mixed_float16`, this job ran 2.47 times as fast on the same card."""
+    report = tfscope.analyze(RECORDINGS / "healthy")
+    first = report.findings[0]
+    assert (first.remedy.id, first.severity) == ("mixed-precision", "info") and "TF32" in first.evidence
+    assert first.saving_s.high >= report.wall_s * (1 - 1 / 2.47)

@@ -461,3 +461,13 @@ def test_what_one_of_several_models_does_is_not_said_of_the_step(choice, answer)
     """
     project = Written(models, choice, "\nmodel.compile('sgd', run_eagerly=True); model.fit(x)")
     assert project.judge(StepsCanBeGraphs(project.place("compile"))).answer == answer
+
+
+def test_a_layer_that_could_only_raise_an_error_does_not_make_the_step_the_users_call():
+    unused = """
+        class Broken(keras.layers.Layer):
+            def call(inputs):
+                return self.inner(inputs)
+        model.add(Broken() if sys.argv[1] else keras.layers.Dense(1))
+    """
+    assert compiled(set_up=textwrap.dedent(unused)) == "plain"

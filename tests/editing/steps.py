@@ -188,6 +188,7 @@ def main():
             calls.clear()
             after = outcome_of(path)
         in_python = sum(map(len, calls.values()))
+        assert "get_weights" not in path.read_text()
         found[name] = {"before": before, "after": after, "answer": edited.verdict.answer, "in_python": in_python}
     print(json.dumps(found))
 

@@ -156,3 +156,20 @@ def test_one_hot_labels_become_indices_wherever_the_model_is_given_them():
 )
 def test_labels_stay_one_hot_if_any_may_be_soft_or_cannot_be_changed(later):
     assert edited(LABELS + later, edits.UseIntegerLabels, "compile")[0] == "unsafe"
+
+
+@pytest.mark.parametrize(
+    ("later", "answer"),
+    [
+        ("pass", "safe"),
+        ("model.trainable = False; model.compile(optimizer, 'mse')", "safe"),
+        ("model.layers[0].axis = 1; model.compile(optimizer, 'mse')", "unsafe"),
+        ("model.compile(optimizer, 'mse', run_eagerly=True)", "unsafe"),
+    ],
+)
+def test_a_prediction_keeps_one_graph_unless_keras_would_have_seen_a_change(later, answer):
+    found, text = edited(
+        f"for step in range(99):\n    model.predict(x)\n    {later}", edits.PredictInGraph, "predict", "predict"
+    )
+    assert found == answer
+    assert answer != "safe" or "    predict_in_graph(model, x)\n" in text

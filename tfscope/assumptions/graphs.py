@@ -140,7 +140,8 @@ def of_update(analysis: Analysis, call: ast.Call) -> Verdict:
 def _judged(step: Step) -> Compiled:
     arguments = step.arguments
     files = step.analysis.files
-    verdicts = list(of_effects(files, effects_of(step.code), NOT_IN_GRAPH, step.subject))
+    effects = [each for each in effects_of(step.code) if each.node not in step.rewritten]
+    verdicts = list(of_effects(files, effects, NOT_IN_GRAPH, step.subject))
     keys = list(_passed_objects(step))
     verdicts += _of_new_objects(step, keys)
     given = [step.analysis.heap.values[each] for each in arguments]

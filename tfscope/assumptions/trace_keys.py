@@ -37,6 +37,8 @@ class Step:
     """The expressions that give its parameters their values."""
     converted: Collection[str] = ()
     """The parameters that the edit makes tensors of, in one type."""
+    rewritten: Collection[ast.AST] = ()
+    """The calls that the edit replaces with ones that a graph can run."""
 
     @cached_property
     def future(self) -> Future:

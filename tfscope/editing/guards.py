@@ -76,15 +76,17 @@ APPLY_IN_GRAPH = Guard(
     def NAME(optimizer, pairs, graphs={}):
         """Call `apply_gradients` in a `tf.function`, with a graph for each optimizer and set of variables."""
         pairs = list(pairs)
-        if not pairs:
-            return optimizer.apply_gradients(pairs)
-        gradients, variables = zip(*pairs)
+        variables = [variable for _, variable in pairs]
         key = (id(optimizer), *((id(variable), gradient is None) for gradient, variable in pairs))
+
+        def update(gradients):
+            optimizer.apply_gradients(zip(gradients, variables))
+
         if key not in graphs:
             if len(graphs) == 16:
                 del graphs[next(iter(graphs))]
-            graphs[key] = tf.function(lambda new: optimizer.apply_gradients(zip(new, variables)), reduce_retracing=True)
-        return graphs[key](gradients)
+            graphs[key] = tf.function(update, reduce_retracing=True)
+        graphs[key]([gradient for gradient, _ in pairs])
     ''',
 )
 WITH_WORKERS = Guard(
@@ -115,6 +117,23 @@ SEVERAL_STEPS = Guard(
     ''',
     imports=("contextlib",),
 )
+AUTOTUNER_OFF = Guard(
+    "autotuner_off",
+    '''
+    @contextlib.contextmanager
+    def NAME():
+        """Turn tf.data's autotuner off in the datasets that Keras makes. It can hold the job up when a pass ends."""
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        iterate = tf.data.Dataset.__iter__
+        tf.data.Dataset.__iter__ = lambda data: iterate(data.with_options(options))
+        try:
+            yield
+        finally:
+            tf.data.Dataset.__iter__ = iterate
+    ''',
+    imports=("contextlib",),
+)
 QUICK_PREDICT = Guard(
     "quick_predict",
     '''
@@ -125,6 +144,22 @@ QUICK_PREDICT = Guard(
         if is_plain and 0 < first.shape[0] <= (options.get("batch_size") or ROWS):
             return model.predict_on_batch(inputs)
         return model.predict(inputs, **options)
+    ''',
+)
+PREDICT_IN_GRAPH = Guard(
+    "METHOD_in_graph",
+    '''
+    def NAME(model, inputs, graphs={}, **options):
+        """Run a small batch through a `tf.function`, without the set-up that Keras does for each call."""
+        first = inputs[0] if isinstance(inputs, (list, tuple)) else inputs
+        is_plain = hasattr(first, "__array__") and set(options) <= {"verbose", "batch_size"}
+        if not (is_plain and 0 < first.shape[0] <= (options.get("batch_size") or ROWS)):
+            return model.METHOD(inputs, **options)
+        if id(model) not in graphs:
+            if len(graphs) == 16:
+                del graphs[next(iter(graphs))]
+            graphs[id(model)] = tf.function(model.predict_step, reduce_retracing=True)
+        return tf.nest.map_structure(lambda each: each.numpy(), graphs[id(model)]((inputs,)))
     ''',
 )
 QUICK_FIT = Guard(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import libcst as cst
@@ -15,7 +16,16 @@ from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.scopes import argument_of, last_name
 from tfscope.editing.calls import as_function, keyword_of, name_of, renamed
 from tfscope.editing.editor import Editor, Obstacle, shown
-from tfscope.editing.guards import COMPILE_ONCE, LOAD_ONCE, QUICK_FIT, QUICK_PREDICT, SEVERAL_STEPS, Guard
+from tfscope.editing.guards import (
+    AUTOTUNER_OFF,
+    COMPILE_ONCE,
+    LOAD_ONCE,
+    PREDICT_IN_GRAPH,
+    QUICK_FIT,
+    QUICK_PREDICT,
+    SEVERAL_STEPS,
+    Guard,
+)
 from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import Verdict
 
@@ -57,44 +67,70 @@ def set_steps_per_execution(edit: edits.SetStepsPerExecution, editor: Editor) ->
 def _set_during(place: CallPlace, most: int, editor: Editor) -> None:
     call = editor.call(place, "fit")
     file = editor.file(place)
-    statement = file.statement(call)
     written = ast.parse(f"({file.module.code_for_node(call)})", mode="eval").body
     assert isinstance(written, ast.Call)
     limits = keras_calls.limits_of(written)
     model = getattr(written.func, "value", written)
     inner_calls = [each for part in (model, *limits) for each in ast.walk(part) if isinstance(each, ast.Call)]
-    is_in_expression = next(file.around(call, cst.Lambda, cst.ListComp, cst.DictComp, cst.GeneratorExp), None)
-    if not isinstance(statement, cst.SimpleStatementLine) or is_in_expression:
-        raise Obstacle(f"the fit at {shown(place)} is not a statement of its own, and its limits may change")
     if any(last_name(each.func) not in _PURE_CALLS for each in inner_calls):
         raise Obstacle(f"the limits of the fit at {shown(place)} cannot be worked out ahead of it")
     listed = f", limits=[{', '.join(map(ast.unparse, limits))}]" if limits else ""
-    manager = cst.parse_expression(f"{editor.define(place, SEVERAL_STEPS)}({ast.unparse(model)}, {most}{listed})")
+    _put_under(place, f"{editor.define(place, SEVERAL_STEPS)}({ast.unparse(model)}, {most}{listed})", editor)
+
+
+def fit_without_autotuner(edit: edits.FitWithoutAutotuner, editor: Editor) -> None:
+    _put_under(edit.place, f"{editor.define(edit.place, AUTOTUNER_OFF)}()", editor)
+
+
+def _put_under(place: CallPlace, manager: str, editor: Editor) -> None:
+    """Put the statement of the fit there in a `with` block."""
+    call = editor.call(place, "fit")
+    file = editor.file(place)
+    statement = file.statement(call)
+    is_in_expression = next(file.around(call, cst.Lambda, cst.ListComp, cst.DictComp, cst.GeneratorExp), None)
+    if not isinstance(statement, cst.SimpleStatementLine) or is_in_expression:
+        raise Obstacle(f"the fit at {shown(place)} is not a statement of its own")
 
     def inside_with(node: cst.SimpleStatementLine) -> cst.With:
         body = cst.IndentedBlock([node.with_changes(leading_lines=())])
-        return cst.With([cst.WithItem(manager)], body, leading_lines=node.leading_lines)
+        return cst.With([cst.WithItem(cst.parse_expression(manager))], body, leading_lines=node.leading_lines)
 
     editor.rewrite(place, statement, inside_with)
 
 
 def predict_on_batch(edit: edits.PredictOnBatch, editor: Editor) -> None:
     call = editor.call(edit.place, "predict")
-    if not isinstance(call.func, cst.Attribute):
-        raise Obstacle("predict is imported by name, and predict_on_batch may not be")
-    inputs = [each for each in call.args if keyword_of(each) not in _PREDICT_OPTIONS and each.star != "**"]
-    if len(inputs) != 1 or inputs[0].star or inputs[0] is not call.args[0]:
-        raise Obstacle("predict is given arguments that predict_on_batch does not take")
+    inputs = _inputs_of(call)
     analysis = editor.judge.analysis
     if found := analysis.files.call_at(edit.place, "predict"):
         editor.rely_on(keras_calls.is_keras_own(analysis, found))
-    code = editor.file(edit.place).module.code_for_node(inputs[0].value)
+    code = editor.file(edit.place).module.code_for_node(inputs)
     if _is_one_row(ast.parse(f"({code})", mode="eval").body) and not any(each.star for each in call.args):
         editor.rewrite(edit.place, call, partial(renamed, name="predict_on_batch", dropped=_PREDICT_OPTIONS))
         return
     name = editor.define(edit.place, QUICK_PREDICT, ROWS=max(edit.rows, KERAS_BATCH))
     editor.rewrite(edit.place, call, partial(as_function, name=name))
     editor.guard = "The diff keeps predict for an input that is larger than one batch."
+
+
+def predict_in_graph(edit: edits.PredictInGraph, editor: Editor) -> None:
+    call = editor.call(edit.place, edit.method)
+    _inputs_of(call)
+    guard = replace(PREDICT_IN_GRAPH, name=PREDICT_IN_GRAPH.name.replace("METHOD", edit.method))
+    editor.rely_on(editor.judge.of_call(edit.place, reuse.prediction_may_keep_its_graph))
+    name = editor.define(edit.place, guard, METHOD=edit.method, ROWS=max(edit.rows, KERAS_BATCH))
+    editor.rewrite(edit.place, call, partial(as_function, name=name))
+    editor.guard = f"The diff keeps {edit.method} for a larger input."
+
+
+def _inputs_of(call: cst.Call) -> cst.BaseExpression:
+    """Return the inputs of a prediction that has no other arguments but those that one batch can do without."""
+    if not isinstance(call.func, cst.Attribute) or name_of(call.func.value) == "super":
+        raise Obstacle(f"{name_of(call)} is not called on a model")
+    inputs = [each for each in call.args if keyword_of(each) not in _PREDICT_OPTIONS and each.star != "**"]
+    if len(inputs) != 1 or inputs[0].star or inputs[0] is not call.args[0]:
+        raise Obstacle("predict is given arguments that predict_on_batch does not take")
+    return inputs[0].value
 
 
 def fit_on_batch(edit: edits.FitOnBatch, editor: Editor) -> None:

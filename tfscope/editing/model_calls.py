@@ -18,6 +18,7 @@ from tfscope.collectors.project.scopes import opens_tape
 from tfscope.editing.calls import as_function
 from tfscope.editing.editor import Editor, Obstacle, Unsafe
 from tfscope.editing.guards import APPLY_IN_GRAPH, GRAPH_OF
+from tfscope.editing.lifting.arguments import float_type_of
 from tfscope.editing.lifting.plan import plan_for
 from tfscope.editing.lifting.statements import runs_ops
 from tfscope.editing.lifting.stretches import block_at, may_be_lifted, runs_model
@@ -81,7 +82,7 @@ def _lift_with_its_ops(edit: edits.CompileModel, editor: Editor) -> bool:
             return False
         plan = plan_for(analysis, step, edit.seen)
         if plan.outputs and judged(edit.place, editor, lambda _: plan.compiled).verdict.is_safe:
-            lift(edit.place, plan, "run_model", "float32", editor)
+            lift(edit.place, plan, "run_model", float_type_of(edit.seen, "tensor"), editor)
             editor.note_lifted(step)
             return True
     return False
@@ -99,6 +100,8 @@ def compile_update(edit: edits.CompileUpdate, editor: Editor) -> None:
     if len(call.args) != 1 or call.args[0].star or not isinstance(call.func, cst.Attribute):
         raise Obstacle("apply_gradients is given more than the gradients and their variables")
 
+    if not isinstance(editor.file(edit.place).parents[call], cst.Expr):
+        raise Obstacle("the result of apply_gradients is used")
     editor.rely_on(editor.judge.of_call(edit.place, graphs.of_update))
     editor.rewrite(edit.place, call, partial(as_function, name=editor.define(edit.place, APPLY_IN_GRAPH)))
     editor.guard = "The diff keeps a graph for each optimizer and set of variables."

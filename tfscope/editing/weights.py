@@ -13,6 +13,7 @@ from tfscope.analyzers.rules import edits
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.scopes import bound_name, last_name
 from tfscope.editing.editor import Editor, Obstacle, shown
+from tfscope.editing.lifting.arguments import float_type_of
 from tfscope.editing.lifting.plan import Plan, plan_for
 from tfscope.editing.lifting.stretches import best_plan, block_at
 from tfscope.editing.lifting.writing import lift
@@ -36,25 +37,24 @@ def compile_weight_copy(edit: edits.CompileWeightCopy, editor: Editor) -> None:
 
     def plan(step: Sequence[ast.stmt]) -> Plan:
         calls = [*_calls_of(step, "get_weights"), *_calls_of(step, "set_weights")]
-        return plan_for(analysis, step, edit.seen, [*calls, *(each.func for each in calls)])
+        return plan_for(analysis, step, edit.seen, calls)
 
     chosen = best_plan(edit.place, editor, stretches[not others :], plan)
     outside = {each for node in (*chosen.ahead, *chosen.behind) for each in ast.walk(node)}
     setting = _calls_of(chosen.step, "set_weights")
-    if chosen.outputs or not all(_sets_weights(file.parents[each]) and each not in outside for each in setting):
+    reading = _calls_of(chosen.step, "get_weights")
+    is_whole = outside.isdisjoint([*setting, *reading]) and all(_sets_weights(file.parents[each]) for each in setting)
+    if chosen.outputs or not is_whole:
         raise Obstacle(f"other code needs the weights at {shown(edit.place)} as numpy arrays")
     parsed = editor.file(edit.place)
-    identity = editor.in_files_names(edit.place, "tf.identity")
-    for call in _calls_of(chosen.step, "get_weights"):
-        if call not in outside:
-            is_only_copied = file.parents[call] in setting
-            editor.rewrite(
-                edit.place, parsed.expression_for(call), partial(_reading, None if is_only_copied else identity)
-            )
+    for call in reading:
+        identity = None if file.parents[call] in setting else editor.in_files_names(edit.place, "tf.identity")
+        editor.rewrite(edit.place, parsed.expression_for(call), partial(_reading, identity))
     names = parsed.free_name("variable"), parsed.free_name("value", "new_value")
     for call in setting:
         editor.rewrite(edit.place, parsed.statement_for(file.statement_of(call)), partial(_assigning, *names))
-    lift(edit.place, chosen, "copy_weights", "float32", editor)
+    float_type = float_type_of(edit.seen, "tensors", "list", "variables", "keras_variables")
+    lift(edit.place, chosen, "copy_weights", float_type, editor)
     editor.note_lifted(chosen.step)
 
 

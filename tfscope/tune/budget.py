@@ -98,6 +98,10 @@ class Costs:
     def rehearsal_s(self, kept_back_s: float) -> float:
         return min(REHEARSAL * self.budget.total_s, self.budget.left_s - kept_back_s)
 
+    def skipped_steps(self, fills_after: int | None) -> int:
+        """Return the first steps that are left out of a timing."""
+        return max(fills_after or 0, self.original.steps_before_training)
+
     def least_steps(self, fills_after: int | None) -> int:
         """Return enough for a whole second pass, where the first check saw one begin."""
         steps = fills_after or self.original.first_pass or 0

@@ -17,6 +17,7 @@ from tfscope.analyzers.workload.fits import current
 from tfscope.assumptions.judge import SourceJudge
 from tfscope.assumptions.patches import counts_steps
 from tfscope.collectors.process import system
+from tfscope.collectors.project.scopes import last_name
 from tfscope.editing.apply import apply_edits
 from tfscope.editing.diffs import changed_lines
 from tfscope.editing.editor import Obstacle
@@ -40,6 +41,7 @@ from tfscope.tune.versions import Candidate, Part, Version
 FIRST_PASS = 1 / 10
 # A cache's gain is projected only from a wait for input of this share or more.
 NOTABLE_WAIT = 0.1
+_TRAINING_CALLS = ("fit", "train_on_batch", "GradientTape", "minimize")
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,10 @@ class Candidates:
                 str(self._project.directory),
             )
         return self._judges[key]
+
+    def trains(self, version: Version) -> bool:
+        """Tell whether its source has a call that trains a model."""
+        return any(last_name(call.func) in _TRAINING_CALLS for call in self._judge(version).analysis.heap.calls())
 
     def counts_steps(self, version: Version) -> bool:
         return counts_steps(self._judge(version).analysis)

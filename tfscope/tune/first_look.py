@@ -11,13 +11,17 @@ from tfscope.tune.versions import Version
 
 # The first copy goes this many steps into the second pass.
 SECOND_PASS_STEPS = 20
+# A job that begins with predictions is followed for this many steps of training.
+LEAST_TRAINING_STEPS = 6
 
 
 def first_look(laboratory: Laboratory, variant: Variant, budget: Budget, candidates: Candidates) -> Check:
     def needs_more(check: Check) -> bool:
-        """The second pass shows what a cache or an epoch's end does, if it is within reach."""
+        """An agent may act for a while before it learns. The second pass shows what a cache or an epoch's end does."""
         spent_s = sum(check.log.seconds) - check.log.warm_up_s
         reach_s = budget.share(FIRST_PASS)
+        if spent_s < reach_s and _has_hardly_trained(check) and candidates.trains(Version.original(variant, check)):
+            return True
         proposals = candidates.proposals(Version.original(variant, check))
         caches = [each.change.fills_after for each in proposals if each.change.fills_after is not None]
         steps = max([*caches, check.pass_steps or 0])
@@ -42,3 +46,9 @@ def first_look(laboratory: Laboratory, variant: Variant, budget: Budget, candida
     if any("Worker" in each or "Server" in each for each in strategies):
         raise InputError(f"the job has several workers: {RANKS_ADVICE}")
     return check
+
+
+def _has_hardly_trained(check: Check) -> bool:
+    """A step of the job's own may take several gradients, and each counts as one in the copy's log."""
+    own_steps = [call.count for call in check.survey.calls_of("eager_step")]
+    return max(own_steps, default=check.training_steps) < min(LEAST_TRAINING_STEPS, check.steps)

@@ -62,6 +62,13 @@ class Check:
         return sum(steps for steps, kind in zip(self.log.steps, self.log.kind, strict=True) if kind == Kind.TRAIN)
 
     @property
+    def steps_before_training(self) -> int:
+        """Return the predictions that come first, as while an agent fills its memory. They are not its steady state."""
+        if Kind.TRAIN not in self.log.kind:
+            return 0
+        return sum(self.log.steps[: self.log.kind.index(Kind.TRAIN)])
+
+    @property
     def first_pass(self) -> int | None:
         """Its steps, if a second was seen to begin."""
         starts = np.flatnonzero(self.log.new_pass)
@@ -194,7 +201,7 @@ class Laboratory:
         A copy that `surveys` also shows where the variant makes its choices.
         """
         recording = self._profiles / str(len(list(self._profiles.glob("*"))) + 1)
-        position = like.log.reached if surveys or like.first_pass else 0
+        position = like.log.reached if surveys or like.first_pass or like.steps_before_training else 0
         try:
             mode: Mode = "survey" if surveys else "timing"
             with Copy(variant, self._cold_place, self.new_log("profile"), mode, recording) as copy:

@@ -116,7 +116,7 @@ class Proof:
         try:
             timing = match.time(
                 seconds,
-                skip_steps=after.fills_after or 0,
+                skip_steps=costs.skipped_steps(after.fills_after),
                 least_steps=costs.least_steps(after.fills_after),
                 least_pairs=pairs,
                 most_pairs=MOST_SHORT_PAIRS,

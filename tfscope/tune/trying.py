@@ -111,7 +111,9 @@ class Trying:
         least_steps = self._costs.least_steps(fills_after)
         if not before.changes:  # what is kept back is of no use until something has been timed
             match.may_run_until(self._costs.budget.deadline)
-        timing = match.time(seconds, is_decided, skip_steps=fills_after or 0, least_steps=least_steps)
+        timing = match.time(
+            seconds, is_decided, skip_steps=self._costs.skipped_steps(fills_after), least_steps=least_steps
+        )
         if timing is None:
             return None
         # A baseline that was handed its compiled step would make the change seem to add all the compiling.

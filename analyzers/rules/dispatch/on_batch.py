@@ -2,7 +2,7 @@
 
 Each call of these builds a dataset and a list of callbacks, which takes tens of milliseconds. The edit is made only for
 a `predict` or a `fit` that is given single batches. Unless the source shows that they always are, it keeps the
-original call for any larger input.
+original call for any larger input. `tune` first tries a `tf.function` of the model, which is faster still.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.survey import Call
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
-from tfscope.analyzers.rules.edits import FitOnBatch, PredictOnBatch
+from tfscope.analyzers.rules.edits import FitOnBatch, PredictInGraph, PredictOnBatch
 from tfscope.analyzers.simulator import Effect
 from tfscope.analyzers.symptoms.dispatch import KerasInLoop
 from tfscope.analyzers.symptoms.wording import at
@@ -50,6 +50,12 @@ def _change(calls: list[Call]) -> Change:
 
 
 def changes(job: Job) -> Iterator[Change]:
+    """A graph of the model is faster than `predict_on_batch`, which is left for where that cannot be made."""
+    calls = [*_single_batches(job, "predict"), *_single_batches(job, "predict_on_batch")]
+    if calls and job.survey.backend == "tensorflow":
+        rows = max(call.rows for call in calls)
+        edits = tuple(PredictInGraph(call.place, call.kind, rows, optional=True) for call in calls)
+        yield Change(name="tf.function for each prediction", place=calls[0].place, edits=edits, parts=("predict",))
     for method in ("predict", "fit"):
         if calls := _single_batches(job, method):
             yield _change(calls)

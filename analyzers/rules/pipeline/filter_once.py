@@ -29,6 +29,8 @@ def advise(wait: InputWait) -> Advice | None:
     traced = wait.traced
     if traced is None or "Filter" not in traced.kind or wait.fills_cache:
         return None
+    if wait.rival and wait.rival.is_map:  # which `drop-first` answers
+        return None
     read = sum(stage.elements for stage in wait.work.pipeline if stage.parent == traced.name)
     if not traced.elements or traced.elements > (1 - DROPPED_SHARE) * read:
         return None

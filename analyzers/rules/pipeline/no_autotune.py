@@ -2,6 +2,8 @@
 
 The autotuning thread sleeps between rounds, for a period that doubles from 10 ms up to a minute. It can miss the signal
 to stop, and the job then waits out that period. Without it, a map is parallel only if it has `num_parallel_calls`.
+Keras takes no options for the dataset that it makes of arrays or a `Sequence`. There the edit replaces
+`tf.data.Dataset.__iter__` while `fit` runs, with one that sets the option first.
 """
 
 from __future__ import annotations
@@ -11,9 +13,10 @@ from tfscope.analyzers.facts.pipelines import returned_stages
 from tfscope.analyzers.facts.survey import Stages
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule
 from tfscope.analyzers.rules.blockers import OTHER_BACKEND
-from tfscope.analyzers.rules.edits import SetDatasetOption
+from tfscope.analyzers.rules.edits import FitWithoutAutotuner, SetDatasetOption
 from tfscope.analyzers.simulator import AtStake
 from tfscope.analyzers.symptoms.input import IteratorStall
+from tfscope.recording.notes import CallPlace
 
 
 def _autotuned(job: Job) -> list[Stages]:
@@ -22,9 +25,18 @@ def _autotuned(job: Job) -> list[Stages]:
     return [stages for noted, stages in pipelines if noted.autotune and returned_stages(stages)]
 
 
+def _fit_of_keras_data(job: Job) -> CallPlace | None:
+    """Return the `fit` for which Keras makes the dataset itself."""
+    fits = (each for each in job.survey.fits if each.settings.data in ("arrays", "sequence", "generator"))
+    return next((each.place for each in fits if each.place), None)
+
+
 def advise(stall: IteratorStall) -> Advice | None:
     if not _autotuned(stall.job):
-        return None
+        if _fit_of_keras_data(stall.job) is None:
+            return None
+        fix = "Keras makes this dataset itself, so turn the autotuner off for every dataset while fit runs."
+        return Advice(fix=fix, effect=AtStake(stall.cost_s, idle=True), gist=stall.gist)
     return Advice(
         fix=(
             "Turn the autotuner off (options = tf.data.Options(); options.autotune.enabled = False; "
@@ -36,6 +48,8 @@ def advise(stall: IteratorStall) -> Advice | None:
 
 
 def edit(stall: IteratorStall) -> Change:
+    if not _autotuned(stall.job) and (fit := _fit_of_keras_data(stall.job)):
+        return Change(name="autotune off", place=fit, edits=(FitWithoutAutotuner(fit),), safe=True, cures_stall=True)
     ends = list(dict.fromkeys(returned_stages(pipeline)[0][0] for pipeline in _autotuned(stall.job)))
     edits = tuple(SetDatasetOption(end, "autotune.enabled", "False") for end in ends)
     return Change(name="autotune off", place=ends[0], edits=edits, safe=True, cures_stall=True)

@@ -180,7 +180,9 @@ def test_a_read_of_hdf5_is_not_blamed_on_the_gil():
     assert first.remedy.id == "read-whole-chunks" and "GIL" not in first.evidence + first.fix
 
 
-@pytest.mark.parametrize(("stall_s", "expected"), [(0.5, []), (2, [("info", None)]), (5, [("problem", "no-autotune")])])
+@pytest.mark.parametrize(
+    ("stall_s", "expected"), [(0.5, []), (2, [("info", "no-autotune")]), (5, [("problem", "no-autotune")])]
+)
 def test_the_stall_on_dropping_an_iterator_counts_only_where_it_matters(stall_s, expected):
     work = piped(SOURCE, BATCH, seconds={COMPUTE: 10 - stall_s, blame("input", 50, "<module>", op=DROP): stall_s})
     assert [(each.severity, each.remedy and each.remedy.id) for each in findings(work)] == expected
@@ -196,7 +198,8 @@ def test_stalls_at_two_lines_are_not_all_charged_to_one():
 def test_fit_on_arrays_is_never_told_to_change_a_dataset():
     seconds = {COMPUTE: 2, blame("input", 50, "<module>", op=DROP): 4, blame("input", 50, "<module>"): 4}
     work = piped(SOURCE | {"file": None}, seconds=seconds, fit=replace(KERAS_3, data="arrays"))
-    assert offered(work) == {} and "autotun" in findings(work)[0].evidence + findings(work)[1].evidence
+    assert list(offered(work)) == ["no-autotune"]
+    assert offered(work)["no-autotune"].fix.startswith("Keras makes this dataset itself")
 
 
 def test_an_iterator_for_each_step_is_made_once():

@@ -161,3 +161,13 @@ def test_a_line_says_how_far_off_chance_and_failed_reads_may_have_put_its_time(f
     work = replace(work, counters=work.counters | {("stacks.failed_share", -1): failed})
     [finding] = [each for each in findings(work) if each.where.line == 9]
     assert finding.evidence.partition("may be off by ")[2][:5] == (said or "")
+
+
+def test_a_loop_over_weights_is_not_one_to_vectorise_and_loading_a_model_is_no_write():
+    lines = source(
+        "import keras\ndef work(model):\n    for each in model.weights:\n        each.assign(each * 0.9)\n"
+        "    return keras.models.load_model('a.keras')\n"
+    )
+    assert set(offered(spending(lines[FILE, 4], "framework", None, lines=lines))) == {"assign-weights"}
+    assert "vectorise" not in offered(spending(lines[FILE, 4], lines=lines))
+    assert set(offered(spending(lines[FILE, 5], "io", "io", lines=lines))) == {"build-once"}

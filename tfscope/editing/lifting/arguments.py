@@ -212,3 +212,8 @@ def _whole_names(nodes: Sequence[ast.AST]) -> list[ast.AST]:
     inner = {each.value for each in nodes if isinstance(each, ast.Attribute) and each not in methods}
     inner |= {each.value for each in methods if isinstance(each, ast.Attribute) and last_name(each.value) == "self"}
     return [each for each in nodes if isinstance(each, ast.Name | ast.Attribute) and each not in {*inner, *methods}]
+
+
+def float_type_of(seen: Sequence[SeenValue], *kinds: str) -> str:
+    """Return the type in which a model computes, going by the values of these kinds."""
+    return "float64" if any(each.kind in kinds and each.dtype == "float64" for each in seen) else "float32"

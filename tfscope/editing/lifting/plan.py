@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tfscope.analyzers.facts.survey import SeenValue
 from tfscope.assumptions import graphs
@@ -73,7 +73,7 @@ def plan_for(
     statements = statements_of(analysis, step, variables | assigned)
     tapes = tapes_in(step)
     detached = [each for each in nodes if isinstance(each, ast.Call) and _only_detaches(analysis, each)]
-    rewritten = {*rewritten, *detached, *(each.func for each in detached)}
+    rewritten = {*rewritten, *detached}
     moves = Moves(statements, arguments, tapes, _watched(nodes, tapes), rewritten)
     kept = moves.kept
     passed = [expression for each in kept for expression in moves.first[each]]
@@ -85,12 +85,12 @@ def plan_for(
     conversions = {name: arguments.conversion_of(uses) for name, uses in found}
     parameters = [Parameter(name, tuple(uses), conversions[name] or Conversion.NONE) for name, uses in found]
     converted = [each.name for each in parameters if each.conversion is not Conversion.NONE]
-    lifted = graphs.step_of(analysis, step, dict(found), left_out | rewritten, converted)
+    lifted = replace(graphs.step_of(analysis, step, dict(found), left_out, converted), rewritten=rewritten)
     outputs = _outputs(analysis, nodes, left_out, inputs)
 
     def verdicts() -> Iterator[Verdict]:
         for statement in moves.stuck:
-            effects = [each for each in statement.effects if each.node in lifted.code]
+            effects = [each for each in statement.effects if each.node in lifted.code and each.node not in rewritten]
             yield from of_effects(analysis.files, effects, graphs.NOT_IN_GRAPH, "the step")
             yield unsafe(f"the step needs numpy between its ops ({analysis.files.shown(statement.node)})")
         for name, uses in found:

@@ -70,7 +70,8 @@ class Statement:
         if any(each.does in NOT_IN_GRAPH and each.node not in left_out for each in self.effects):
             return True
         own = [each for each in ast.walk(self.node) if each not in left_out]
-        changes_array = any(each.node in own and libraries.is_data(each.owner) for each in self.code.heap.stores)
+        changed = [each.owner for each in self.code.heap.stores if each.node in own]
+        changes_array = any(libraries.is_data(each) and each.node not in left_out for each in changed)
         return changes_array or any(self._calls_numpy_on_variable(each) for each in own)
 
     def _calls_numpy_on_variable(self, node: ast.AST) -> bool:
