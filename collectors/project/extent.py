@@ -48,7 +48,7 @@ class Extent:
 
     def _include(self, scope: Scope) -> None:
         is_python_op = self._in_graph and not scope.decorators.isdisjoint(PYTHON_OPS)
-        if scope not in self.scopes and scope.parent is not None and not is_python_op:
+        if scope not in self.scopes and scope.parent is not None and not is_python_op and not scope.lacks_self:
             self.scopes.add(scope)
             self.nodes += scope.nodes
 

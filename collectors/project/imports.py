@@ -61,8 +61,6 @@ class Imports:
             return found | heap.get(module_value(file), name.id)
         if owner is not None:
             return found
-        if name.id == "self" and file.scope_of[name].is_method:
-            return set()  # a method that does not take it can only raise an error, so the job is not running it
         if name.id.startswith("__"):
             return {PLAIN}
         if hasattr(builtins, name.id):

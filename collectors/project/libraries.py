@@ -162,6 +162,8 @@ def result_of(function: Value, call: ast.AST) -> Value:
     if name.startswith("tensorflow.data.") or _KERAS_DATASETS.fullmatch(name):
         is_dataset = function.last not in ("Options", "cardinality", "reduce")
         return Value(Kind.LIBRARY, DATASET if is_dataset else DATA_NAME, call)
+    if name == "keras.activations.get":  # all of which are alike
+        return Value(Kind.LIBRARY, "keras.activations.linear")
     if _gives_data(function):
         is_tensor = name.startswith(("tensorflow.", "keras.ops.", "keras.backend.", "keras.random."))
         is_tensor = (is_tensor and function.last != "numpy") or function.last in ("add_weight", "result")

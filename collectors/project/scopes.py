@@ -65,6 +65,12 @@ class Scope:
         in_class = self.parent is not None and self.parent.is_class
         return in_class and bool(self.parameters) and "staticmethod" not in self.decorators
 
+    @cached_property
+    def lacks_self(self) -> bool:
+        """Tell whether it is a method that uses `self` without taking it. A job that works never runs one."""
+        uses_self = any(isinstance(each, ast.Name) and each.id == "self" for each in self.nodes)
+        return uses_self and self.is_method and self.owner_of("self") is None
+
     def owner_of(self, name: str) -> Scope | None:
         """Return the scope whose variable the name is, as seen from here. A built-in has none."""
         scope: Scope | None = self

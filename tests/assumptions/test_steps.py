@@ -471,3 +471,8 @@ def test_a_layer_that_could_only_raise_an_error_does_not_make_the_step_the_users
         model.add(Broken() if sys.argv[1] else keras.layers.Dense(1))
     """
     assert compiled(set_up=textwrap.dedent(unused)) == "plain"
+
+
+def test_an_activation_that_is_looked_up_by_name_is_one_of_kerass():
+    set_up = "activation = keras.activations.get(sys.argv[1])"
+    assert compiled(set_up=set_up, read="(activation(tf.ones(1)) if weight > 5 else 1)") == "plain"

@@ -115,6 +115,7 @@ def loop(*forward, between="pass", set_up=""):
         (loop("loss = model(x)", between="print(model(x, training=True))"), "calls print"),
         (loop("loss = sum(model(row) * random.random() for row in x)"), "random.random"),
         (loop("loss = model(x)", between="print(tape.gradient(loss, x))"), "calls print"),
+        (loop("loss = model(x)", between="assert np.isfinite(loss.numpy())"), "numpy"),
         (loop("loss = model(x)", "for _ in range(3): loss += model(np.random.rand(4))"), "np.random.rand"),
         (loop("loss = model(x)", "if tf.reduce_max(loss) > 1: loss += random.random()"), "random.random"),
         (
@@ -131,6 +132,7 @@ def loop(*forward, between="pass", set_up=""):
         "a print that runs the model before the update",
         "a sum of tensors",
         "a print that needs the tape",
+        "a check before the update",
         "a draw in an inner loop",
         "a draw in a branch",
         "another library's model",

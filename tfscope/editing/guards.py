@@ -211,8 +211,9 @@ AS_NUMPY = Guard(
     "as_numpy",
     '''
     def NAME(value):
-        """Return an eager tensor's values, which Python goes through far faster. Anything else stays as it is."""
-        return value.numpy() if isinstance(value, tf.Tensor) and hasattr(value, "numpy") else value
+        """Return an eager tensor's numbers, which Python goes through far faster. Anything else stays as it is."""
+        is_eager = isinstance(value, tf.Tensor) and hasattr(value, "numpy")
+        return value.numpy() if is_eager and value.dtype != tf.string else value
     ''',
 )
 CACHE_IF_SMALL = Guard(

@@ -158,16 +158,21 @@ class Arguments:
             return Conversion.FLOAT if seen and seen.dtype != "float32" and may_cast else Conversion.NONE
         if kind == "tensor" or (is_named and kind != "list" and not (kind == "number" and self._is_new_number(first))):
             return Conversion.NONE
-        if all(map(self._may_be_tensor, ends)):
-            is_ready = kind == "array" and not isinstance(first, ast.Subscript | ast.BinOp)
-            is_ready = is_ready or (
-                kind == "array"
-                and all(self.kind_of(each) != "list" for each in ast.walk(first) if isinstance(each, ast.Name))
-            )
-            return Conversion.FLOAT if may_cast else Conversion.NONE if is_ready else Conversion.TENSOR
-        if kind == "array" or (seen and kind == "number" and seen.changed < OFTEN and isinstance(first, ast.Name)):
-            return Conversion.NONE
-        return None
+        if not all(map(self._may_be_tensor, ends)):
+            is_seldom_new = seen and kind == "number" and seen.changed < OFTEN and isinstance(first, ast.Name)
+            return Conversion.NONE if kind == "array" or is_seldom_new else None
+        if may_cast:
+            return Conversion.FLOAT
+        return Conversion.NONE if kind == "array" and not self._may_come_from_list(first) else Conversion.TENSOR
+
+    def _may_come_from_list(self, expression: ast.expr) -> bool:
+        """An item or a slice of a list is no array, though the analysis may take it for one."""
+        names = [each for each in ast.walk(expression) if isinstance(each, ast.Name)]
+        return not isinstance(expression, ast.Call) and any(self.kind_of(each) == "list" for each in names)
+
+    def needs_traces(self, use: ast.expr) -> bool:
+        """Tell whether it is a number that takes new values, each of which needs a trace unless it is converted."""
+        return self.kind_of(use) == "number" and self._is_new_number(use)
 
     def _final_uses(self, use: ast.AST, followed: set[ast.AST]) -> Iterator[ast.AST]:
         """Follow an argument into the project's own functions."""

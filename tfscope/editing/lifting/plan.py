@@ -105,6 +105,8 @@ def plan_for(
     compiled = Compiled(worst(verdicts()))
     if not compiled.verdict.is_unsafe:
         compiled = graphs.of_lifted(lifted)
+    if any(each.conversion is Conversion.NONE and arguments.needs_traces(each.uses[0]) for each in parameters):
+        compiled = replace(compiled, may_vary=True, needs_sizes=True)  # which limits the traces
     return Plan(
         step,
         compiled,

@@ -89,9 +89,17 @@ class Statement:
         """Tell whether the two give the same in either order."""
         if self.writes & (other.reads | other.writes) or other.writes & self.reads:
             return False
+        if (self._may_stop and other.updates_weights) or (other._may_stop and self.updates_weights):
+            return False
         if self._does & other._does & _IN_ORDER or self._stores_to(other) or other._stores_to(self):
             return False
         return not (self.uses_weights and other.uses_weights and (self._changes_variables or other._changes_variables))
+
+    @cached_property
+    def _may_stop(self) -> bool:
+        """A job that checks its loss before the update relies on a bad update never being made."""
+        exits = any(last_name(call.func) in ("exit", "quit") for call in self.code.calls)
+        return exits or any(isinstance(each, ast.Raise | ast.Assert) for each in self.code.nodes)
 
     @cached_property
     def _changes_variables(self) -> bool:
