@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import os
 import sys
 import threading
@@ -11,36 +10,36 @@ import time
 from typing import Any
 
 EVERY_S = 0.02
-# Searching the heap holds the job up, so it ends once this many searches have seen it train.
-SEARCHES = 2
+# The base classes of the optimizers, in Keras 3 and in Keras 2.
+BASES = [("keras.src.optimizers.base_optimizer", "BaseOptimizer")]
+for package in ("keras", "tf_keras"):
+    BASES += [(f"{package}.src.optimizers.optimizer", "_BaseOptimizer")]
+    BASES += [(f"{package}.src.optimizers.legacy.optimizer_v2", "OptimizerV2")]
 
 
-def _optimizers() -> list[Any]:
-    kinds = {type(each) for each in gc.get_objects()}
-    wanted = {
-        each for each in kinds if any(base.__name__.endswith(("BaseOptimizer", "OptimizerV2")) for base in each.__mro__)
-    }
-    return [each for each in gc.get_objects() if type(each) in wanted]
+def _note_instances(base: Any, optimizers: list[Any]) -> None:
+    original = base.__init__
 
+    def initialise(optimizer: Any, *args: Any, **kwargs: Any) -> None:
+        original(optimizer, *args, **kwargs)
+        optimizers.append(optimizer)
 
-def _updates(optimizers: list[Any]) -> int:
-    total = 0
-    for each in optimizers:
-        with contextlib.suppress(Exception):  # it is still being built
-            total += int(vars(each).get("_iterations", vars(each).get("iterations")).numpy())  # type: ignore[union-attr]
-    return total
+    base.__init__ = initialise
 
 
 def _count(path: str) -> None:
-    optimizers: list[Any] = []
-    searches = 0
-    while searches < SEARCHES:
-        time.sleep(1)
-        optimizers = _optimizers() if "tensorflow" in sys.modules else []
-        searches += _updates(optimizers) > 0
+    """Keras goes on importing for far longer than one round of this loop, so no optimizer is made unseen."""
     file = os.open(path, os.O_WRONLY)
+    optimizers: list[Any] = []
+    waiting = list(BASES)
     while True:
-        os.pwrite(file, b"%20d" % _updates(optimizers), 0)
+        for module, name in list(waiting):
+            if base := getattr(sys.modules.get(module), name, None):
+                waiting.remove((module, name))
+                _note_instances(base, optimizers)
+        with contextlib.suppress(Exception):  # a counter is still being made
+            counters = [each._iterations for each in optimizers if each._iterations is not None]
+            os.pwrite(file, b"%20d" % sum(int(each.numpy()) for each in counters), 0)
         time.sleep(EVERY_S)
 
 

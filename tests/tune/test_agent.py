@@ -4,6 +4,7 @@ import pytest
 
 from tests.sandboxes import any_sandbox
 from tests.tune.copies import TF_KERAS, CheckedJob
+from tfscope.tune.budget import Budget, Costs
 from tfscope.tune.candidates import Candidates, Wishes
 from tfscope.tune.patches import Project
 from tfscope.tune.versions import Version
@@ -23,6 +24,8 @@ CHANGES = (
 def test_all_the_edits_together_give_the_same_updates_and_line_up_step_for_step(tmp_path, environment):
     job = CheckedJob(tmp_path, "agent.py", environment=environment)
     assert job.check.steps_before_training == 9
+    costs = Costs(Budget(600, 0), job.laboratory.needs, job.check)
+    assert costs.skipped_steps(None) == 9 + 2 * 3  # a round has a prediction, a fit and a gradient
     candidates = Candidates(Project(job.path.parent), Wishes())
     original = Version.original(job.original, job.check)
     found = {each.trial.name: each for each in candidates.after(original, job.check)}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass
 
+from tfscope.analyzers.compare.turns import WARM_UP_STEPS
 from tfscope.trials.lockstep import Needs
 from tfscope.tune.laboratory import Check
 
@@ -27,6 +28,8 @@ STARTS_SIDE_BY_SIDE = 1.4
 # Each copy of a pair has to take this many steps to be timed.
 LEAST_TIMED_STEPS = 16
 MOST_PAIRS = 3
+# Of at least this many rounds of a loop, the first two are left out.
+LEAST_ROUNDS, TRACING_ROUNDS = 6, 2
 # A start may take this many times what the first did.
 MARGIN = 1.1
 
@@ -99,8 +102,17 @@ class Costs:
         return min(REHEARSAL * self.budget.total_s, self.budget.left_s - kept_back_s)
 
     def skipped_steps(self, fills_after: int | None) -> int:
-        """Return the first steps that are left out of a timing."""
-        return max(fills_after or 0, self.original.steps_before_training)
+        """Return the first steps that are left out of a timing.
+
+        A round of the job's own loop may have many steps, and each of its graphs is traced in the first two rounds.
+        """
+        check = self.original
+        before = check.steps_before_training
+        rounds = [call.count for call in check.survey.calls_of("eager_step")]
+        if not (before or rounds):
+            return fills_after or 0
+        steps_in_round = (check.steps - before) / max(*rounds, LEAST_ROUNDS) if rounds else 0
+        return max(fills_after or 0, before + max(round(TRACING_ROUNDS * steps_in_round), WARM_UP_STEPS))
 
     def least_steps(self, fills_after: int | None) -> int:
         """Return enough for a whole second pass, where the first check saw one begin."""

@@ -28,6 +28,7 @@ def advise(model: ModelWork) -> Advice | None:
         ),
         fix=f"{start} sequences of like length together (bucket_by_sequence_length), with None as the input's length.",
         effect=AtStake(wasted_s),
+        where=model.place_of(seconds),
         seconds=seconds,
         gist="arithmetic that is mostly on padding",
     )
