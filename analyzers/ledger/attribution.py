@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tfscope.analyzers.ledger.drops import timed_drops
-from tfscope.analyzers.ledger.extrapolation import DEVICE, Evidence, Observed, call_mix, gap_mix, site_where
+from tfscope.analyzers.ledger.extrapolation import DEVICE, Evidence, Observed, borrowed, call_mix, gap_mix, site_where
 from tfscope.analyzers.ledger.phases import STARTUP, Phases, StepTimes, pauses_of
 from tfscope.analyzers.ledger.queue import Queue, queues_work
 from tfscope.analyzers.ledger.stacks import Stacks, refine_input
@@ -90,6 +90,7 @@ def attribute(
     own = [_observe(pieces, size, each, asynchronous, rank.steps.start_ns, sites) for each in windows]
     observed: Observed = added([earlier, *own])
     traced = observed.by_site()
+    lenders = {sites[site]: each for site, each in traced.items() if site in sites and not asynchronous}
     evidence = Evidence(asynchronous, _input_in_memory(rank), shares(observed.waits) if observed.waits else {})
     overheads = [_overhead(each, times, pieces) for each in windows]
     gap_class, gap_mixes = _classify_gaps(pieces, phases, stacks)
@@ -110,7 +111,8 @@ def attribute(
         if pieces.compiling[piece]:
             return {Blame("compile", site_where(sites[site], stacks.lines, named=True)): 1.0}
         where = site_where(sites[site], stacks.lines)
-        mix = refine_input(call_mix(sites[site], where, seconds, traced.get(site, []), evidence), producers)
+        like = traced.get(site) or borrowed(sites[site], seconds, lenders)
+        mix = refine_input(call_mix(sites[site], where, seconds, like, evidence), producers)
         overhead = overheads[window_of[piece]] if window_of[piece] >= 0 else 0.0
         return _with_overhead(mix, overhead)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -19,6 +19,8 @@ RESEMBLANCE, NOISE_S = 2.5, 0.002
 JITTER_S = 0.03
 # At most this much of a traced call's dispatch is put down to the tracing, unless it launches kernels.
 TRACING_DISPATCH = 0.3
+# A call stands for another graph's only if this share of it is ops and their dispatch.
+NEARLY_ALL = 0.9
 DEVICE = ("compute", "transfer", "communication")
 _KERAS_FUNCTIONS = ("one_step_on_data", "multi_step_on_iterator", "train_function", "test_function", "predict_function")
 
@@ -83,6 +85,22 @@ def _nearest(length_s: float, traced: Sequence[Traced]) -> Traced | None:
 
 def _resembles(length_s: float, traced: Traced) -> bool:
     return 1 / RESEMBLANCE < length_s / traced.length_s < RESEMBLANCE or abs(length_s - traced.length_s) < NOISE_S
+
+
+def borrowed(site: Site, length_s: float, others: Mapping[Site, Sequence[Traced]]) -> list[Traced]:
+    """Return how like calls of other graphs divided into ops and dispatch, for a graph that no window has traced.
+
+    A job that trains one model after another may have had all its windows in the first.
+    """
+    if site.eager or not site.runs_model:
+        return []
+    found = []
+    for other, pieces in others.items():
+        for piece in pieces if other.kind == site.kind and not other.eager else ():
+            seconds = {Blame(name): piece.share(name) * piece.length_s for name in ("compute", "framework")}
+            if _resembles(length_s, piece) and piece.share("compute", "framework") >= NEARLY_ALL:
+                found.append(Traced(piece.count, seconds))
+    return found
 
 
 def call_mix(site: Site, where: Where, length_s: float, traced: Sequence[Traced], evidence: Evidence) -> Mix:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.built import FILE, READING, SAVE, Job, steady
 from tfscope.analyzers.job.analysis import analyze
-from tfscope.analyzers.ledger.extrapolation import Evidence, Traced, call_mix, gap_mix
+from tfscope.analyzers.ledger.extrapolation import Evidence, Traced, borrowed, call_mix, gap_mix
 from tfscope.analyzers.timeline import Blame, covered, union
 from tfscope.recording.notes import Pause, Process, Site
 from tfscope.recording.ownership import library_of
@@ -239,3 +239,12 @@ def test_a_callback_runs_on_every_batch_only_if_a_batch_hook_calls_it(hook, id):
         job.spend(0.001, [(FILE, 11, "main"), (callbacks, 1, "on_train_batch_end")])
         job.spend(0.2, [(FILE, 11, "main"), (callbacks, 2, hook), (FILE, 3, "mine")])
     assert job.report().findings[0].id == id
+
+
+def test_a_model_that_was_never_traced_has_the_dispatch_of_a_like_one_and_none_of_its_ops():
+    first, second = Site(0, "train", "f"), Site(1, "train", "f")
+    seen = {first: [Traced(9, {Blame("compute", Where(op="a:MatMul")): 0.006, Blame("framework"): 0.002})]}
+    here = Where("train.py", 9)
+    mix = call_mix(second, here, 0.008, borrowed(second, 0.008, seen), Evidence(False, True, {}))
+    assert mix == pytest.approx({COMPUTE: 0.75, Blame("framework", here): 0.25})
+    assert borrowed(second, 0.5, seen) == []
