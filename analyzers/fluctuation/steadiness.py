@@ -38,6 +38,8 @@ LEAST_LASTING, LASTING = 6, 1.1
 STALLS_SHARE = 0.5
 # An epoch is said to be longer or shorter than the one before only if it differs by this share.
 LEAST_CHANGE = 0.02
+# Pauses are called the only difference between epochs if at most this share of it is left without them.
+LEFT_UNEXPLAINED = 0.2
 _BUT_WARM_UP = ", apart from warm-up"
 _NO_PATTERN = "and no trend or pattern could be shown"
 
@@ -75,7 +77,7 @@ def _of_epochs(epochs: list[Epoch], was_tested: bool, warm_up_s: float, stalls_s
         summary = f"Epochs after {first} are steady, at {duration(median(lengths_s[1:]))}."
         return Fluctuation(kind, summary=summary)
     own_s = [each.wall_s - each.ledger.get("profiler", 0.0) for each in epochs]
-    if _are_steady(own_s):
+    if _are_steady(own_s) and np.ptp(own_s) <= LEFT_UNEXPLAINED * np.ptp(lengths_s):
         return Fluctuation(kind, summary=f"Epochs differ only by tfscope's own pauses{aside}.")
     stalls = ""
     excess_s = sum(lengths_s) - len(lengths_s) * min(lengths_s)

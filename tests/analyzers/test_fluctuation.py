@@ -1,10 +1,13 @@
 """Patterns planted in seeded series are told apart, and noise is left alone."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from tests.built import Job
 from tests.series import EPOCHS, KINDS, fluctuation_of, noise, planted, recording_of
+from tfscope.analyzers.fluctuation.steadiness import _of_epochs
 from tfscope.analyzers.job.analysis import analyze
 from tfscope.recording.notes import Window
 from tfscope.recording.tables import Counters
@@ -185,3 +188,13 @@ def test_epochs_that_each_take_less_than_the_last_are_said_to():
     seconds = levels * np.random.default_rng(3).uniform(0.1, 2, 150)
     seconds *= levels / np.repeat(seconds.reshape(5, 30).mean(axis=1), 30)
     assert analyze(recording_of(seconds, 30)).fluctuation.summary.endswith("each shorter than the one before.")
+
+
+@pytest.mark.parametrize(("slow_s", "pause_s", "is_blamed"), [(3.75, 0.7, True), (3.75, 0.25, False)])
+def test_pauses_are_called_the_only_difference_only_where_they_are_nearly_all_of_it(slow_s, pause_s, is_blamed):
+    times = [(3.0, 0.0), (2.98, 0.0), (3.02, 0.0), (slow_s, pause_s)]
+    epochs = [
+        SimpleNamespace(index=index, wall_s=wall_s, ledger={"profiler": own_s})
+        for index, (wall_s, own_s) in enumerate(times, 1)
+    ]
+    assert ("own pauses" in _of_epochs(epochs, False, 0.0, 0.0).summary) == is_blamed
