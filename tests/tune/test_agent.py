@@ -22,7 +22,7 @@ CHANGES = (
 
 @pytest.mark.parametrize("environment", [{}, TF_KERAS], ids=["Keras 3", "Keras 2"])
 def test_all_the_edits_together_give_the_same_updates_and_line_up_step_for_step(tmp_path, environment):
-    job = CheckedJob(tmp_path, "agent.py", environment=environment)
+    job = CheckedJob(tmp_path, "slow_agent.py", environment=environment)
     assert job.check.steps_before_training == 9
     costs = Costs(Budget(600, 0), job.laboratory.needs, job.check)
     assert costs.skipped_steps(None) == 9 + 2 * 3  # a round has a prediction, a fit and a gradient

@@ -1,30 +1,29 @@
-"""An agent that acts for a while before it learns, with the slow habits that such programs have."""
+"""An eager agent that samples its actions in a corridor, and learns from each episode."""
 
+import keras
 import numpy as np
 import tensorflow as tf
-from tensorflow import keras
 
-rng = np.random.default_rng(0)
-
-
-def network():
-    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(8, "tanh"), keras.layers.Dense(2)])
-    model.compile("sgd", "mse")
-    return model
+policy = keras.Sequential([keras.Input((2,)), keras.layers.Dense(16, "tanh"), keras.layers.Dense(2)])
+optimizer = keras.optimizers.Adam(0.02)
 
 
-actor, critic, target = network(), network(), network()
-optimizer = keras.optimizers.SGD()
-for turn in range(16):
-    state = rng.random((1, 4), dtype="float32")
-    values = critic.predict(state, verbose=0)
-    if turn < 8:
-        continue
-    values[0, 0] = rng.random()
-    critic.fit(state, values, verbose=0)
+def act(state):
+    logits = policy(state) + np.random.normal(0, 1, 2).astype("float32")
+    return tf.random.categorical(logits, 1)[0, 0]
+
+
+def learn(states, actions, returns):
     with tf.GradientTape() as tape:
-        loss = sum(tf.reduce_sum((actor(row[None]) - target(state)) ** 2) for row in np.repeat(state, turn % 3 + 1, 0))
-    weights = actor.trainable_variables
-    optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
-    target.set_weights(critic.get_weights())
-    print(sum(1 for each in tf.ones(3) if each > 0))
+        surprise = tf.nn.sparse_softmax_cross_entropy_with_logits(actions, policy(states))
+        loss = tf.reduce_mean(surprise * (returns - tf.reduce_mean(returns)))
+    optimizer.apply(tape.gradient(loss, policy.trainable_variables), policy.trainable_variables)
+
+
+for _ in range(30):
+    position, states, actions = 0, [], []
+    while abs(position) < 4 and len(states) < 12:
+        states.append([position / 4, len(states) / 12])
+        actions.append(int(act(np.float32(states[-1:]))))
+        position += 2 * actions[-1] - 1
+    learn(np.float32(states), np.int32(actions), np.float32(position * 0.9 ** np.arange(len(states))[::-1]))
