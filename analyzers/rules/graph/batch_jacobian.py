@@ -15,10 +15,10 @@ from tfscope.report.findings import Where
 
 def advise(model: ModelWork) -> Advice | None:
     lines = [each for each in model.work.lines.values() if any(name.endswith(".jacobian") for name in each.calls or ())]
-    if not lines or not model.of_ops(lambda origin: origin.through == "jacobian"):
+    seconds = model.of_ops(lambda origin: origin.through == "jacobian")
+    if not lines or not seconds:
         return None
     # The gradient of a Jacobian is made by another line, but its ops are in the same vectorised scope.
-    seconds = model.of_ops(lambda origin: origin.through == "jacobian")
     seconds |= {blame: value for blame, value in model.seconds.items() if "/pfor/" in (blame.where.op or "")}
     share = model.share_of(seconds)
     if share < PART_SHARE:
