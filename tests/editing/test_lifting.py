@@ -13,6 +13,9 @@ from tests.assumptions.projects import Written
 from tests.editing.steps import STEPS, UPDATE
 from tfscope.analyzers.facts.survey import SeenValue
 from tfscope.analyzers.rules.edits import CompileModel, CompileStep, CompileUpdate, CompileWeightCopy
+from tfscope.assumptions.judge import SourceJudge
+from tfscope.editing.apply import apply_edits
+from tfscope.recording.notes import CallPlace
 
 MODELS = """
 model, other = keras.Sequential(), keras.Sequential()
@@ -237,3 +240,35 @@ def test_an_action_is_drawn_in_the_same_graph_as_the_model():
 )
 def test_weights_stay_in_numpy_where_a_graph_would_not_serve(body, reason):
     assert reason in edited(f"for step in range(99):\n    {body}\n", edit=CompileWeightCopy, at="set_weights")
+
+
+PACKAGED_STEPS = {
+    "@tf.function\n    def step(": """
+        class Trainer:
+            def step(self, x, y):
+                with tf.GradientTape() as tape:
+                    loss = tf.reduce_mean((self.model(x) - y) ** 2)
+                variables = self.model.trainable_variables
+                self.optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables))
+                return loss
+    """,
+    "def train_step(": """
+        def fit(model, optimizer, data):
+            for x, y in data:
+                with tf.GradientTape() as tape:
+                    loss = tf.reduce_mean((model(x) - y) ** 2)
+                UPDATE
+                print(loss)
+    """,
+}
+
+
+@pytest.mark.parametrize("expected", PACKAGED_STEPS)
+def test_a_step_in_an_installed_package_gets_an_edit_that_is_the_users_call(expected):
+    path = "/lib/site-packages/trainer/loop.py"
+    source = "import tensorflow as tf\n" + textwrap.dedent(PACKAGED_STEPS[expected]).replace("UPDATE", UPDATE)
+    line = source[: source.index("apply_gradients")].count("\n") + 1
+    judge = SourceJudge({path: source, "/app/train.py": "import trainer"}.get, ["/app/train.py", path])
+    result = apply_edits([CompileStep(CallPlace(path, line))], judge)
+    assert expected in result.files[path].decode()
+    assert result.verdict.reason == "it is in an installed package, whose code is not analysed"

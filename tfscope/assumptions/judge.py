@@ -11,7 +11,7 @@ from tfscope.analyzers.facts.assumptions import Assumption
 from tfscope.assumptions import checks, eager_mode, files, precision, sizes, stages, variables
 from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
-from tfscope.collectors.project.files import Reader
+from tfscope.collectors.project.files import Reader, is_in_a_package
 from tfscope.collectors.project.flow import TooLarge
 from tfscope.recording.notes import CallPlace, SeenCall
 from tfscope.recording.verdicts import SAFE, UNCHECKED, Verdict, unknown, worst
@@ -26,6 +26,7 @@ class SourceJudge:
         self._seen = seen
         self._directory = directory
         self._is_too_large = False
+        self._lone_files: dict[str, Analysis] = {}
         self.answers: dict[Assumption, Verdict] = {}
 
     @cached_property
@@ -36,6 +37,26 @@ class SourceJudge:
         except (TooLarge, RecursionError):
             self._is_too_large = True
             return Analysis(lambda _: None, self._files, directory=self._directory)
+
+    def analysis_at(self, place: CallPlace) -> Analysis:
+        """Return the analysis that an edit at the place is planned with.
+
+        A file of an installed package is analysed alone, which is enough to plan an edit and never shows it to be safe.
+        """
+        if not is_in_a_package(place.file):
+            return self.analysis
+        if place.file not in self._lone_files:
+            read = {place.file: self.read(place.file)}.get
+            try:
+                self._lone_files[place.file] = Analysis(read, [place.file], self._seen, in_packages=True)
+            except (TooLarge, RecursionError):
+                return self.analysis
+        return self._lone_files[place.file]
+
+    def of_plan(self, place: CallPlace, ask: Callable[[Analysis], Verdict]) -> Verdict:
+        """Ask about an edit that is planned with `analysis_at`."""
+        analysis = self.analysis_at(place)
+        return self.at(place, ask) if analysis is self.analysis else worst([not_found(place), ask(analysis)])
 
     def __call__(self, assumption: Assumption) -> Verdict:
         if assumption not in self.answers:

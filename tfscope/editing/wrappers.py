@@ -26,7 +26,7 @@ def judged(place: CallPlace, editor: Editor, judge: Callable[[Analysis], Compile
         found.append(judge(analysis) or Compiled(not_found(place)))
         return found[0].verdict
 
-    verdict = editor.judge.at(place, ask)
+    verdict = editor.judge.of_plan(place, ask)
     return replace(found[0], verdict=verdict) if found else Compiled(verdict)
 
 

@@ -18,7 +18,7 @@ from tfscope.recording.notes import CallPlace
 def block_at(place: CallPlace, editor: Editor) -> tuple[Analysis, list[ast.stmt], ast.stmt]:
     """Return the analysis, the block of the statement that makes a call at the place, and that statement."""
     editor.file(place)
-    analysis = editor.judge.analysis
+    analysis = editor.judge.analysis_at(place)
     if analysis.files.get(place.file) is None:
         raise Obstacle(editor.judge.at(place, lambda _: not_found(place)).reason)
     calls = [each for each in analysis.files.nodes_at(place) if isinstance(each, ast.Call)]
