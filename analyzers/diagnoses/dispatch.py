@@ -75,6 +75,8 @@ def eager_step(job: Job) -> Iterator[Symptom]:
         seconds = {blame: work.seconds[blame] for blame in seconds}
     is_measured = total({b: s for b, s in seconds.items() if b.category == "framework"}) >= total(seconds) / 2
     took = duration(total(seconds))
+    if not site.api and len({line_of(blame.where) for blame in seconds}) > 1:
+        took += " over all of the step's lines"
     cost = f"and that Python and dispatch take {took}"
     if not is_measured:
         cost = f"for {took}. No trace shows how much of that is dispatch, and how much the ops"

@@ -82,6 +82,8 @@ def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
         place = _in(first)
         if first.where.stage and not first.gist:
             place = _in(replace(first, where=replace(first.where, op=None))).replace(", ", ", above all ", 1)
+        elif not first.gist and not first.is_spread:  # the share is of that place, and not of the whole category
+            place = place.removeprefix(",")
         return Verdict(category, share, f"{summary}; {_share_of(first)}{whole} is {gist}{place}")
     named = (f for f in findings if f.category == category and f.phase not in _OUTSIDE)
     top = first or max(named, key=lambda finding: finding.seconds, default=None)

@@ -22,6 +22,8 @@ STARTUP, WARMUP, TRAIN, EVAL, BETWEEN, SHUTDOWN = range(len(PHASES))
 MAX_WARMUP_ROWS = 3
 # Fewer evaluation steps than this before training are a model being built or tried, which is start-up.
 MIN_EARLY_EVAL_ROWS = 5
+# This many passes of one batch in a row are one loop, such as an agent's test episode.
+MIN_LONE_EVAL_ROWS = 10
 # A pause of the probe's that takes this share of a step keeps the step out of the statistics.
 DISTURBING = 0.05
 SIZE_KNOWN_SHARE = 0.25
@@ -110,7 +112,7 @@ def time_steps(rank: Rank, steps: Steps, steps_per_epoch: int | None, first_is_w
     steps, backlogs = as_the_device_ran(_without_stray_sizes(_after_drops(steps, rank)), rank)
     next_ns = np.append(steps.start_ns[1:], np.iinfo(np.int64).max)
     follows = (steps.kind[1:] == steps.kind[:-1]) & (steps.index[1:] == steps.index[:-1] + steps.count[:-1])
-    follows = np.append(follows, False)[: len(steps)]
+    follows = np.append(follows | _loops_of_lone_evaluations(steps), False)[: len(steps)]
     until_ns = np.minimum(steps.end_ns, next_ns[: len(steps)])
     for kind in StepKind:
         rows = steps.kind == kind
@@ -128,6 +130,17 @@ def time_steps(rank: Rank, steps: Steps, steps_per_epoch: int | None, first_is_w
     disturbed |= still_queued(steps, backlogs)
     warm_up = _warm_up(rank, steps, until_ns) if first_is_warm_up else np.zeros(len(steps), bool)
     return StepTimes(steps, until_ns, warm_up, disturbed, backlogs)
+
+
+def _loops_of_lone_evaluations(steps: Steps) -> Column:
+    """Tell for each step but the last whether it and the next are in a loop that evaluates one batch with each call.
+
+    The calls' set-up and the code between them are then evaluation, as they would be training in a training loop.
+    """
+    is_lone = (steps.kind == StepKind.EVAL) & (steps.index == 0)
+    joined = is_lone[:-1] & is_lone[1:] & (steps.epoch[:-1] == steps.epoch[1:])
+    runs = np.cumsum(~joined)
+    return np.asarray(joined & (np.bincount(runs, joined)[runs] + 1 >= MIN_LONE_EVAL_ROWS))
 
 
 def _after_drops(steps: Steps, rank: Rank) -> Steps:

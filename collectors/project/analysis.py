@@ -16,9 +16,16 @@ from tfscope.recording.notes import SeenCall
 
 
 class Analysis:
-    def __init__(self, read: Reader, known: Iterable[str], seen: Iterable[SeenCall] = (), directory: str = "") -> None:
+    def __init__(
+        self,
+        read: Reader,
+        known: Iterable[str],
+        seen: Iterable[SeenCall] = (),
+        directory: str = "",
+        in_packages: bool = False,
+    ) -> None:
         """`known` are files that the job runs, and `seen` are calls that it was seen to make."""
-        self.files = Files(read, known, directory)
+        self.files = Files(read, known, directory, in_packages)
         self.heap = heap_of(self.files, seen)
 
     @cached_property

@@ -22,7 +22,7 @@ _NEVER_LOCAL = FRAMEWORK_PACKAGES | NUMERIC_PACKAGES | sys.stdlib_module_names
 
 
 class Files:
-    def __init__(self, read: Reader, known: Iterable[str], directory: str = "") -> None:
+    def __init__(self, read: Reader, known: Iterable[str], directory: str = "", in_packages: bool = False) -> None:
         self._read = read
         self._directory = directory
         self._by_path: dict[str, SourceFile | None] = {}
@@ -30,7 +30,7 @@ class Files:
         self.scopes: dict[ast.AST, Scope] = {}
         self.unread: list[str] = []
         """The names of the files that could not be parsed, or that the analysis had no room for."""
-        paths = [path for path in map(self._path, known) if not is_in_a_package(path)]
+        paths = [path for path in map(self._path, known) if in_packages or not is_in_a_package(path)]
         self._roots = list(dict.fromkeys([*filter(None, [directory]), *(r for p in paths for r in _roots_of(p))]))
         self.known = [file for file in map(self._load, paths) if file]
         self.unread += [os.path.basename(path) for path in paths if self._by_path[path] is None]

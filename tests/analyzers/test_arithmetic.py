@@ -14,6 +14,7 @@ from tfscope.analyzers.workload.roofline import rated
 from tfscope.recording.notes import Graph, GraphNode
 from tfscope.recording.tables import Steps
 from tfscope.recording.trace import Processor
+from tfscope.render.devices import limit_of
 from tfscope.report.machine import Op, Peak
 
 
@@ -87,3 +88,8 @@ def test_rates_agree_with_xprofs_roofline(shared, tmp_path):
 def test_the_arithmetic_of_a_loop_is_counted_only_from_many_steps(steps, flops):
     runs = 120 * steps
     assert step_flops([([Op("while/MatMul", "MatMul", "CPU:0", runs, 1.0, flops=50 * runs)], steps)]) == flops
+
+
+def test_an_op_on_a_cpu_is_given_its_rate_and_no_share_of_a_peak_that_it_may_have_set_itself():
+    op = Op("dense", "MatMul", "CPU:0", 10, 2.0, flops=4e11, bytes=1e9, bits=32)
+    assert limit_of(rated(op, Peak("measured", 2e11, None, 1e10))) == "arithmetic, at 200 GFLOP/s"

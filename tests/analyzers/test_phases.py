@@ -81,3 +81,14 @@ def test_work_between_fits_is_part_of_an_epoch_only_if_each_epoch_is_a_fit(epoch
             job.rank.add(Mark(job.now_ns, "loop_end", epoch))
             job.python(3)
     assert [epoch.wall_s for epoch in job.report().epochs[1:]] == approx(expected)
+
+
+@pytest.mark.parametrize(("calls", "eval_s"), [(20, 2.0), (3, 0.03)])
+def test_a_loop_that_predicts_one_batch_at_a_time_is_evaluation_with_its_set_up(calls, eval_s):
+    job = Job()
+    for _ in range(20):
+        job.step(0.1)
+    for _ in range(calls):
+        job.step(0.01, index=0, kind=StepKind.EVAL)
+        job.spend(0.09, [(FILE, 30, "test")])
+    assert job.report().phases["eval"].wall_s == approx(eval_s)

@@ -13,7 +13,7 @@ from tfscope.storage.load import load
 
 @pytest.mark.parametrize(
     ("severity", "ending"),
-    [("problem", "; 40% is host code, in sample_negatives (train.py:20)"), ("info", "the model's own ops")],
+    [("problem", "; 40% is host code in sample_negatives (train.py:20)"), ("info", "the model's own ops")],
 )
 def test_the_headline_names_the_first_finding_if_that_is_a_problem(severity, ending):
     finding = replace(analyze(load([FROZEN])).findings[0], error_s=None, seconds=4.0, share=0.4, severity=severity)

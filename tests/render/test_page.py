@@ -100,7 +100,7 @@ def test_the_page_answers_in_order_and_fits_a_phone(show):
     page = show(replays.recording("known/serial_map"), **PHONE)
     questions = ["What ran", "What is wrong", "What to change, and for what gain", "The evidence"]
     assert page.locator(".question").all_text_contents() == questions
-    assert "optimizer" in page.locator(".card", has_text="ops, by part").inner_text()
+    assert "optimizer" in page.locator(".card", has_text="compute by part").inner_text()
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 

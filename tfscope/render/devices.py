@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from tfscope.report.machine import Device, Op
-from tfscope.report.text import percent_up
+from tfscope.report.text import flops, percent_up, size
 
 # An op that reaches less than this share of a peak is not limited by it.
 LIMITING_SHARE = 0.05
@@ -40,15 +40,18 @@ def busy_percent(devices: Sequence[Device]) -> str:
 
 
 def limit_of(op: Op) -> str:
-    """`memory, at 40% of its peak`."""
+    """Return such as `memory, at 40% of its peak`. A CPU's peak is too roughly known, so its ops get their rate."""
     if op.bound is None:
         return ""
     if op.share_of_peak is None:
         return op.bound
     if op.share_of_peak < LIMITING_SHARE:
         return "neither arithmetic nor memory"
-    peak = "the best rate timed here" if op.device.startswith("CPU") else "its peak"
-    return f"{op.bound}, at {op.share_of_peak:.0%} of {peak}"
+    if not op.device.startswith("CPU"):
+        return f"{op.bound}, at {op.share_of_peak:.0%} of its peak"
+    if op.bound == "arithmetic":
+        return f"arithmetic, at {flops(op.flops_per_s or 0)}/s"
+    return f"memory, at {size((op.bytes or 0) / op.self_s)}/s"
 
 
 def split_ops(ops: Iterable[Op]) -> tuple[list[Op], list[Op]]:

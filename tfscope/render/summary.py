@@ -22,7 +22,7 @@ from tfscope.render.ranks import fit_lines, rank_lines, rate_lines, step_time
 from tfscope.report import Report
 from tfscope.report.findings import Where
 from tfscope.report.machine import Device
-from tfscope.report.text import counted, duration, flops, printable
+from tfscope.report.text import counted, duration, flops, percent_up, printable
 from tfscope.report.training import StepPart
 
 MAX_DEVICES = 8
@@ -39,6 +39,8 @@ LEAST_DEVICE_GAIN = 1.05
 MOST_DEVICE_GAIN = 20
 NOTABLE_COMPUTE_SHARE = 0.3
 NOTABLE_PAUSE_SHARE = 0.05
+# A bound on the share of a peak says nothing from here on.
+TELLING_PEAK_SHARE = 0.8
 _PHASE_NAMES = {"startup": "start-up", "warmup": "warm-up"}
 # Parts that cover less than this share of training's compute are said to be of the traced steps alone.
 NEARLY_ALL_TRACED = 0.8
@@ -201,11 +203,17 @@ def arithmetic_line(report: Report) -> str:
         return ""
     line = f"{flops(use.flops_per_step)} a step, at {flops(use.flops_per_s)}/s"
     if use.share_of_peak is not None and use.peak_flops_per_s:
-        peak = "best rate timed here" if use.peak_source == "measured" else "peak"
-        line += f": about the {peak}" if use.share_of_peak > 1 else f": {use.share_of_peak:.0%} of the {peak}"
+        line += _against_peak(use.share_of_peak, is_least=use.peak_source == "measured")
     if use.memory_bound_share is not None and use.memory_bound_share >= NOTABLE_COMPUTE_SHARE:
         line += f" · {use.memory_bound_share:.0%} of compute does little arithmetic for the bytes it moves"
     return line
+
+
+def _against_peak(share: float, is_least: bool) -> str:
+    """A peak that was timed is the least that the CPU can do, so a share of it is a bound."""
+    if is_least:
+        return f": at most {percent_up(share)} of what this CPU can do" if share < TELLING_PEAK_SHARE else ""
+    return ": about the peak" if share > 1 else f": {share:.0%} of the peak"
 
 
 def known_step_parts(report: Report) -> dict[StepPart, float]:
@@ -219,9 +227,14 @@ def step_parts_line(report: Report) -> str:
     total_s = sum(parts.values())
     if not (parts.get("forward") and parts.get("backward")):
         return ""
-    is_partial = total_s < NEARLY_ALL_TRACED * report.phases["train"].ledger["compute"]
     shares = (f"{part} {seconds / total_s:.0%}" for part, seconds in parts.items() if seconds >= 0.005 * total_s)
-    return f"A training step's compute{', where traces show its ops' * is_partial}: {', '.join(shares)}"
+    return f"A training step's compute{step_parts_scope(report)}: {', '.join(shares)}"
+
+
+def step_parts_scope(report: Report) -> str:
+    """Return the words that limit the parts to the traced steps, if those leave out much of training's compute."""
+    is_partial = sum(known_step_parts(report).values()) < NEARLY_ALL_TRACED * report.phases["train"].ledger["compute"]
+    return ", where traces show its ops" if is_partial else ""
 
 
 def _progress_lines(report: Report) -> list[str]:

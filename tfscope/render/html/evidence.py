@@ -10,7 +10,7 @@ from tfscope.render.devices import IDLE, busy_basis, busy_percent, limit_of, spl
 from tfscope.render.html.pipelines import StageBox, last_stages
 from tfscope.render.ranks import fit_lines, rank_lines, rate_lines
 from tfscope.render.report_blocks import health_blocks
-from tfscope.render.summary import arithmetic_line, known_step_parts
+from tfscope.render.summary import arithmetic_line, known_step_parts, step_parts_scope
 from tfscope.report import Report
 from tfscope.report.findings import Category
 from tfscope.report.machine import Device, IdleCause, Op
@@ -79,6 +79,7 @@ class Evidence:
     last_stages: list[StageBox]
     """The last stage of each pipeline."""
     devices: Devices | None
+    step_parts_title: str
     step_parts: list[ShareRow]
     ops: list[OpRow]
     background_ops: list[OpRow]
@@ -95,6 +96,7 @@ def evidence_of(report: Report) -> Evidence:
         input_wait_s=report.ledger["input"],
         last_stages=last_stages(report),
         devices=_devices(report),
+        step_parts_title=f"The training step's compute by part{step_parts_scope(report)}",
         step_parts=_step_parts(report),
         ops=_op_rows(own_ops),
         background_ops=_op_rows(background_ops),
