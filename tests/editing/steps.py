@@ -133,8 +133,7 @@ def source_of(body):
     return PRELUDE + textwrap.dedent(body).replace("UPDATE", UPDATE)
 
 
-def outcome_of(path):
-    names = {}
+def outcome_of(path, **names):
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         exec(compile(path.read_text(), str(path), "exec"), names)
     weights = [

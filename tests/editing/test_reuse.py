@@ -158,18 +158,32 @@ def test_labels_stay_one_hot_if_any_may_be_soft_or_cannot_be_changed(later):
     assert edited(LABELS + later, edits.UseIntegerLabels, "compile")[0] == "unsafe"
 
 
+def test_a_prediction_goes_through_a_graph():
+    answer, text = edited("for step in range(99):\n    model.predict(x)\n", edits.PredictInGraph, "predict", "predict")
+    assert answer == "safe" and "    predict_in_graph(model, x)\n" in text
+
+
 @pytest.mark.parametrize(
-    ("later", "answer"),
+    ("result", "answer"),
     [
-        ("pass", "safe"),
-        ("model.trainable = False; model.compile(optimizer, 'mse')", "safe"),
-        ("model.layers[0].axis = 1; model.compile(optimizer, 'mse')", "unsafe"),
-        ("model.compile(optimizer, 'mse', run_eagerly=True)", "unsafe"),
+        ("self.dense(tf.nn.relu(rows)) * 2", "safe"),
+        ("tf.reduce_sum(tf.nn.softmax(rows[:, 1:]), axis=1)", "safe"),
+        ("rows - tf.reduce_mean(rows)", "unknown"),
+        ("tf.nn.softmax(rows, axis=0)", "unknown"),
+        ("rows @ tf.transpose(rows)", "unknown"),
+        ("rows[::-1]", "unknown"),
     ],
 )
-def test_a_prediction_keeps_one_graph_unless_keras_would_have_seen_a_change(later, answer):
-    found, text = edited(
-        f"for step in range(99):\n    model.predict(x)\n    {later}", edits.PredictInGraph, "predict", "predict"
-    )
-    assert found == answer
-    assert answer != "safe" or "    predict_in_graph(model, x)\n" in text
+def test_a_layer_of_the_projects_own_gets_larger_batches_only_if_it_keeps_to_each_row(result, answer):
+    source = f"""
+        class Own(keras.layers.Layer):
+            def __init__(self):
+                super().__init__()
+                self.dense = keras.layers.Dense(2)
+
+            def call(self, rows):
+                return {result}
+
+        keras.Sequential([Own()]).predict(x)
+    """
+    assert edited(source, edits.SetEvaluationBatch, "predict", "predict", 512)[0] == answer

@@ -5,11 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tfscope.assumptions import eager_mode, keras_calls
+from tfscope.assumptions import batch_mixing, keras_calls
+from tfscope.assumptions.wording import of_effects
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.constants import constants
-from tfscope.collectors.project.scopes import argument_of, last_name
+from tfscope.collectors.project.effects import Does, effects_of
+from tfscope.collectors.project.extent import library_entries
+from tfscope.collectors.project.scopes import argument_of, dotted, last_name, root_of
 from tfscope.collectors.project.values import GIVEN, Kind
 from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
 
@@ -17,6 +20,8 @@ _LOSSES = {"loss", "val_loss"}
 _VERBOSE_POSITION = {"fit": 4, "evaluate": 3}
 # These callbacks show or keep every metric.
 _REPORTS = ("TensorBoard", "CSVLogger", "ProgbarLogger")
+_SIDE_EFFECTS = (Does.STORE, Does.OUTPUT, Does.WRITE_FILE, Does.CHECK)
+_CHANGES_VARIABLE = ("assign", "scatter_", "update_state")
 
 
 def batches_may_be_larger(analysis: Analysis, call: ast.Call) -> Verdict:
@@ -38,19 +43,30 @@ def _of_larger_batches(analysis: Analysis, call: ast.Call) -> Iterator[Verdict]:
     ):
         yield unsafe(f"the data at {place} may come in batches of its own")
     yield keras_calls.no_callback_needs_batches(analysis, call)
-    for compiled in keras_calls.calls_on(analysis, keras_calls.models_of(analysis, call), {"compile"}):
-        own = [each for each in eager_mode.keras_step(analysis, compiled).scopes if each.name != "call"]
-        if own and method != "predict":
-            first = min(own, key=lambda each: each.name)
-            yield unknown(
-                f"{first.name} ({analysis.files.shown(first.node)}) is the project's own, and is run on each batch",
-                f"Does {first.name} give the same whichever examples share a batch?",
-            )
+    yield from batch_mixing.of_run(analysis, call)
 
 
 def metric_is_unread(analysis: Analysis, compile_call: ast.Call) -> Verdict:
     """Nothing may read any metric but the loss, since its name and its position are only known as the job runs."""
     return worst(_readers_of_metrics(analysis, compile_call))
+
+
+def metric_only_reports(analysis: Analysis, metric: ast.expr) -> Verdict:
+    """The job may rely on what a metric does on the side, or ask its object for the result."""
+    heap = analysis.heap
+    files = analysis.files
+    values = heap.values[metric]
+    code = analysis.extent(functions=library_entries(analysis.graph, values, libraries.STEP_METHODS))
+    verdicts = list(of_effects(files, effects_of(code), _SIDE_EFFECTS, "the metric"))
+    for call in (each for each in code.calls if last_name(each.func).startswith(_CHANGES_VARIABLE)):
+        if last_name(root_of(call.func)) not in ("self", "super"):
+            verdicts.append(unsafe(f"the metric calls {dotted(call.func)} ({files.shown(call)})"))
+    objects = {each for each in values if each.kind is Kind.INSTANCE or heap.is_keras(each)}
+    own = {scope for each in objects if each.kind is Kind.INSTANCE for scope in heap.methods(each).values()}
+    for node in (node for scope in heap.running if scope not in own for node in scope.nodes):
+        if isinstance(node, ast.Attribute) and not objects.isdisjoint(heap.values[node.value]):
+            verdicts.append(unsafe(f"{files.shown(node)} may read the metric"))
+    return worst(verdicts)
 
 
 def _readers_of_metrics(analysis: Analysis, compile_call: ast.Call) -> Iterator[Verdict]:

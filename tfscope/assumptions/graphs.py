@@ -125,12 +125,13 @@ def of_model_call(analysis: Analysis, call: ast.Call) -> Compiled:
 def of_update(analysis: Analysis, call: ast.Call) -> Verdict:
     """Judge a call of `apply_gradients` that is to have a graph for each optimizer and set of variables."""
     optimizer = getattr(call.func, "value", call.func)
-    optimizers = analysis.heap.values[optimizer]
-    code = analysis.extent(
-        functions=set(library_entries(analysis.graph, optimizers, libraries.STEP_METHODS)), in_graph=True
-    )
+    keywords = (each for other in analysis.heap.calls() for each in other.keywords)
+    constraints = [each.value for each in keywords if (each.arg or "").endswith("constraint")]  # which it applies
+    objects: dict[ast.AST, set[Value]] = {each: analysis.heap.values[each] for each in (optimizer, *constraints)}
+    functions = library_entries(analysis.graph, set().union(*objects.values()), libraries.STEP_METHODS)
+    code = analysis.extent(functions=set(functions), in_graph=True)
     verdicts = list(of_effects(analysis.files, effects_of(code), NOT_IN_GRAPH, "the optimizer"))
-    changes = conflicts(code, analysis.after(call), {optimizer: optimizers})
+    changes = conflicts(code, analysis.after(call), objects)
     verdicts += [of_conflict(analysis.files, each, "the update") for each in changes if each.field != "trainable"]
     if any(each.kind is Kind.METHOD for each in analysis.heap.values[call.func]):
         verdicts.append(unsafe(f"{analysis.files.shown(call)} may call the project's own apply_gradients"))

@@ -9,8 +9,9 @@ from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.scopes import last_name
 from tfscope.collectors.project.values import Value
 
+_ENDS_JOB = {"KeyboardInterrupt", "SystemExit"}
 # A step raises these in the same way however it is run, or not at all.
-_OTHER_ERRORS = {"KeyboardInterrupt", "StopIteration", "OutOfRangeError", "ResourceExhaustedError", "SystemExit"}
+_OTHER_ERRORS = {*_ENDS_JOB, "StopIteration", "OutOfRangeError", "ResourceExhaustedError"}
 _OTHER_ERRORS |= {"OSError", "IOError", "FileNotFoundError", "ImportError", "KeyError", "IndexError"}
 
 
@@ -21,17 +22,25 @@ def around_step(analysis: Analysis, starts: Sequence[ast.AST]) -> Iterator[tuple
             yield handler, _caught(analysis, errors)
 
 
+def may_go_on_after_error(analysis: Analysis, starts: Sequence[ast.AST]) -> bool:
+    """Tell whether the job catches any error that Python may raise there."""
+    nodes = (node for nodes in analysis.after(*starts).under_way.values() for node in nodes)
+    return any(any(_handlers_around(analysis, node, _ENDS_JOB)) for node in nodes)
+
+
 def _caught(analysis: Analysis, errors: Sequence[ast.expr]) -> list[Value]:
     return [value for error in errors for each in ast.walk(error) for value in analysis.heap.values.get(each, ())]
 
 
-def _handlers_around(analysis: Analysis, node: ast.AST) -> Iterator[tuple[ast.AST, Sequence[ast.expr]]]:
-    """Yield those that can catch an error of an op and then go on, each with the errors that it names."""
-    around = set(analysis.files.file_of(node).ancestors(node))
+def _handlers_around(
+    analysis: Analysis, node: ast.AST, ignored: set[str] = _OTHER_ERRORS
+) -> Iterator[tuple[ast.AST, Sequence[ast.expr]]]:
+    """Yield those that can catch an error that is not `ignored` and then go on, each with the errors that it names."""
+    around = {node, *analysis.files.file_of(node).ancestors(node)}
     for block in around:
         if isinstance(block, ast.Try | ast.With) and not around.isdisjoint(block.body):
             for handler, errors in _handlers_of(analysis, block):
-                if not errors or set(map(last_name, errors)) - _OTHER_ERRORS:
+                if not errors or set(map(last_name, errors)) - ignored:
                     yield handler, errors
 
 

@@ -17,7 +17,6 @@ from tfscope.recording.verdicts import Verdict, unknown, unsafe, worst
 
 # What a job may do with a model without changing it.
 _ONLY_USES = ("predict", "predict_on_batch", "evaluate", "test_on_batch", "summary", "get_weights", "count_params")
-_OF_TRAINING = ("trainable", "optimizer")
 _SHAPES = ("input_shape", "output_shape", "name")
 
 
@@ -44,27 +43,6 @@ def _of_printing(analysis: Analysis, call: ast.Call) -> Iterator[Verdict]:
         yield unknown(
             f"the fit at {place} would no longer print", f"Can you do without what the fit at {place} prints?"
         )
-
-
-def prediction_may_keep_its_graph(analysis: Analysis, call: ast.Call) -> Verdict:
-    """Keras's own prediction is a graph too, unless it runs eagerly. It is traced again only after `compile`."""
-    heap = analysis.heap
-    for each in heap.calls():
-        if last_name(each.func).endswith("run_functions_eagerly") or argument_of(each, None, "run_eagerly"):
-            return unsafe(f"{analysis.files.shown(each)} may have the model run eagerly")
-    if eager := next((each for each in heap.stores if each.field == "run_eagerly"), None):
-        return unsafe(f"{analysis.files.shown(eager.node)} may have the model run eagerly")
-    models = keras_calls.models_of(analysis, call)
-    future = analysis.after(call)
-    verdicts = [keras_calls.is_keras_own(analysis, call)]
-    for compiled in (each for each in keras_calls.calls_on(analysis, models, {"compile"}) if each in future):
-        changes = conflicts(
-            eager_mode.keras_step(analysis, compiled), future, {getattr(call.func, "value", call): models}
-        )
-        verdicts += [
-            of_conflict(analysis.files, each, "the model") for each in changes if each.field not in _OF_TRAINING
-        ]
-    return worst(verdicts)
 
 
 def compile_may_be_skipped(analysis: Analysis, call: ast.Call, edited: Collection[int]) -> Verdict:
@@ -101,6 +79,11 @@ def loaded_model_stays(analysis: Analysis, call: ast.Call) -> Verdict:
     place = analysis.files.shown(call)
     if not loaded:
         return unknown(f"the model that {place} loads could not be followed", f"Is the model from {place} only run?")
+    others = {each for values in heap.values.values() for each in values if heap.is_keras(each)}
+    for whole in (each for each in others if each.node is not call and call in heap.makers_within(each)):
+        verdicts.append(
+            unsafe(f"the model from {place} is part of another ({analysis.files.shown(whole.node or call)})")
+        )
     return worst(filter(None, verdicts))
 
 
@@ -112,6 +95,8 @@ def _of_use(analysis: Analysis, node: ast.expr) -> Verdict | None:
     call = analysis.files.parent(user) if isinstance(user, ast.keyword) else user
     if not isinstance(call, ast.Call):
         return None
+    if call.func is node and any(each.arg is None for each in call.keywords):
+        return unsafe(f"{place} may call the model in training mode, which changes it")
     if call.func is node and argument_of(call, 1, "training") is not None:
         is_inference = constants(analysis.heap, argument_of(call, 1, "training")) == {False}
         return None if is_inference else unsafe(f"{place} may call the model in training mode, which changes it")

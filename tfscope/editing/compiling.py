@@ -50,6 +50,7 @@ def remove_metric(edit: edits.RemoveMetric, editor: Editor) -> None:
     if len(costly) != 1:
         raise Obstacle(f"it is unknown which of the metrics at {shown(edit.place)} is the costly one")
     editor.rely_on(editor.judge.of_call(edit.place, evaluation.metric_is_unread))
+    editor.rely_on(evaluation.metric_only_reports(analysis, costly[0]))
     written = editor.call(edit.place, "compile")
     if len(metrics.elts) == 1:
         editor.rewrite(edit.place, written, partial(without_argument, name="metrics"))

@@ -149,17 +149,17 @@ QUICK_PREDICT = Guard(
 PREDICT_IN_GRAPH = Guard(
     "METHOD_in_graph",
     '''
-    def NAME(model, inputs, graphs={}, **options):
+    def NAME(model, inputs, **options):
         """Run a small batch through a `tf.function`, without the set-up that Keras does for each call."""
         first = inputs[0] if isinstance(inputs, (list, tuple)) else inputs
         is_plain = hasattr(first, "__array__") and set(options) <= {"verbose", "batch_size"}
-        if not (is_plain and 0 < first.shape[0] <= (options.get("batch_size") or ROWS)):
+        if model.run_eagerly or not (is_plain and 0 < first.shape[0] <= (options.get("batch_size") or ROWS)):
             return model.METHOD(inputs, **options)
-        if id(model) not in graphs:
-            if len(graphs) == 16:
-                del graphs[next(iter(graphs))]
-            graphs[id(model)] = tf.function(model.predict_step, reduce_retracing=True)
-        return tf.nest.map_structure(lambda each: each.numpy(), graphs[id(model)]((inputs,)))
+        model.make_predict_function()
+        own = model.predict_function  # Keras replaces this when it is out of date, and the graph goes with it
+        if not hasattr(own, "graph"):
+            own.graph = tf.function(model.predict_step, reduce_retracing=True)
+        return tf.nest.map_structure(lambda each: each.numpy(), own.graph((inputs,)))
     ''',
 )
 QUICK_FIT = Guard(
@@ -169,7 +169,8 @@ QUICK_FIT = Guard(
         """Skip the set-up of `fit` where the data is one batch, and is gone through once."""
         first = x[0] if isinstance(x, (list, tuple)) else x
         is_plain = hasattr(first, "__array__") and options.get("epochs", 1) == 1
-        if not (is_plain and 0 < first.shape[0] <= (options.get("batch_size") or 32)):
+        has_average = getattr(model.optimizer, "use_ema", False)  # which `fit` copies to the weights when it ends
+        if has_average or not (is_plain and 0 < first.shape[0] <= (options.get("batch_size") or 32)):
             return model.fit(x, y, **options)
         model.reset_metrics()
         logs = model.train_on_batch(x, y, sample_weight=options.get("sample_weight"), return_dict=True)
@@ -200,9 +201,12 @@ LOAD_ONCE = Guard(
         with open(path, "rb") as file:
             key = hashlib.sha1(file.read()).digest(), repr(options)
         if key not in loaded:
+            model = load(path, **options)
+            if any(getattr(layer, "stateful", False) for layer in model._flatten_layers()):
+                return model  # running it changes it
             if len(loaded) == 4:
                 del loaded[next(iter(loaded))]
-            loaded[key] = load(path, **options)
+            loaded[key] = model
         return loaded[key]
     ''',
     imports=("hashlib", "os"),

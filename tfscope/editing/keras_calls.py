@@ -117,9 +117,8 @@ def predict_in_graph(edit: edits.PredictInGraph, editor: Editor) -> None:
     call = editor.call(edit.place, edit.method)
     _inputs_of(call)
     guard = replace(PREDICT_IN_GRAPH, name=PREDICT_IN_GRAPH.name.replace("METHOD", edit.method))
-    editor.rely_on(editor.judge.of_call(edit.place, reuse.prediction_may_keep_its_graph))
-    name = editor.define(edit.place, guard, METHOD=edit.method, ROWS=max(edit.rows, KERAS_BATCH))
-    editor.rewrite(edit.place, call, partial(as_function, name=name))
+    rows = max(edit.rows, KERAS_BATCH)
+    _through_guard(edit.place, call, guard, keras_calls.is_keras_own, editor, METHOD=edit.method, ROWS=rows)
     editor.guard = f"The diff keeps {edit.method} for a larger input."
 
 
@@ -159,13 +158,18 @@ def compile_once(edit: edits.CompileOnce, editor: Editor) -> None:
 
 
 def _through_guard(
-    place: CallPlace, call: cst.Call, guard: Guard, judge: Callable[[Analysis, ast.Call], Verdict], editor: Editor
+    place: CallPlace,
+    call: cst.Call,
+    guard: Guard,
+    judge: Callable[[Analysis, ast.Call], Verdict],
+    editor: Editor,
+    **values: object,
 ) -> None:
     """Call the guard with the model, in place of the model's method."""
     if not isinstance(call.func, cst.Attribute) or name_of(call.func.value) == "super":
         raise Obstacle(f"the {name_of(call)} at {shown(place)} is not called on a model")
     editor.rely_on(editor.judge.of_call(place, judge))
-    editor.rewrite(place, call, partial(as_function, name=editor.define(place, guard)))
+    editor.rewrite(place, call, partial(as_function, name=editor.define(place, guard, **values)))
 
 
 def load_once(edit: edits.LoadOnce, editor: Editor) -> None:

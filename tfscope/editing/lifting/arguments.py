@@ -158,6 +158,8 @@ class Arguments:
             return Conversion.FLOAT if seen and seen.dtype != "float32" and may_cast else Conversion.NONE
         if kind == "tensor" or (is_named and kind != "list" and not (kind == "number" and self._is_new_number(first))):
             return Conversion.NONE
+        if kind == "list" and any(map(self._may_join_lists, ends)):
+            return None
         if not all(map(self._may_be_tensor, ends)):
             is_seldom_new = seen and kind == "number" and seen.changed < OFTEN and isinstance(first, ast.Name)
             return Conversion.NONE if kind == "array" or is_seldom_new else None
@@ -205,6 +207,18 @@ class Arguments:
         return isinstance(user, ast.BinOp | ast.UnaryOp | ast.AugAssign) or (
             isinstance(user, ast.Subscript) and user.value is not use and GIVEN in self._heap.values[user.value]
         )
+
+    def _may_join_lists(self, use: ast.AST) -> bool:
+        """`+` and `*` make a list longer unless an array is beside it, where they would do arithmetic on a tensor."""
+        match self._heap.files.parent(use):
+            case ast.BinOp(left, ast.Add() | ast.Mult(), right) | ast.AugAssign(left, ast.Add() | ast.Mult(), right):
+                other = right if left is use else left
+                return self.kind_of(other) not in ("tensor", "array") and not self._is_arithmetic(other)
+        return False
+
+    def _is_arithmetic(self, node: ast.AST) -> bool:
+        values = self._heap.values[node]
+        return GIVEN in values and not any(map(libraries.is_container, values))
 
     def varies_in_shape(self, expression: ast.AST) -> bool:
         seen = (self._seen.get(dotted(each)) for each in _whole_names(list(ast.walk(expression))))

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from tfscope.assumptions.graphs import NOT_IN_GRAPH
+from tfscope.assumptions.handlers import may_go_on_after_error
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.effects import Does, Effect, effects_of
@@ -25,11 +26,15 @@ _IN_ORDER = {Does.DRAW, Does.OUTPUT, Does.WRITE_FILE, Does.READ_FILE, Does.UNKNO
 class Statement:
     """One of the step's own statements, or of those directly under its tapes."""
 
-    def __init__(self, node: ast.stmt, code: Extent, effects: Iterable[Effect], is_under_tape: bool) -> None:
+    def __init__(
+        self, node: ast.stmt, code: Extent, effects: Iterable[Effect], is_under_tape: bool, is_caught: bool
+    ) -> None:
+        """`is_caught` says that the job goes on after an error in the step."""
         self.node = node
         self.code = code
         self.effects = [each for each in effects if each.node in code]
         self.is_under_tape = is_under_tape
+        self._is_caught = is_caught
         self._does = {each.does for each in self.effects}
 
     @cached_property
@@ -99,7 +104,7 @@ class Statement:
     def _may_stop(self) -> bool:
         """A job that checks its loss before the update relies on a bad update never being made."""
         exits = any(last_name(call.func) in ("exit", "quit") for call in self.code.calls)
-        return exits or any(isinstance(each, ast.Raise | ast.Assert) for each in self.code.nodes)
+        return self._is_caught or exits or any(isinstance(each, ast.Raise | ast.Assert) for each in self.code.nodes)
 
     @cached_property
     def _changes_variables(self) -> bool:
@@ -124,8 +129,9 @@ class Statement:
 def statements_of(analysis: Analysis, step: Sequence[ast.stmt], own_names: Collection[str]) -> list[Statement]:
     """`own_names` are the variables that the step assigns or is passed."""
     effects = effects_of(analysis.extent(step, own_names=own_names))
+    is_caught = may_go_on_after_error(analysis, step[:1])
     return [
-        Statement(node, analysis.extent([node], own_names=own_names), effects, is_under_tape)
+        Statement(node, analysis.extent([node], own_names=own_names), effects, is_under_tape, is_caught)
         for node, is_under_tape in _opened(step, is_under_tape=False)
     ]
 

@@ -1,0 +1,85 @@
+"""Find what can make a model's results depend on which examples share a batch."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from tfscope.assumptions import eager_mode, keras_calls
+from tfscope.collectors.project import libraries
+from tfscope.collectors.project.analysis import Analysis
+from tfscope.collectors.project.constants import constants
+from tfscope.collectors.project.extent import library_entries
+from tfscope.collectors.project.heap import Heap
+from tfscope.collectors.project.scopes import argument_of, dotted, last_name
+from tfscope.collectors.project.values import GIVEN, SYMBOLIC
+from tfscope.recording.verdicts import Verdict, unknown
+
+_ELEMENTWISE = re.compile(
+    r"abs|add|cast|clip\w*value|clip|cos|divide|\w*elu\d?|exp|identity|log(1p)?|m(ax|in)imum|multiply|pow|r?sqrt"
+    r"|sigmoid|silu|sin|soft(plus|sign)|square|subtract|swish|tanh|where|(ones|zeros)_like|embedding_lookup"
+)
+# These work along the last axis, unless they are given another.
+_ALONG_LAST_AXIS = ("softmax", "log_softmax")
+_ALONG_AN_AXIS = re.compile(
+    r"reduce_\w+|sum|mean|max|min|arg(max|min)|concat(enate)?|stack|expand_dims|squeeze|\w*norm\w*"
+)
+# With these arguments, a loss is a sum over its batch.
+_SUMMING_ARGUMENTS = ("activity_regularizer", "reduction")
+
+
+def of_run(analysis: Analysis, run: ast.Call) -> Iterator[Verdict]:
+    """Judge a call of `fit`, `evaluate` or `predict`."""
+    heap = analysis.heap
+    models = keras_calls.models_of(analysis, run)
+    has_loss = last_name(run.func) != "predict"
+    compiles = keras_calls.calls_on(analysis, models, {"compile"})
+    arguments = [each for call in compiles for each in (*call.args, *(keyword.value for keyword in call.keywords))]
+    given = {value for each in arguments for value in heap.values[each]}
+    functions = set(library_entries(analysis.graph, models, ("call", "predict_step")))
+    layers = analysis.extent(functions=functions - set(library_entries(analysis.graph, given, libraries.STEP_METHODS)))
+    makers = {maker for each in (*models, *given) for maker in heap.makers_within(each)}
+    found = [each for each in layers.nodes if _may_mix_rows(heap, each)]
+    for call in heap.calls():
+        is_in_model = call in layers or any(SYMBOLIC in heap.values[each] for each in call.args)
+        is_training = is_in_model and constants(heap, argument_of(call, None, "training")) == {True}
+        if is_training or (has_loss and call in makers and _sums_over_batch(call)):
+            found.append(call)
+    for compiled in compiles if has_loss else ():
+        found += [each.node for each in eager_mode.keras_step(analysis, compiled).scopes - layers.scopes]
+    for node in sorted(found, key=analysis.files.shown):
+        place = analysis.files.shown(node)
+        name = getattr(node, "name", None) or dotted(getattr(node, "func", node))
+        yield unknown(
+            f"{name} ({place}) is run on each batch, and may work across its examples",
+            f"Does {place} give the same whichever examples share a batch?",
+        )
+
+
+def _sums_over_batch(call: ast.Call) -> bool:
+    is_given = any(each.arg in _SUMMING_ARGUMENTS for each in call.keywords)
+    return is_given or last_name(call.func) == "ActivityRegularization"
+
+
+def _may_mix_rows(heap: Heap, node: ast.AST) -> bool:
+    match node:
+        case ast.Call():
+            functions = heap.called(node)
+            is_op = any(not libraries.is_keras(each) and not libraries.only_looks(each) for each in functions)
+            is_unknown = heap.is_unfollowed(node) or last_name(node.func) == "add_loss"
+            return is_unknown or (is_op and last_name(node.func) != "super" and not _keeps_to_rows(node))
+        case ast.BinOp(_, ast.MatMult()):
+            return True
+        case ast.Subscript(whole, ast.Tuple([first, *_]) | (ast.Slice() as first)) if GIVEN in heap.values[whole]:
+            return ast.unparse(first) not in (":", "...")
+    return False
+
+
+def _keeps_to_rows(op: ast.Call) -> bool:
+    name = last_name(op.func)
+    axis = argument_of(op, 1, "axis")
+    if _ELEMENTWISE.fullmatch(name) or (name in _ALONG_LAST_AXIS and axis is None):
+        return True
+    takes_axis = name in _ALONG_LAST_AXIS or _ALONG_AN_AXIS.fullmatch(name)
+    return bool(takes_axis and axis and re.fullmatch(r"-1|[1-9]", ast.unparse(axis)))
