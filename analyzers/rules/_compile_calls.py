@@ -10,6 +10,7 @@ from tfscope.analyzers.facts.assumptions import IndicesStayInRange, NoCheckIsNee
 from tfscope.analyzers.facts.survey import FitCall
 from tfscope.analyzers.rules import Change
 from tfscope.analyzers.rules.edits import SetArgument, SetFunctionOption
+from tfscope.recording.model_notes import BuiltLayer
 from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import UNCHECKED, Verdict, worst
 
@@ -25,6 +26,12 @@ def compile_calls(job: Job) -> dict[CallPlace | None, list[FitCall]]:
 def set_in_compile(place: CallPlace | None, fits: list[FitCall], name: str, value: object) -> Change:
     edits = (SetArgument(place, "compile", name, str(value)),) if place else ()
     return Change(name=f"{name}={value}", place=place, edits=edits, fits=tuple(fit.settings for fit in fits))
+
+
+def layers_without_xla(job: Job) -> list[BuiltLayer]:
+    """Return the layers of the traced step for whose sake Keras turns XLA off."""
+    origins = job.work.origins.values()
+    return list(dict.fromkeys(each.layer for each in origins if each.layer and each.layer.lacks_xla))
 
 
 def xla_changes(job: Job, on: bool) -> Iterator[Change]:

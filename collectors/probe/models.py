@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 from . import records, settings
 from .choices import Choices
 from .classes import mro_of, namespace_of
 from .guard import attempt
-from .objects import Remembered, class_name, code_of, fields
+from .objects import Remembered, class_name, code_of, fields, is_exactly
 from .outbox import Outbox, now_ns
 from .ownership import is_users
 from .places import Place
 
 # Bounds on what an unusual job can make the probe send.
 MAX_FITS, MAX_LAYER_LISTS, MAX_LAYERS = 2000, 12, 1000
+_HAVE_CUDNN = ("LSTM", "GRU", "LSTMCell", "GRUCell")
+_FLAGS_AGAINST_CUDNN = (("unroll", True), ("use_bias", False), ("reset_after", False), ("use_cudnn", False))
 
 
 class Models:
@@ -126,4 +128,19 @@ def _described(layer: Any, place: dict[str, Any]) -> dict[str, Any]:
         "trainable": own.get("_trainable") is not False,
         "policy": settings.policy_of(layer),
         "unrolled": own.get("unroll") is True,
+        "lacks_xla": own.get("supports_jit") is False,
+        "off_cudnn": _argument_against_cudnn(layer) if class_name(layer) in _HAVE_CUDNN else None,
     }
+
+
+def _argument_against_cudnn(layer: Any) -> str | None:
+    """Return the first argument for which cuDNN has no kernel. An LSTM or a GRU keeps most of them in its cell."""
+    own = {**fields(fields(layer).get("cell")), **fields(layer)}
+    for name, wanted in (("activation", "tanh"), ("recurrent_activation", "sigmoid")):
+        function = own.get(name)
+        if type(function) is FunctionType and function.__name__ != wanted:
+            return f"{name}={function.__name__[:40]}"
+    rate = own.get("recurrent_dropout")
+    if is_exactly(rate, int, float) and rate:
+        return f"recurrent_dropout={rate}"
+    return next((f"{name}={value}" for name, value in _FLAGS_AGAINST_CUDNN if own.get(name) is value), None)

@@ -21,6 +21,23 @@ def inside():
     net.fit(dataset().cache().take(9).repeat(), steps_per_epoch=20, epochs=2, callbacks=[hears], verbose=0)
 
 
+def recurrent(library=keras):
+    layers = library.layers
+    rnns = [
+        layers.LSTM(4, recurrent_dropout=0.25, return_sequences=True, name="dropping"),
+        layers.GRU(4, activation="relu", return_sequences=True, name="relu"),
+        layers.LSTM(4, dropout=0.25, name="plain"),
+    ]
+    turn = layers.RandomRotation(0.1, name="turn")
+    net = library.Sequential([layers.Reshape((2, 2, 1)), turn, layers.Reshape((2, 2)), *rnns, layers.Dense(1)])
+    net.compile("sgd", "mse")
+    net.fit(X, Y, verbose=0)
+
+
+def recurrent_on_keras2():
+    recurrent(keras2())
+
+
 def sequence_on_keras2():
     class Batches(keras2().utils.Sequence):
         def __init__(self):

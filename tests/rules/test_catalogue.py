@@ -161,3 +161,14 @@ def test_exposed_copies_make_prefetching_to_the_gpu_a_candidate_that_is_the_user
     work, _ = WRITTEN["smaller-copies"]()
     [change] = [each.change for each in advised_in(Job.recorded(work))]
     assert change.name == "prefetch_to_device" and change.side_effect
+
+
+def test_xla_is_not_advised_where_a_layer_makes_keras_ignore_it():
+    remedies = [set(offered(work)) for work in WRITTEN["layer-out-of-model"]()]
+    assert remedies[0] >= {"layer-out-of-model"} and "jit-on" not in remedies[0] | remedies[1]
+
+
+def test_cudnn_is_not_advised_on_a_cpu():
+    work, _ = WRITTEN["use-cudnn"]()
+    assert "recurrent_dropout at its default" in offered(work)["use-cudnn"].fix
+    assert "use-cudnn" not in offered(replace(work, devices=[]))

@@ -7,9 +7,9 @@ import numpy as np
 
 from tests.written import FILE, FIT, KERAS_3, S, blame, source, workload
 from tfscope.analyzers.timeline import DROP
-from tfscope.analyzers.workload import Readings
+from tfscope.analyzers.workload import Origin, Readings
 from tfscope.recording.health_notes import Census, Kept
-from tfscope.recording.model_notes import Choice, Fit
+from tfscope.recording.model_notes import BuiltLayer, Choice, Fit
 from tfscope.recording.notes import CallPlace, DatasetStage, Gpu, Pipeline, Process, Retrace, Runtime
 from tfscope.report.machine import Device, Idle, Kernel, Op, Stage, Transfer
 
@@ -168,6 +168,23 @@ def _():
 @written("jit-on")
 def _():
     return launch_bound(1e-5), launch_bound(1e-5, jit_compile=True)
+
+
+def with_layer(work, **layer):
+    op = blame("compute", op="net/first/MatMul:MatMul")
+    seconds = {op if each.category == "compute" else each: value for each, value in work.by_phase["train"].items()}
+    origins = {op.where.op: Origin("forward", layer=BuiltLayer("first", file=FILE, line=7, **layer))}
+    return replace(work, by_phase=workload(seconds).by_phase, origins=origins)
+
+
+@written("layer-out-of-model")
+def _():
+    return [with_layer(launch_bound(1e-5), kind=kind, lacks_xla=True) for kind in ("RandomRotation", "LSTM")]
+
+
+@written("use-cudnn")
+def _():
+    return [with_layer(on_gpu(), kind="LSTM", off_cudnn=each) for each in ("recurrent_dropout=0.2", None)]
 
 
 @written("gpu-threads")

@@ -86,6 +86,10 @@ class BuiltLayer:
     trainable: bool = True
     policy: str | None = None
     unrolled: bool = False
+    lacks_xla: bool = False
+    """Whether Keras 3 turns XLA off for any model that has it."""
+    off_cudnn: str | None = None
+    """For an LSTM or a GRU, an argument that keeps it off cuDNN, such as `recurrent_dropout=0.2`."""
 
 
 @note("Layers")

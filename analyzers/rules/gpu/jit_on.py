@@ -9,7 +9,7 @@ from __future__ import annotations
 from functools import partial
 
 from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, Rule, Search, gains
-from tfscope.analyzers.rules._compile_calls import xla_change, xla_changes
+from tfscope.analyzers.rules._compile_calls import layers_without_xla, xla_change, xla_changes
 from tfscope.analyzers.rules.blockers import EAGER_MODE, OTHER_BACKEND, UNDER_STRATEGY
 from tfscope.analyzers.simulator import AtStake
 from tfscope.analyzers.symptoms.gpu import LaunchWaits
@@ -24,7 +24,7 @@ def advise(waits: LaunchWaits) -> Advice | None:
     mean_s = sum(kernel.total_s for kernel in kernels) / sum(kernel.count for kernel in kernels)
     gpus = [device for device in work.devices if device.kind == "gpu" and device.in_use]
     is_fused = any(op.members for op in work.ops)
-    if mean_s >= SMALL_KERNEL_S or len(gpus) > 1 or is_fused:
+    if mean_s >= SMALL_KERNEL_S or len(gpus) > 1 or is_fused or layers_without_xla(waits.job):
         return None
     fix = "Fuse the small kernels with jit_compile=True, or use larger batches."
     return Advice(fix=fix, effect=AtStake(waits.cost_s))

@@ -15,6 +15,7 @@ from tfscope.report.machine import Op
 pytestmark = pytest.mark.slow
 NAMES = ("inside", "sequence_on_keras2", "sweep", "folds", "logged_gradient", "growing")
 NAMES += ("sessions", "one_hot_and_inner_xla", "functions_in_turn", "pairs_of_padded", "compiled_in_turns")
+NAMES += ("recurrent", "recurrent_on_keras2")
 LINES = (JOBS / "structures.py").read_text().splitlines()
 
 
@@ -46,6 +47,16 @@ def test_the_settings_are_read_from_either_keras(recorded):
     assert (held.examples, held.batch_size) == (100, 10)
     assert (three["keras"][0], two["keras"][0]) == ("3", "2")
     assert recorded("inside").ranks[0].latest(Fit).batch_callbacks == ("LambdaCallback",)
+
+
+@pytest.mark.parametrize("job", ["recurrent", "recurrent_on_keras2"])
+def test_a_layer_says_what_keeps_it_from_cudnn_or_xla(recorded, job):
+    layers = {each.name: each for each in recorded(job).ranks[0].latest(Layers).layers}
+    reasons = [layers[name].off_cudnn for name in ("dropping", "relu", "plain")]
+    assert reasons == ["recurrent_dropout=0.25", "activation=relu", None]
+    assert (layers["turn"].lacks_xla, layers["relu"].lacks_xla) == (job == "recurrent", False)
+    traced = {each.layer.off_cudnn for each in origins(recorded(job)).values() if each.layer}
+    assert traced == set(reasons)
 
 
 def test_a_pipelines_stages_come_with_their_arguments(recorded):
