@@ -25,6 +25,8 @@ _PLAIN_CALLS = re.compile(
     r"builtins\.(len|int|float|str|bool|abs|round|repr|isinstance|hasattr|any|all|sum|pow|format|print|ord|chr|id|callable|issubclass|slice)"
     r"|(math|time|os\.path)\.\w+|builtins\.str\.\w+|random\.(random|uniform|gauss|randint|randrange)"
 )
+# These are among those calls, but of tensors they give a tensor.
+KEEPS_TENSORS = ("builtins.sum", "builtins.abs", "builtins.pow", "builtins.round")
 PLAIN_ATTRIBUTES = frozenset({"ndim", "dtype", "size", "name", "__name__"})
 # These can give the same memory under another shape or name.
 _VIEWS = re.compile(

@@ -1,5 +1,6 @@
 """An edit that is called safe stays right when the job does something new."""
 
+import functools
 import json
 import os
 import subprocess
@@ -8,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.editing.traps import TRAPS
+from tests.editing import trap_jobs, traps
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 # The edit is right for these, so that to refuse it would only lose the gain.
@@ -27,22 +28,32 @@ EDITED = {
     "a fit that later ends on a moving average",
     "a loss that is made anew",
     "a loaded model that keeps a state",
+    "the step returns a live variable, which is read after a late decay",
+    "a penalty is halved by a negative power of an integer",
+    "tasks are weighted by their order in a dict, which is rotated",
+    "a helper finds the phase by a marker file",
+    "a prediction that Keras runs eagerly follows a late change of scale",
+    "a late empty selection makes predict raise, and the round is skipped",
 }
+BY_KERAS = {"Keras 3": list(traps.TRAPS), "Keras 2": list(trap_jobs.TRAPS)}
 
 
-@pytest.fixture(scope="module", params=["0", "1"], ids=["Keras 3", "Keras 2"])
-def outcomes(request, tmp_path_factory):
-    command = [sys.executable, "-m", "tests.editing.traps", tmp_path_factory.mktemp("traps")]
-    done = subprocess.run(
-        command, env=os.environ | {"TF_USE_LEGACY_KERAS": request.param}, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr[-1500:]
-    return json.loads(done.stdout)
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    @functools.cache
+    def on(keras):
+        command = [sys.executable, "-m", "tests.editing.traps", tmp_path_factory.mktemp("traps"), *BY_KERAS[keras]]
+        environment = os.environ | {"TF_USE_LEGACY_KERAS": str(int(keras == "Keras 2"))}
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-1500:]
+        return json.loads(done.stdout)
+
+    return on
 
 
-@pytest.mark.parametrize("name", TRAPS)
-def test_an_edit_is_withheld_or_learns_and_prints_the_same(name, outcomes):
-    outcome = outcomes[name]
+@pytest.mark.parametrize(("keras", "name"), [(keras, name) for keras, names in BY_KERAS.items() for name in names])
+def test_an_edit_is_withheld_or_learns_and_prints_the_same(keras, name, outcomes):
+    outcome = outcomes(keras)[name]
     assert (outcome["answer"] == "safe") == (name in EDITED)
     if name in EDITED:
         assert outcome["after"]["printed"] == outcome["before"]["printed"]

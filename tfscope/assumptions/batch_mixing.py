@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from tfscope.assumptions import eager_mode, keras_calls
+from tfscope.assumptions.boundaries import makes_mask
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.constants import constants
@@ -25,8 +26,8 @@ _ALONG_LAST_AXIS = ("softmax", "log_softmax")
 _ALONG_AN_AXIS = re.compile(
     r"reduce_\w+|sum|mean|max|min|arg(max|min)|concat(enate)?|stack|expand_dims|squeeze|\w*norm\w*"
 )
-# With these arguments, a loss is a sum over its batch.
-_SUMMING_ARGUMENTS = ("activity_regularizer", "reduction")
+# With these arguments, or with a mask, a batch's loss is not the mean over its examples.
+_WEIGHING_ARGUMENTS = ("activity_regularizer", "reduction", "ignore_class")
 
 
 def of_run(analysis: Analysis, run: ast.Call) -> Iterator[Verdict]:
@@ -44,7 +45,7 @@ def of_run(analysis: Analysis, run: ast.Call) -> Iterator[Verdict]:
     for call in heap.calls():
         is_in_model = call in layers or any(SYMBOLIC in heap.values[each] for each in call.args)
         is_training = is_in_model and constants(heap, argument_of(call, None, "training")) == {True}
-        if is_training or (has_loss and call in makers and _sums_over_batch(call)):
+        if is_training or (has_loss and call in makers and _weighs_by_batch(heap, call)):
             found.append(call)
     for compiled in compiles if has_loss else ():
         found += [each.node for each in eager_mode.keras_step(analysis, compiled).scopes - layers.scopes]
@@ -57,9 +58,9 @@ def of_run(analysis: Analysis, run: ast.Call) -> Iterator[Verdict]:
         )
 
 
-def _sums_over_batch(call: ast.Call) -> bool:
-    is_given = any(each.arg in _SUMMING_ARGUMENTS for each in call.keywords)
-    return is_given or last_name(call.func) == "ActivityRegularization"
+def _weighs_by_batch(heap: Heap, call: ast.Call) -> bool:
+    is_given = any(each.arg in _WEIGHING_ARGUMENTS for each in call.keywords)
+    return is_given or makes_mask(heap, call) or last_name(call.func) == "ActivityRegularization"
 
 
 def _may_mix_rows(heap: Heap, node: ast.AST) -> bool:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from tfscope.assumptions import later_traces, sizes, untried
+from tfscope.assumptions import boundaries, later_traces, sizes, untried
 from tfscope.assumptions.files import open_files_stay
 from tfscope.assumptions.trace_keys import Step, kept_apart, keys_for
 from tfscope.assumptions.wording import of_conflict, of_effects
@@ -113,7 +113,7 @@ def of_model_call(analysis: Analysis, call: ast.Call) -> Compiled:
     code = analysis.extent(functions=functions, in_graph=True)
     scope = analysis.files.scope_of[assigned or call]
     compiled = _judged(Step(analysis, code, [call], "the model", scope, objects={call.func: models}))
-    verdicts = [compiled.verdict]
+    verdicts = [compiled.verdict, *boundaries.of_outputs_left_out(analysis, call)]
     if UNKNOWN in models and call not in heap.watched:
         question = "Does the model read no Python state that changes?"
         verdicts.append(unknown(f"{dotted(call.func)} could not be followed", question))
@@ -133,6 +133,9 @@ def of_update(analysis: Analysis, call: ast.Call) -> Verdict:
     verdicts = list(of_effects(analysis.files, effects_of(code), NOT_IN_GRAPH, "the optimizer"))
     changes = conflicts(code, analysis.after(call), objects)
     verdicts += [of_conflict(analysis.files, each, "the update") for each in changes if each.field != "trainable"]
+    for store in (each for each in analysis.heap.stores if each.field == "constraint"):
+        if store.node in analysis.after(call):
+            verdicts.append(unsafe(f"{analysis.files.shown(store.node)} changes a constraint later"))
     if any(each.kind is Kind.METHOD for each in analysis.heap.values[call.func]):
         verdicts.append(unsafe(f"{analysis.files.shown(call)} may call the project's own apply_gradients"))
     return worst(verdicts)
@@ -161,6 +164,7 @@ def _judged(step: Step) -> Compiled:
         verdicts += [_traced_each_time(step, number, each) for each in bindings if changes_in_each_step(step, each)]
     verdicts += [*later_traces.of_caught_errors(step.analysis, step.starts), *later_traces.of_losses_read_outside(step)]
     verdicts += [*untried.of_graph(step.code, step.subject, is_all=bool(keys)), *later_traces.of_mixed_types(step)]
+    verdicts += boundaries.of_masks(step)
     if keys and step.receiver:
         keys.insert(0, step.receiver)
     may_vary = sizes.first_varying(step.analysis, arguments) is not None

@@ -96,7 +96,15 @@ def _has_several_sources(heap: Heap, argument: ast.AST) -> bool:
     for each in arrays:  # which grows
         arrays += heap.held.get(each.node, set()).difference(arrays) if isinstance(each.node, ast.Subscript) else ()
     sources = [each.node for each in arrays if each != GIVEN and not isinstance(each.node, ast.Subscript)]
+    operands = (node for each in sources if isinstance(each, ast.BinOp) for node in ast.walk(each))
+    if any(isinstance(each, ast.Name) and _becomes_numpys_number(heap, each) for each in operands):
+        return True
     return len(sources) + _is_number(heap, argument) > 1 and not all(map(_is_float32, sources))
+
+
+def _becomes_numpys_number(heap: Heap, name: ast.Name) -> bool:
+    """A float32 array stays one beside a number of Python's, and becomes a float64 beside one of numpy's."""
+    return _is_number(heap, name) and any(libraries.is_data(each) and each != GIVEN for each in heap.values[name])
 
 
 def _is_number(heap: Heap, argument: ast.AST) -> bool:

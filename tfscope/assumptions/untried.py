@@ -12,13 +12,15 @@ from collections.abc import Iterator
 from tfscope.collectors.project import libraries
 from tfscope.collectors.project.constants import first_origins
 from tfscope.collectors.project.extent import Extent
-from tfscope.collectors.project.scopes import last_name
+from tfscope.collectors.project.scopes import last_name, opens_tape
 from tfscope.collectors.project.values import GIVEN, PLAIN, UNKNOWN, Kind, Value
 from tfscope.recording.verdicts import Verdict, unknown
 
-# In a graph, the shape of what these give is not known, or they cannot be used at all.
+# In a graph, the shape of what these give is not known.
+_PICKS_ROWS = re.compile(r"(tensorflow|keras\.ops)\.(boolean_mask|unique\w*|nonzero|dynamic_partition)")
+# The others here cannot be used in a graph at all.
 _NOT_STATIC = re.compile(
-    r"(tensorflow|keras\.ops)\.(boolean_mask|unique\w*|nonzero|dynamic_partition|Variable|get_static_value)"
+    rf"{_PICKS_ROWS.pattern}|(tensorflow|keras\.ops)\.(Variable|get_static_value)"
     r"|keras\.(backend\.(get_value|set_value|eval)|ops\.convert_to_numpy|utils\.(to_categorical|pad_sequences))"
 )
 # These only count, keep or pass on what they are given.
@@ -64,6 +66,34 @@ def of_graph(code: Extent, subject: str, is_all: bool) -> Iterator[Verdict]:
             place = code.files.shown(node)
             reason = f"{subject} may come to {place} only later, and that may not work in a graph"
             yield unknown(reason, f"Does the code at {place} work inside a tf.function?")
+    yield from _of_weights_in_branches(code, subject)
+    yield from _of_shapes_that_data_decides(code, subject)
+
+
+def _of_weights_in_branches(code: Extent, subject: str) -> Iterator[Verdict]:
+    """The weights in a branch that is not taken get no gradient eagerly, and zeros in a graph, which Adam acts on."""
+    heap = code.heap
+    for branch in (each for each in code.nodes if isinstance(each, ast.If | ast.IfExp)):
+        is_under_tape = any(map(opens_tape, code.files.file_of(branch).ancestors(branch)))
+        is_forward = is_under_tape or not any(map(opens_tape, code.files.scope_of[branch].nodes))
+        if is_forward and _is_on_tensor(code, branch.test):
+            own = set(ast.walk(branch)) - set(ast.walk(branch.test))
+            calls = Extent(code.graph, own).calls
+            if any(heap.is_keras(each) and not each.is_part for call in calls for each in heap.values[call.func]):
+                place = code.files.shown(branch)
+                reason = f"{subject} runs a layer only if a tensor says so ({place}), and a graph would always train it"
+                yield unknown(reason, f"Does {place} take the same branch in every step?")
+
+
+def _of_shapes_that_data_decides(code: Extent, subject: str) -> Iterator[Verdict]:
+    """Eager code knows every shape, even that of the rows which a mask has picked."""
+    ops = [call for call, function in code.library_calls() if _PICKS_ROWS.fullmatch(function.name)]
+    for node in (each for each in code.nodes if isinstance(each, ast.Attribute) and each.attr in ("shape", "ndim")):
+        earlier = [each for each in ops if code.files.scope_of[each] is code.files.scope_of[node]]
+        if any(each.lineno <= node.lineno for each in earlier) and _may_be_tensor(code, node.value):
+            place = code.files.shown(node)
+            reason = f"{subject} reads a shape that may depend on the data ({place}), which a graph does not know"
+            yield unknown(reason, f"Is the shape that {place} reads the same in every step?")
 
 
 def _may_fail(code: Extent, node: ast.AST) -> bool:

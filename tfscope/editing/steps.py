@@ -101,7 +101,7 @@ def _decorate(edit: edits.CompileStep, analysis: Analysis, update: ast.stmt, edi
         return False
     scope = analysis.files.scopes[definition]
     compiled = judged(edit.place, editor, lambda _: graphs.of_function(analysis, scope))
-    if compiled.verdict.is_unsafe:
+    if compiled.verdict.is_unsafe or _returns_variable(analysis, definition):
         return False
     plan = _plan_for_body(analysis, definition, edit)
     if edit.seen and plan and (plan.compiled.verdict.is_unsafe or not plan.rewrites_nothing or _converts(plan, edit)):
@@ -114,6 +114,17 @@ def _decorate(edit: edits.CompileStep, analysis: Analysis, update: ast.stmt, edi
         lambda node: node.with_changes(decorators=[*node.decorators, cst.Decorator(decorator)]),
     )
     return True
+
+
+def _returns_variable(analysis: Analysis, definition: ast.FunctionDef) -> bool:
+    """A graph would return the value that it has now, and not the variable itself."""
+    returned = [each.value for each in ast.walk(definition) if isinstance(each, ast.Return) and each.value]
+    for node in returned:  # which grows
+        returned += node.values if isinstance(node, ast.Dict) else getattr(node, "elts", [])
+    values = (
+        value for each in returned if isinstance(each, ast.Name | ast.Attribute) for value in analysis.heap.values[each]
+    )
+    return any(analysis.heap.is_keras(each) or each.origin == "tensorflow.Variable" for each in values)
 
 
 def _plan_for_body(analysis: Analysis, definition: ast.FunctionDef, edit: edits.CompileStep) -> Plan | None:

@@ -11,9 +11,6 @@ from tfscope.collectors.project.values import GIVEN, PLAIN
 from tfscope.editing.lifting.arguments import Arguments
 from tfscope.editing.lifting.statements import Statement
 
-# The analysis takes these to give a number, but of tensors they give a tensor.
-_KEEPS_TENSORS = ("builtins.sum", "builtins.abs", "builtins.pow", "builtins.round")
-
 
 class Moves:
     def __init__(
@@ -111,7 +108,7 @@ class Moves:
             return False
         read = (each for reader in staying for each in ast.walk(reader.node) if isinstance(each, ast.Name))
         handed_on = [each for each in read if isinstance(each.ctx, ast.Load) and each.id in statement.writes]
-        passes_tensors_on = any(each.name in _KEEPS_TENSORS for _, each in statement.code.library_calls())
+        passes_tensors_on = any(each.name in libraries.KEEPS_TENSORS for _, each in statement.code.library_calls())
         if handed_on and (passes_tensors_on or any(self._arguments.kind_of(each) == "tensor" for each in handed_on)):
             return True
         return not all(_is_plain_data(statement.code.heap, each) for each in handed_on)

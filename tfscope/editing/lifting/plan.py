@@ -99,6 +99,7 @@ def plan_for(
                 yield unsafe(f"the step uses {dotted(uses[0])} in Python ({place}), and each value needs a trace")
         for name in unpassable.intersection(inputs):
             yield unsafe(f"{name} holds Keras's variables, which a tf.function would make tensors of")
+        yield from _of_variables_by_name(analysis, step[0])
         yield from _of_loops(lifted, parameters, arguments)
         yield from _of_outputs(analysis, outputs, [each for each in step if each not in left_out], left_out, inputs)
 
@@ -261,6 +262,15 @@ def _of_outputs(
             yield unsafe(f"other code uses {name} ({analysis.files.shown(binding)}), which a graph cannot return")
         if name not in always and name not in inputs:
             yield unsafe(f"the step assigns {name} only in some of its branches, and other code reads it")
+
+
+def _of_variables_by_name(analysis: Analysis, statement: ast.stmt) -> Iterator[Verdict]:
+    scope = analysis.files.scope_of[statement]
+    for call in (each for each in scope.file.scope_of if isinstance(each, ast.Call) and not each.args):
+        name = getattr(call.func, "id", "")
+        is_here = analysis.files.scope_of[call] is scope
+        if (is_here and name in ("locals", "vars")) or (name == "globals" and not scope.is_function):
+            yield unsafe(f"{analysis.files.shown(call)} may read any of the step's variables")
 
 
 def _lists_variables(value: ast.AST) -> bool:
