@@ -36,6 +36,8 @@ MIN_REPEATS = 3
 GROWING_RUNS = 8
 # One call of `fit` or `predict` traces no more than this many functions of Keras's own.
 KERAS_TRACES = 10
+# Tracing in warm-up is named beside the rest if it adds this share.
+NOTABLE_WARM_UP = 0.1
 _REASON_IN_WORDS = re.compile(
     r"the shape of `(?P<shaped>.*)` changes, as from (?P<before>.*) to (?P<after>.*)"
     r"|`(?P<named>.*)` is a Python (?P<type>\w+)"
@@ -100,7 +102,7 @@ def _calls_of_compile(job: Job, steps: list[Retracing]) -> Retracing:
 
 def _compiling_at(job: Job, line: FileLine, seconds: Seconds) -> Symptom | None:
     work = job.work
-    took = duration(total(seconds))
+    took = _took(work, seconds)
     where = next((blame.where for blame in seconds if line_of(blame.where) == line), None)
     where = where or max(seconds, key=seconds.__getitem__).where
     first_compile = partial(FirstCompile, job=job, category="compile", seconds=seconds, where=where, severity="info")
@@ -141,9 +143,18 @@ def _compiling_at(job: Job, line: FileLine, seconds: Seconds) -> Symptom | None:
     if _commonest_retrace(work, site).cause == "new_model":
         ids = _sites_of_function(work, site)
         models = 1 + sum(note.cause == "new_model" for note in work.retraces if note.site in ids)
-        evidence = f"{counted(models, 'different model')} are each traced{at(where)}, for {took} in all."
+        evidence = f"{counted(models, 'different model')} are each traced{at(where)}. Together that takes {took}."
         return first_compile(evidence=evidence, explanation="Each model needs a graph of its own.")
     return _repeated_setup(job, seconds, where, site)
+
+
+def _took(work: Workload, seconds: Seconds) -> str:
+    """The first trace is in warm-up, which is no part of the ledger."""
+    lines = {line_of(blame.where) for blame in seconds}
+    warm_up = work.by_phase.get("warmup", {})
+    first_s = sum(s for blame, s in warm_up.items() if blame.category == "compile" and line_of(blame.where) in lines)
+    besides = f" (and {duration(first_s)} in warm-up)" if first_s > NOTABLE_WARM_UP * total(seconds) else ""
+    return duration(total(seconds)) + besides
 
 
 def _keras_traces_often(work: Workload, line: FileLine) -> bool:
@@ -188,8 +199,8 @@ def _commonest_retrace(work: Workload, site: Site) -> Retrace:
     ids = _sites_of_function(work, site)
     notes = _with_real_models(work, [_with_cause(note) for note in work.retraces if note.site in ids], site)
     counts = Counter((note.cause, note.argument) for note in notes)
-    # Each new model is also traced for its last, short batch.
-    counts.update({key: count for key, count in counts.items() if key[0] in ("new_model", "rebuilt_model")})
+    # Each model, the first one too, is also traced for its last, short batch.
+    counts.update({key: count + 1 for key, count in counts.items() if key[0] in ("new_model", "rebuilt_model")})
     default = Retrace(0, site.id, cause="new_function" if site.kind == "trace" else None)
     return max(notes, key=lambda note: counts[note.cause, note.argument], default=default)
 
@@ -239,7 +250,7 @@ def _repeated_setup(job: Job, seconds: Seconds, where: Where, site: Site) -> Rep
     else:
         kind = ManyGraphs
         evidence = f"{name} ran {times:,} different graphs, each prepared anew"
-    evidence += f", for {duration(total(seconds))}"
+    evidence += f", for {_took(job.work, seconds)}"
     if reason := _reason(site, retrace):
         evidence += f": {reason}"
     return kind(

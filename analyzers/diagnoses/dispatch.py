@@ -44,24 +44,24 @@ def _overhead(work: Workload, seconds: Seconds) -> Seconds:
 
 def _in_eager_step(work: Workload) -> Seconds:
     """Return the dispatch under the function that trains, but for that in loops of its own which do not train."""
+    return {blame: value for blame, value, trains in _under_eager_step(work) if trains}
+
+
+def _under_eager_step(work: Workload) -> Iterator[tuple[Blame, float, bool]]:
+    """Yield the dispatch under the function that trains, and whether the innermost loop round it trains too."""
     site = work.training_site
     if site is None or not site.eager:
-        return {}
+        return
     training = [work.where(each) for each in work.sites.values() if each.kind == "train" and each.eager]
     functions = {(each.file, each.function) for each in training}
-
-    def is_inside(where: Where) -> bool:
-        own = next((each for each in work.chain(where) if (each.file, each.function) in functions), None)
-        if own is None:
-            return where.file is None
-        source = work.line_at(own)
-        if source is None or not source.loops:
-            return True
-        loop = source.loops[0]
-        return any(loop.first_line <= (each.line or 0) <= loop.last_line for each in training)
-
-    overhead = _overhead(work, work.by_phase.get("train", {}))
-    return {blame: value for blame, value in overhead.items() if is_inside(blame.where)}
+    for blame, value in _overhead(work, work.by_phase.get("train", {})).items():
+        own = next((each for each in work.chain(blame.where) if (each.file, each.function) in functions), None)
+        source = work.line_at(own) if own else None
+        if source and source.loops:
+            loop = source.loops[0]
+            yield blame, value, any(loop.first_line <= (each.line or 0) <= loop.last_line for each in training)
+        elif own or blame.where.file is None:
+            yield blame, value, True
 
 
 def eager_step(job: Job) -> Iterator[Symptom]:
@@ -75,7 +75,10 @@ def eager_step(job: Job) -> Iterator[Symptom]:
         seconds = {blame: work.seconds[blame] for blame in seconds}
     is_measured = total({b: s for b, s in seconds.items() if b.category == "framework"}) >= total(seconds) / 2
     took = duration(total(seconds))
-    if not site.api and len({line_of(blame.where) for blame in seconds}) > 1:
+    in_loops = {blame: value for blame, value, trains in _under_eager_step(work) if not trains}
+    if not site.api and job.matters(total(in_loops)):
+        took += f" on the lines that run once for each update, besides {duration(total(in_loops))} in other loops"
+    elif not site.api and len({line_of(blame.where) for blame in seconds}) > 1:
         took += " over all of the step's lines"
     cost = f"and that Python and dispatch take {took}"
     if not is_measured:
@@ -90,6 +93,7 @@ def eager_step(job: Job) -> Iterator[Symptom]:
         severity=None if cost_s >= EAGER_PROBLEM_SHARE * work.wall_s else "info",
         site=site,
         calls=job.training_steps,
+        in_loops=in_loops,
     )
 
 

@@ -85,7 +85,7 @@ def _within_epoch(
     sentences = []
     cause = None
     for feature in epoch.features:
-        sentence = feature_in_words(feature, epoch.usual_s, round(cycles.epoch_steps))
+        sentence = feature_in_words(cycles, feature, epoch.usual_s, round(cycles.epoch_steps))
         sentences.append(f"{sentence} ({certainty(pattern.p_value)})." if feature is main else f"{sentence}.")
         if feature.kind == "fast" and feature is not main:
             continue

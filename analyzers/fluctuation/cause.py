@@ -139,6 +139,10 @@ def _in_words(change: Change) -> str:
         return f"input: dropping the dataset's iterator, at {replace(where, op=None)}"
     if not str(where):
         return f"{change.category}, in no one place"
+    lines = {part.where.line for part in change.parts}
+    on_line_s = sum(part.delta_s for part in change.parts if part.where.line == where.line)
+    if not where.op and len(lines) > 1 and on_line_s < NEARLY_ALL_SHARE * change.delta_s:
+        return f"{change.category}: {where} and other lines"
     return f"{change.category}: {where}"
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,8 @@ from tfscope.recording.tables import Column, StepKind
 
 # Trace windows seek out slow steps. A traced step counts if it is slower than tracing could have made it.
 TRACED_SPIKE_TIMES = 8
+# A share of the training time says that it leaves compiling out, if that would add this much.
+NOTABLE_COMPILING = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,10 @@ class Cycles:
     epoch_steps: float | None
     unit: str = "step"
     """What a log counts, if that is not steps."""
+    has_evaluation: bool = False
+    """Whether the job has steps of evaluation, which `after_s` leaves out."""
+    compiles_long: bool = False
+    """Whether compiling, which `total_s` leaves out, is a notable part of training."""
 
     @cached_property
     def total_s(self) -> float:
@@ -77,7 +83,10 @@ def cycles_of(work: Workload, pauses: Intervals, pauses_from_ns: int) -> Cycles:
     series = Series.of(step=done, level=level, epoch=epoch, position=position)[counted]
     columns = steps.start_ns, end_ns, steps.until_ns, count, np.maximum(own_ns, 1) / 1e9 / count, steps.after_ns / 1e9
     start_ns, end_ns, until_ns, count, step_s, after_s = (each[counted] for each in columns)
-    return Cycles(series, start_ns, end_ns, until_ns, count, step_s, after_s, epoch_steps, work.step_unit)
+    cycles = Cycles(series, start_ns, end_ns, until_ns, count, step_s, after_s, epoch_steps, work.step_unit)
+    compile_s = work.ledger_in("train")["compile"]
+    has_evaluation = bool(len(work.steps.of_kind(StepKind.EVAL)))
+    return replace(cycles, has_evaluation=has_evaluation, compiles_long=compile_s > NOTABLE_COMPILING * cycles.total_s)
 
 
 def epoch_cycles(work: Workload, cycles: Cycles) -> Cycles | None:

@@ -19,12 +19,17 @@ def certainty(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
 
 
-def feature_in_words(feature: Feature, usual_s: float, epoch_steps: int) -> str:
+def _cost(cycles: Cycles, share: float) -> str:
+    return f"which costs {share:.0%} of the training time" + (", compiling aside" if cycles.compiles_long else "")
+
+
+def feature_in_words(cycles: Cycles, feature: Feature, usual_s: float, epoch_steps: int) -> str:
     """The sentence has no full stop."""
     took = duration(feature.seconds)
-    cost = f"which costs {feature.share:.0%} of the training time"
+    cost = _cost(cycles, feature.share)
     if feature.kind == "pause":
-        return f"After each epoch, training pauses for {took} on average, {cost}"
+        besides = " besides the steps of evaluation" if cycles.has_evaluation else ""
+        return f"After each epoch, training pauses for {took} on average{besides}, {cost}"
     count = sum(last - first + 1 for first, last in feature.steps)
     steps = _steps_in_words(feature.steps, count, epoch_steps)
     verb = "takes" if count == 1 else "take"
@@ -65,7 +70,7 @@ def pattern_in_words(cycles: Cycles, pattern: Pattern, effect: float, slow_epoch
     if pattern.shape == "plateaus":
         jumps = _listed([f"{step:,.0f}" for step in steps[1:][np.diff(pattern.slow)]])
         return f"The speed jumps between levels, near steps {jumps}: slow stretches are {slower}, at {figures}"
-    cost = f"which costs {cycles.extra_share(pattern.slow, pattern.fast):.0%} of the training time"
+    cost = _cost(cycles, cycles.extra_share(pattern.slow, pattern.fast))
     if slow_epochs:
         return f"{_epochs_in_words(pattern, slow_epochs)} {slower}, {cost}"
     if pattern.period_steps is None:

@@ -19,7 +19,7 @@ _LIMITS = {"machine": "the machine's", "cgroup": "the cgroup's", "slurm": "Slurm
 UNPLANNED_S = 3600.0
 LEAST_PART_BYTES = 10**5
 # A rise of this much shows on the chart, so the memory is not called level.
-VISIBLE_BYTES = 50e6
+VISIBLE_BYTES = 25e6
 # Over fewer epochs, the clock gives the better rate, since it also covers the last epoch.
 FEWEST_COUNTED_EPOCHS = 4
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tfscope.analyzers.symptoms.base import Symptom
 from tfscope.analyzers.symptoms.python import PythonWork
+from tfscope.analyzers.timeline import Seconds
 from tfscope.recording.notes import Site
 
 
@@ -18,10 +19,13 @@ class Dispatch(PythonWork):
     calls: int = 0
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
 class EagerStep(Dispatch):
     """The training step runs op by op."""
 
     id = "eager-step"
+    in_loops: Seconds = field(default_factory=dict)
+    """The dispatch in the other loops of its function, which may or may not be a part of the step."""
 
 
 class EagerCalls(Dispatch):

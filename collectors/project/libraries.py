@@ -220,6 +220,11 @@ def needs_arrays(function: Value) -> bool:
     return function.package in (*_NUMERIC, "math") and not function.origin
 
 
+def is_size_of_space(owner: Value, attribute: str) -> bool:
+    """Tell whether it is such as `env.action_space.n`, which no step or reset of the environment changes."""
+    return owner.name.endswith("_space") and attribute in ("n", "high", "low")
+
+
 def is_data(value: Value) -> bool:
     """Tell whether it is an array, a tensor or the like, or an attribute of one."""
     return value.name.startswith(DATA_NAME)

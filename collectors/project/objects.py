@@ -99,7 +99,7 @@ class Objects:
         if libraries.is_container(owner) or libraries.is_iterator(owner):
             is_method = not owner.is_part and (is_called or libraries.changes_container(name))
             return {part_of(owner, name) if is_method else PLAIN}
-        if name in libraries.PLAIN_ATTRIBUTES:
+        if name in libraries.PLAIN_ATTRIBUTES or libraries.is_size_of_space(owner, name):
             return {PLAIN}
         if name == "shape":
             heap.put(made("tuple", node), ANY_KEY, {PLAIN})

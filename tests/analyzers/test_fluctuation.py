@@ -125,6 +125,26 @@ def test_the_slow_steps_of_an_epoch_are_named(slow):
     assert fluctuation_of(np.tile(epoch, 10) + noise(np.random.default_rng(10), 1000), 100).slow_steps == slow
 
 
+def test_a_pause_says_that_it_leaves_out_the_steps_of_evaluation():
+    job = Job()
+    for epoch in range(1, 9):
+        for index in range(50):
+            job.step(0.01, epoch, index)
+        job.step(0.5, epoch, 0, kind=1)
+        job.python(1.5, "reindex", line=5, caller=18)
+    assert "pauses for 1.5 s on average besides the steps of evaluation" in job.report().fluctuation.summary
+
+
+def test_extra_time_on_several_lines_of_a_function_is_not_all_put_on_one():
+    job = Job()
+    for epoch in range(1, 9):
+        for index in range(50):
+            job.step(0.01, epoch, index)
+        job.python(0.9, "reindex", line=5, caller=18)
+        job.python(0.6, "reindex", line=6, caller=18)
+    assert job.report().fluctuation.summary.endswith(":5) and other lines.")
+
+
 def test_work_after_each_epoch_is_a_pause_and_not_a_slow_step():
     job = Job()
     for epoch in range(1, 9):

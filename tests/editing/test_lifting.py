@@ -272,3 +272,15 @@ def test_a_step_in_an_installed_package_gets_an_edit_that_is_the_users_call(expe
     result = apply_edits([CompileStep(CallPlace(path, line))], judge)
     assert expected in result.files[path].decode()
     assert result.verdict.reason == "it is in an installed package, whose code is not analysed"
+
+
+def test_a_model_that_is_sized_from_an_environment_does_not_change_with_it():
+    source = """
+        import gymnasium
+        env = gymnasium.make("CartPole-v1")
+        policy = keras.Sequential([keras.layers.Dense(env.action_space.n)])
+        for step in range(99):
+            state = env.reset()
+            policy(x)
+    """
+    assert "policy_graph = tf.function(policy)" in edited(source, edit=CompileModel, at="policy")

@@ -33,9 +33,7 @@ def overlay_notes(overlay: EpochOverlay) -> list[str]:
     if overlay.is_of_one_fit:
         notes.append("These are the epochs of the model whose training steps took longest.")
     if len(overlay.lines) < overlay.epoch_count:
-        notes.append(
-            f"{len(overlay.lines)} of {overlay.epoch_count:,} epochs are drawn, including those with the slowest steps."
-        )
+        notes.append(f"Only {len(overlay.lines)} of the epochs are drawn, including those with the slowest steps.")
     if overlay.steps_per_column > 1:
         notes.append(f"A point is the slowest of {overlay.steps_per_column:,} steps.")
     return notes

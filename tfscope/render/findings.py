@@ -109,7 +109,9 @@ def _view(number: int, finding: Finding, report: Report, sources: Sources) -> Fi
         source=printable(finding.source or ""),
         excerpt=excerpt_at(finding.where, sources, finding.source),
         evidence=finding.evidence,
-        caller=f"Called from {finding.caller}." if finding.caller else "",
+        caller=f"{'Its ops run under' if finding.where.op else 'Called from'} {finding.caller}."
+        if finding.caller
+        else "",
         fix=finding.fix,
         rule=finding.remedy.id if finding.remedy else "",
         diff=diff_lines(finding.diff or ""),

@@ -44,6 +44,8 @@ TELLING_PEAK_SHARE = 0.8
 _PHASE_NAMES = {"startup": "start-up", "warmup": "warm-up"}
 # Parts that cover less than this share of training's compute are said to be of the traced steps alone.
 NEARLY_ALL_TRACED = 0.8
+# So are those of a job whose 95th percentile is this many times its median step.
+UNLIKE_STEPS = 2
 
 
 def console_for(stream: TextIO) -> Console:
@@ -137,6 +139,9 @@ def speed_line(report: Report) -> str:
     mean = "mean"
     if _pauses_between_epochs(report):
         mean += ", without pauses between epochs" if report.epochs else ", of the training steps alone"
+    train = report.phases["train"]
+    if train.ledger["compile"] > NOTABLE_PAUSE_SHARE * train.wall_s:
+        mean += ", with compiling"
     if speed.examples_per_s is not None:
         digits = 0 if speed.examples_per_s >= 100 else 1 if speed.examples_per_s >= 1 else 3
         parts.append(f"{speed.examples_per_s:,.{digits}f} examples/s ({mean})")
@@ -232,8 +237,11 @@ def step_parts_line(report: Report) -> str:
 
 
 def step_parts_scope(report: Report) -> str:
-    """Return the words that limit the parts to the traced steps, if those leave out much of training's compute."""
+    """Return the words that limit the parts to the traced steps, if those may be unlike the rest."""
     is_partial = sum(known_step_parts(report).values()) < NEARLY_ALL_TRACED * report.phases["train"].ledger["compute"]
+    median_ms, p95_ms = report.steps.median_ms, report.steps.p95_ms
+    if median_ms and p95_ms and p95_ms > UNLIKE_STEPS * median_ms:
+        return ", in the steps that were traced"
     return ", where traces show its ops" if is_partial else ""
 
 

@@ -10,6 +10,7 @@ for the optimizer's update, and one for each model under the tape.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.rules import Advice, Change, Example, Priority, Rule, Search, gains
@@ -31,6 +32,12 @@ def _is_rollout(step: EagerStep) -> bool:
     return sum(step.work.calls.get(site.id, 0) for site in models) >= ROLLOUT_CALLS * step.calls
 
 
+def _beside_collecting_s(step: EagerStep) -> float:
+    """The model's calls stay while collecting. What the step's loops do with each result goes into the batch."""
+    models = {(site.file, site.line) for site in step.work.sites.values() if site.eager and site.kind == "model"}
+    return sum(s for blame, s in step.in_loops.items() if (blame.where.file, blame.where.line) not in models)
+
+
 def _is_one_function(step: EagerStep) -> bool:
     """Tell whether one function holds the whole step, and no loop around it."""
     functions = {site.function for site in step.work.sites.values() if site.eager and site.kind == "train"}
@@ -49,18 +56,19 @@ def advise(step: EagerStep) -> Advice | None:
                 "all of them as one batch, with the gradient and the update, in a @tf.function whose input_signature "
                 "has None for the batch's length."
             ),
-            effect=AtStake(step.cost_s),
+            effect=AtStake(step.cost_s, perhaps_s=_beside_collecting_s(step)),
             gist="dispatch in the eager step",
         )
     what = "Move the forward pass, the gradient, the update and any metrics into one function"
     if _is_one_function(step):
         what = f"Wrap {step.where.function}"
+    effect = of_compiling(step.work, step.seconds, step.calls)
     return Advice(
         fix=(
             f"{what} with @tf.function. Pass it tensors or arrays, with a signature if their shapes vary, and keep "
             ".numpy() and Python bookkeeping outside it."
         ),
-        effect=of_compiling(step.work, step.seconds, step.calls),
+        effect=replace(effect, perhaps_s=effect.perhaps_s + sum(step.in_loops.values())),
         gist="dispatch in the eager step",
     )
 

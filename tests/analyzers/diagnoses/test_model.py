@@ -301,3 +301,12 @@ def test_short_steps_of_tiny_xla_ops_are_not_compute_bound(op_s, title):
     assert verdict_of(work.ledger, found).summary.startswith(title)
     [short] = [each for each in found if each.id == "small-steps"]
     assert (short.saving_s.high > 8.5) == (title == "Dispatch-bound")
+
+
+def test_two_models_with_a_short_last_batch_each_are_no_fault_and_the_first_trace_is_named_apart():
+    retraces = [Retrace(0, 0, cause=cause) for cause in ("shape", "new_model", "shape")]
+    counts = {"compiling_calls": {0: 4}, "tracing_calls": {0: 4}, "retraces": retraces}
+    tracing = blame("compile", 50, "<module>")
+    first = findings(workload({CONV: 4, tracing: 6}, phases={"warmup": {tracing: 2}}, **counts))[0]
+    assert first.evidence.startswith("2 different models") and first.remedy is None
+    assert first.evidence.endswith("takes 6.0 s (and 2.0 s in warm-up).")

@@ -125,6 +125,23 @@ def test_an_eager_step_is_compiled_whole_and_a_rollouts_for_any_length(other, ca
     assert words in offered(work)["graph-step"].fix
 
 
+def test_a_rollouts_bound_covers_its_loop_over_the_results_and_not_the_calls_that_collect_them():
+    lines = source(
+        "def grad():\n"
+        "    for state in states:\n"
+        "        outs.append(model(state))\n"
+        "    for out in outs:\n"
+        "        losses.append(huber(out))\n"
+        "    return tape.gradient(losses, weights)\n"
+    )
+    sites = {0: Site(0, "train", "gradient", FILE, 6, "grad", eager=True)}
+    sites[1] = Site(1, "model", "call", FILE, 3, "grad", eager=True)
+    seconds = {blame("framework", line, "grad"): seconds for line, seconds in ((3, 4), (5, 3), (6, 3))}
+    finding = offered(workload(seconds, sites=sites, calls={0: 1000, 1: 20_000}, lines=lines))["graph-step"]
+    assert "3.0 s on the lines that run once for each update, besides 7.0 s in other loops" in finding.evidence
+    assert 6 <= finding.saving_s.high < 9
+
+
 def test_a_model_without_weights_is_in_a_loop_of_predict_too():
     sites = {
         1: Site(1, "input", "iter", FILE, 9, "work", api="predict"),
