@@ -13,8 +13,7 @@ from tfscope.report.text import duration, size
 
 # A quota matters when it stops the job for this share of the time.
 THROTTLED_SHARE = 0.1
-# Other processes matter when they take this share of the job's cores while its threads wait this share of the time.
-OTHERS_SHARE = 0.25
+# Other processes hold the job up when its threads wait for a core for this share of the time.
 WAITING_SHARE = 0.25
 # Threads are too many when this many wait for each one that runs, and the job uses this share of its cores.
 OVERSUBSCRIBED = 2.0
@@ -34,11 +33,11 @@ def contention(job: Job) -> Iterator[Symptom]:
         return
     waited_s = work.change("cpu.runqueue_wait_s") or 0.0
     throttled_s = min(work.change("cpu.throttled_s") or 0.0, wall_s)
-    others_s = (work.change("cpu.machine_busy_s") or cpu_s) - cpu_s
+    others_s = job.others_cpu_s
     if throttled_s >= THROTTLED_SHARE * wall_s:
         evidence = f"The cgroup's quota of {cores:g} cores stopped the job's threads for {duration(throttled_s)}."
         yield from_counters(CpuQuota, job, "blocked", throttled_s, evidence, severity="problem")
-    elif others_s >= OTHERS_SHARE * cores * wall_s and waited_s >= WAITING_SHARE * wall_s:
+    elif job.shares_its_cores and waited_s >= WAITING_SHARE * wall_s:
         cost_s = wall_s * min(waited_s / (waited_s + cpu_s), others_s / (others_s + cpu_s))
         evidence = (
             f"Other processes used {others_s / wall_s:.1f} cores while the job's threads waited for one. "

@@ -24,6 +24,8 @@ from tfscope.report.health import Memory
 MENTION_SHARE = 0.03
 # From this share of the run, a cost is a problem.
 PROBLEM_SHARE = 0.10
+# Other processes matter when they take this share of the job's cores.
+OTHERS_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,16 @@ class Job:
     def on_cpu(self) -> bool:
         """Tell whether the job is known to have no accelerator."""
         return self.survey.accelerators == 0
+
+    @property
+    def others_cpu_s(self) -> float:
+        """Return the CPU time that other processes used meanwhile."""
+        own_s = self.work.change("cpu.process_s") or 0.0
+        return (self.work.change("cpu.machine_busy_s") or own_s) - own_s
+
+    @property
+    def shares_its_cores(self) -> bool:
+        return bool(self.cores and self.others_cpu_s >= OTHERS_SHARE * self.cores * self.work.wall_s > 0)
 
     @cached_property
     def training_steps(self) -> int:

@@ -153,7 +153,7 @@ def sources_of(heap: Heap, arguments: Iterable[ast.AST]) -> Iterator[ast.AST]:
         yield node
         sources: list[ast.AST | None] = [*ast.iter_child_nodes(node)]
         if isinstance(node, ast.Name | ast.Attribute):
-            sources += origins(heap, node)
+            sources += [*origins(heap, node), *_unpacked_from(heap, node)]
         scopes = {*heap.callees.get(node, ()), *(s for each in heap.values.get(node, ()) for s in heap.entries(each))}
         for scope in (each for each in scopes if each.is_function and not each.name.startswith("on_")):
             sources += [each for each in scope.nodes if isinstance(each, ast.Return | ast.Yield)]
@@ -161,3 +161,14 @@ def sources_of(heap: Heap, arguments: Iterable[ast.AST]) -> Iterator[ast.AST]:
         new = [each for each in dict.fromkeys(sources) if each in heap.files.scope_of and each not in seen]
         seen.update(filter(None, new))
         pending += filter(None, new)
+
+
+def _unpacked_from(heap: Heap, name: ast.AST) -> Iterator[ast.AST]:
+    """Yield such as the `batches` of `for x, y in batches`, which `origins` cannot give for `x` alone."""
+    for binding in heap.files.file_of(name).reaching(name) if isinstance(name, ast.Name) else ():
+        holder = binding
+        while isinstance(parent := heap.files.parent(holder), ast.Tuple):
+            holder = parent
+        whole = getattr(parent, "iter", None) or getattr(parent, "value", None)
+        if holder is not binding and whole and not isinstance(whole, ast.Tuple):
+            yield whole

@@ -284,3 +284,37 @@ def test_a_model_that_is_sized_from_an_environment_does_not_change_with_it():
             policy(x)
     """
     assert "policy_graph = tf.function(policy)" in edited(source, edit=CompileModel, at="policy")
+
+
+@pytest.mark.parametrize(
+    ("loss", "is_dropped"), [("measure(out)", True), ("mse(x, out)", True), ("tf.reduce_mean(out)", False)]
+)
+def test_a_mask_is_dropped_only_where_keras_is_given_the_graphs_result(loss, is_dropped):
+    set_up = (
+        "tagger = keras.Sequential([keras.layers.Embedding(9, 2, mask_zero=True)])\n"
+        "mse, mean = keras.losses.MeanSquaredError(), keras.metrics.Mean()\n"
+        "def measure(out): return mse(x, out)"
+    )
+    source = loop("out = tagger(x)", f"loss = {loss}", between="mean(loss)", set_up=set_up)
+    assert edited(source, edit=CompileModel, at="tagger").startswith("a mask may pass") == is_dropped
+
+
+@pytest.mark.parametrize(("length", "decorator"), [("", "@few_traces"), (", maxlen=9", "@tf.function")])
+def test_batches_that_are_padded_to_their_own_length_limit_the_traces(length, decorator):
+    source = f"""
+        class Loader:
+            def __iter__(self):
+                return self
+
+            def __next__(self):
+                return tf.convert_to_tensor(keras.utils.pad_sequences(x{length})), 0
+
+        def learn(rows):
+            with tf.GradientTape() as tape:
+                loss = model(rows)
+            UPDATE
+
+        for rows, _ in Loader():
+            learn(rows)
+    """
+    assert f"{decorator}\ndef learn" in edited(source)

@@ -8,7 +8,7 @@ import pytest
 from docs import rule_pages
 from tests.recorded import tfscope
 from tests.rules import examples
-from tests.rules.written_examples import WRITTEN
+from tests.rules.written_examples import WRITTEN, with_counters
 from tests.written import FILE, FIT, KERAS_2, KERAS_3, blame, findings, offered, workload
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.rules import Advice, Priority
@@ -172,3 +172,10 @@ def test_cudnn_is_not_advised_on_a_cpu():
     work, _ = WRITTEN["use-cudnn"]()
     assert "recurrent_dropout at its default" in offered(work)["use-cudnn"].fix
     assert "use-cudnn" not in offered(replace(work, devices=[]))
+
+
+@pytest.mark.parametrize(("busy_s", "answer"), [(12, "safe"), (30, "unknown")])
+def test_fewer_threads_are_the_users_call_on_a_machine_that_others_are_using(busy_s, answer):
+    work = with_counters(workload({blame("compute"): 10}, cpu_s=10), cpu__machine_busy_s=[0, busy_s])
+    [change] = RULES["fewer-threads"].searched_changes(Job.recorded(work))
+    assert change.verdict.answer == answer

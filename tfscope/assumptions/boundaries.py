@@ -28,15 +28,27 @@ def of_masks(step: Step) -> Iterator[Verdict]:
     inside = {*step.code.calls, *step.starts}
     called = {maker for call in inside if isinstance(call, ast.Call) for maker in _objects_run(heap, call)}
     has_mask = any(makes_mask(heap, each) for each in called)
+    given_results = step.analysis.extent(_given_results(step, inside)) if has_mask else ()
     for call in (each for each in heap.calls() if each not in inside):
         others = _objects_run(heap, call) - called
-        is_beside = files.scope_of[call] is files.scope_of[step.starts[0]]
-        if any(makes_mask(heap, each) for each in others) or (has_mask and others and is_beside):
+        if any(makes_mask(heap, each) for each in others) or (others and call in given_results):
             place = files.shown(call)
             yield unknown(
                 f"a mask may pass between {step.subject} and {dotted(call.func)} ({place}), which a graph would drop",
                 f"Does no mask pass between {step.subject} and {place}?",
             )
+
+
+def _given_results(step: Step, inside: set[ast.AST]) -> Iterator[ast.Call]:
+    """Yield the calls beside the graph that are given one of its results as it is. A mean takes only a loss."""
+    scope = step.analysis.files.scope_of[step.starts[0]]
+    own = [scope.file.statement_of(step.starts[0]), *(each for each in scope.nodes if each in step.code)]
+    names = {name for each in own for name in _names(each, ast.Store)}
+    for call in (each for each in scope.nodes if isinstance(each, ast.Call) and each not in inside):
+        given = (*call.args, *(each.value for each in call.keywords))
+        is_mean = any(each.origin == "keras.metrics.Mean" for each in step.analysis.heap.called(call))
+        if not is_mean and any(each in inside or getattr(each, "id", None) in names for each in given):
+            yield call
 
 
 def _objects_run(heap: Heap, call: ast.Call) -> set[ast.AST | None]:

@@ -83,7 +83,7 @@ def of_mixed_types(step: Step) -> Iterator[Verdict]:
     for node in step.code.nodes:
         name = getattr(node, "id", "")
         is_argument = isinstance(node, ast.Name) and name in step.parameters and step.code.is_local(node)
-        is_argument = is_argument and name not in step.converted
+        is_argument = is_argument and name not in step.converted and step.parameters[name] != {GIVEN}
         if is_argument and _has_several_sources(heap, node) and (meets_tensor(heap, node) or _is_number(heap, node)):
             place = step.code.files.shown(node)
             reason = f"{step.subject} is given {name} from several sources, and {place} needs one type in a graph"

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.constants import constants, origins, sources_of
-from tfscope.collectors.project.scopes import dotted, last_name
+from tfscope.collectors.project.scopes import argument_of, dotted, last_name
 from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import SAFE, Verdict, unknown
 
@@ -48,7 +48,18 @@ def _sizes_of_elements(node: ast.AST) -> Iterator[ast.AST]:
 
 def first_varying(analysis: Analysis, arguments: Iterable[ast.AST]) -> ast.AST | None:
     sources = sources_of(analysis.heap, arguments)
-    return next((node for node in sources if any(changes(analysis, each) for each in _sizes_in(node))), None)
+    for node in sources:
+        if _pads_each_batch(analysis, node) or any(changes(analysis, each) for each in _sizes_in(node)):
+            return node
+    return None
+
+
+def _pads_each_batch(analysis: Analysis, node: ast.AST) -> bool:
+    """Without a length, each batch is padded to its own longest row."""
+    if not (isinstance(node, ast.Call) and last_name(node.func) == "pad_sequences") or argument_of(node, 1, "maxlen"):
+        return False
+    scope = analysis.files.scope_of[node]
+    return bool(scope.is_generator or scope.name in ("__next__", "__getitem__") or scope.file.loops_around(node))
 
 
 def _sizes_in(node: ast.AST) -> Iterator[ast.AST]:
