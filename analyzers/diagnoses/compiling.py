@@ -144,7 +144,9 @@ def _compiling_at(job: Job, line: FileLine, seconds: Seconds) -> Symptom | None:
         ids = _sites_of_function(work, site)
         models = 1 + sum(note.cause == "new_model" for note in work.retraces if note.site in ids)
         evidence = f"{counted(models, 'different model')} are each traced{at(where)}. Together that takes {took}."
-        return first_compile(evidence=evidence, explanation="Each model needs a graph of its own.")
+        has_shapes = any(_with_cause(note).cause == "shape" for note in work.retraces if note.site in ids)
+        again = " A batch of another shape, such as a short last one, needs one more." if has_shapes else ""
+        return first_compile(evidence=evidence, explanation=f"Each model needs a graph of its own.{again}")
     return _repeated_setup(job, seconds, where, site)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfscope.analyzers.fluctuation.cause import Cause, Contrast, Stretch, cause_of
+from tfscope.analyzers.fluctuation.cause import Cause, Contrast, Stretch, cause_of, more_work
 from tfscope.analyzers.fluctuation.classify import MIN_ROWS, classify, effect_of
 from tfscope.analyzers.fluctuation.epochs import by_epoch
 from tfscope.analyzers.fluctuation.rows import Cycles, cycles_of, epoch_cycles
@@ -51,7 +51,10 @@ def _is_fine(fluctuation: Fluctuation) -> bool:
 def fluctuation_of(work: Workload, workloads: RankWorkloads, findings: list[Finding]) -> Fluctuation:
     """Judge the fit that trained longest, since one model's speed says nothing of the next one's."""
     pauses = pauses_of(workloads.recent.rank)
-    context = Contrast(work, workloads.blame_in_training, pauses, workloads.past.until_ns)
+    calls = workloads.recent.rank.calls
+    models = [id for id, site in work.sites.items() if site.kind == "model" and site.eager]
+    model_calls_ns = calls.start_ns[np.isin(calls.site, models)]
+    context = Contrast(work, workloads.blame_in_training, pauses, workloads.past.until_ns, model_calls_ns)
     (fit, own), fits = longest(work), [fit for fit, _ in apart(work)]
     found = _in_one_fit(own, context, findings)
     if found.summary and len(fits) > 1:
@@ -128,6 +131,8 @@ def _across_epochs(cycles: Cycles, pattern: Pattern, context: Contrast, findings
     sentences = [f"{pattern_in_words(cycles, pattern, effect, slow_epochs)} ({certainty(pattern.p_value)})."]
     if cause:
         sentences.append(cause.sentence)
+    if sentence := more_work(context, slow, fast):
+        sentences.append(sentence)
     lengths = [each.epoch.steps for each in context.work.epochs[:-1]]
     if pattern.shape == "trend" and len(set(lengths)) > 2 and lengths == sorted(lengths, reverse=True):
         sentences.append("Each epoch has fewer steps, as it does when the batch size grows.")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+
+import numpy as np
 
 from tfscope.analyzers.advice.findings import make_finding
 from tfscope.analyzers.compare.differences import Side, changes, counter_changes, counter_readings
@@ -23,6 +25,8 @@ Stretch = tuple[Column, Column, int]
 # A place, or else a category, is named from this share of the extra time. From the second, it is called all of it.
 NAMED_SHARE = 0.3
 NEARLY_ALL_SHARE = 0.85
+# Slow steps are said to do more work if they call a model this many times as often.
+MORE_CALLS = 1.5
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class Contrast:
     pauses: Intervals
     """When the probe held training up. They are known only from `pauses_from_ns` on."""
     pauses_from_ns: int = 0
+    model_calls_ns: Column = field(default_factory=lambda: np.zeros(0, np.int64))
+    """When each eager call of a model began, from `pauses_from_ns` on."""
 
 
 class Cause(NamedTuple):
@@ -93,6 +99,19 @@ def cause_of(
     if is_spread and "other processes" not in sentence and any(each.id == BusyMachine.id for each in findings):
         sentence += " The other processes on the machine may be the cause."
     return Cause(_finding(work, top, extra_s, evidence, findings), sentence)
+
+
+def more_work(context: Contrast, slow: Stretch, fast: Stretch) -> str | None:
+    """Say so if the slow steps call a model more often, as an agent's do when its episodes get longer."""
+    if min(slow[0].min(), fast[0].min()) < context.pauses_from_ns:
+        return None
+    more, fewer = (
+        float((context.model_calls_ns.searchsorted(ends) - context.model_calls_ns.searchsorted(starts)).sum()) / steps
+        for starts, ends, steps in (slow, fast)
+    )
+    if fewer < 1 or more < MORE_CALLS * fewer:
+        return None
+    return f"Those steps do more work: they call a model {more:,.0f} times on average, against {fewer:,.0f}."
 
 
 def _largest_parts(work: Workload, found: list[Change], extra_s: float) -> list[Change]:

@@ -13,6 +13,8 @@ from tfscope.report.text import counted, duration
 
 # A longer list of steps or epochs is cut short.
 MAX_NAMED = 6
+# A mean of this many times the median comes from a few long pauses.
+SKEWED = 1.5
 
 
 def certainty(p_value: float) -> str:
@@ -29,7 +31,9 @@ def feature_in_words(cycles: Cycles, feature: Feature, usual_s: float, epoch_ste
     cost = _cost(cycles, feature.share)
     if feature.kind == "pause":
         besides = " besides the steps of evaluation" if cycles.has_evaluation else ""
-        return f"After each epoch, training pauses for {took} on average{besides}, {cost}"
+        median_s = float(np.median(cycles.after_s[feature.rows]))
+        median = f" (median {duration(median_s)})" if feature.seconds > SKEWED * median_s else ""
+        return f"After each epoch, training pauses for {took} on average{median}{besides}, {cost}"
     count = sum(last - first + 1 for first, last in feature.steps)
     steps = _steps_in_words(feature.steps, count, epoch_steps)
     verb = "takes" if count == 1 else "take"

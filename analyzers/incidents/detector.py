@@ -277,7 +277,7 @@ class IncidentDetector:
             explanation = f"The extra time is in {where}."
         elif line := self._stacks.model_line:
             where = Where(*line)
-            explanation = f"The extra time is inside TensorFlow. The model was last called from {where}."
+            explanation = f"The extra time is inside TensorFlow. One of the calls into it is at {where}."
         explanation = self._counters.outside_cause(since_ns) or explanation
         began = f"It began about {duration((now_ns - since_ns) / 1e9)} before it was noted."
         sentences = (f"Slowed {slowdown:.1f}×: {change}.", explanation, began)

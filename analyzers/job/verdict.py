@@ -96,7 +96,7 @@ def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
         stage_op = top.where.op if top.where.stage else None
         where = replace(top.where, op=None) if stage_op else top.where
         if top.seconds < 0.8 * ledger[category]:
-            summary += f", {_share_of(top)} {_placed(where)}"
+            summary += f", {_share_of(_with_others_there(top, findings, ledger[category]))} {_placed(where)}"
         elif category == "host" and library:
             summary = f"{title}: {_share_of(top)} of the time is {library} in {top.where}"
         else:
@@ -104,6 +104,17 @@ def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
         if stage_op:
             summary += f", whose costliest op is {stage_op}"
     return Verdict(category, share, summary)
+
+
+def _with_others_there(top: Finding, findings: list[Finding], category_s: float) -> Finding:
+    """One line may both start and drop an iterator, and a share that is given for the line covers both."""
+    place = "input", top.where.file, top.where.line, None
+    there = [each for each in findings if (each.category, each.where.file, each.where.line, each.where.stage) == place]
+    there = [each for each in there if each.phase not in _OUTSIDE]
+    seconds = sum(each.seconds for each in there)
+    if top.where.file is None or top not in there or seconds > category_s:
+        return top
+    return replace(top, share=sum(each.share for each in there), seconds=seconds)
 
 
 def _share_of(finding: Finding) -> str:
@@ -123,9 +134,10 @@ def _alike(findings: list[Finding]) -> list[Finding]:
 def _in(finding: Finding) -> str:
     where = replace(finding.where, op=None, stage=None) if finding.where.file else finding.where
     word = "in"
-    if finding.is_spread:
-        # An eager step is placed at its gradient, which need not be its costliest line.
-        word = "around" if finding.id == EagerStep.id else "partly in"
+    if finding.id == EagerStep.id and (finding.is_spread or where.function == "<module>"):
+        word = "around"  # it is placed at its gradient, which need not be its costliest line
+    elif finding.is_spread:
+        word = "partly in"
     return f", {_placed(where, word)}" if str(where) else ""
 
 

@@ -81,6 +81,7 @@ def pass_of(op: str) -> Pass:
 def _pass_of(scope: str, op_type: str) -> Pass:
     if _OPTIMIZER_TYPE.match(op_type):  # first, since Adagrad's ops are no gradients
         return "optimizer"
-    if _BACKWARD_SCOPE.search(scope) or _BACKWARD_TYPE.search(op_type):
+    is_transposed = op_type.endswith(("BackpropInput", "BackpropInputV2")) and "transpose" in scope  # a forward op
+    if _BACKWARD_SCOPE.search(scope) or (_BACKWARD_TYPE.search(op_type) and not is_transposed):
         return "backward"
     return "optimizer" if _OPTIMIZER_SCOPE.search(scope) else "forward"

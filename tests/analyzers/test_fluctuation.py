@@ -5,11 +5,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tests.built import Job
+from tests.built import FILE, Job
 from tests.series import EPOCHS, KINDS, fluctuation_of, noise, planted, recording_of
 from tfscope.analyzers.fluctuation.steadiness import _of_epochs
 from tfscope.analyzers.job.analysis import analyze
-from tfscope.recording.notes import Window
+from tfscope.recording.notes import Site, Window
 from tfscope.recording.tables import Counters
 
 TEN_PERCENT = np.log(1.1)
@@ -143,6 +143,25 @@ def test_extra_time_on_several_lines_of_a_function_is_not_all_put_on_one():
         job.python(0.9, "reindex", line=5, caller=18)
         job.python(0.6, "reindex", line=6, caller=18)
     assert job.report().fluctuation.summary.endswith(":5) and other lines.")
+
+
+def test_one_long_pause_is_not_passed_off_as_every_epochs():
+    job = Job()
+    for epoch in range(1, 21):
+        for index in range(50):
+            job.step(0.01, epoch, index)
+        job.python(8.0 if epoch == 7 else 0.4, "reindex", line=5, caller=18)
+    assert "on average (median 400 ms)" in job.report().fluctuation.summary
+
+
+def test_steps_that_get_slower_because_they_call_the_model_more_often_say_so():
+    job = Job()
+    job.rank.add(Site(9, "model", "call", FILE, 11, "main", eager=True))
+    for step in range(200):
+        for _ in range(5 + step // 4):
+            job.call(0.001, site=9)
+        job.step(0.002)
+    assert "Those steps do more work: they call a model" in job.report().fluctuation.summary
 
 
 def test_work_after_each_epoch_is_a_pause_and_not_a_slow_step():

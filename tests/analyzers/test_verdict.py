@@ -66,3 +66,10 @@ def test_a_share_that_samples_leave_in_doubt_is_given_as_a_range():
 )
 def test_an_installed_file_is_told_from_the_users_own_of_that_name(file, place):
     assert Where(file, 3).place == place
+
+
+def test_a_lines_share_covers_both_of_its_findings():
+    input_there = {"category": "input", "severity": "info", "gist": None, "error_s": None}
+    starts = replace(analyze(load([FROZEN])).findings[0], id="starts", seconds=1.6, share=0.16, **input_there)
+    drops = replace(starts, id="drops", seconds=1.3, share=0.13)
+    assert ", 29% in sample_negatives" in verdict_of({"input": 6.0, "compute": 4.0}, [starts, drops]).summary

@@ -30,7 +30,7 @@ from tfscope.live.step_pace import StepPace
 from tfscope.recording import InputError
 from tfscope.recording.health_notes import Census, Crash
 from tfscope.recording.losses import Gap, Trouble, gap_warnings
-from tfscope.recording.notes import Ended, Graph, Notice, Pipeline, Process, Runtime, Thread, Window
+from tfscope.recording.notes import Ended, Graph, Mark, Notice, Pipeline, Process, Runtime, Thread, Window
 from tfscope.recording.secrets import mask_text
 from tfscope.recording.tables import FrameInterner, Samples, Steps
 from tfscope.storage import cache, store
@@ -284,6 +284,8 @@ class Watch:
             case Runtime():
                 self._on_cpu = not note.gpus
                 return [note, *self._gpus.follow(note)]
+            case Mark(kind="exit") if system.is_running(self.pid):
+                self._poll_counters()  # the last chance to read its peak of memory
             case Thread():
                 return [replace(note, pid=self.pid)]
             case Gap(end_ns=None) if self.process.mode != "run":

@@ -241,7 +241,7 @@ def step_parts_scope(report: Report) -> str:
     is_partial = sum(known_step_parts(report).values()) < NEARLY_ALL_TRACED * report.phases["train"].ledger["compute"]
     median_ms, p95_ms = report.steps.median_ms, report.steps.p95_ms
     if median_ms and p95_ms and p95_ms > UNLIKE_STEPS * median_ms:
-        return ", in the steps that were traced"
+        return ", going by the steps that were traced"
     return ", where traces show its ops" if is_partial else ""
 
 
