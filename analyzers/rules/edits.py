@@ -200,6 +200,13 @@ class RemoveMetric(GuardedEdit):
 
 
 @dataclass(frozen=True)
+class UnrollLayer(GuardedEdit):
+    """Have the recurrent layer that is made there write out its loop, unless there is a GPU."""
+
+    kind: str
+
+
+@dataclass(frozen=True)
 class SetStepsPerExecution(GuardedEdit):
     """Pass it to the `compile` there, or set it only during the fits that were seen."""
 

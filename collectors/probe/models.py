@@ -11,13 +11,14 @@ from . import records, settings
 from .choices import Choices
 from .classes import mro_of, namespace_of
 from .guard import attempt
-from .objects import Remembered, class_name, code_of, fields, is_exactly
+from .objects import Remembered, class_name, code_of, fields, is_exactly, whole_number
 from .outbox import Outbox, now_ns
 from .ownership import is_users
 from .places import Place
 
 # Bounds on what an unusual job can make the probe send.
 MAX_FITS, MAX_LAYER_LISTS, MAX_LAYERS = 2000, 12, 1000
+_RECURRENT = ("LSTM", "GRU", "SimpleRNN")
 _HAVE_CUDNN = ("LSTM", "GRU", "LSTMCell", "GRUCell")
 _FLAGS_AGAINST_CUDNN = (("unroll", True), ("use_bias", False), ("reset_after", False), ("use_cudnn", False))
 
@@ -128,9 +129,18 @@ def _described(layer: Any, place: dict[str, Any]) -> dict[str, Any]:
         "trainable": own.get("_trainable") is not False,
         "policy": settings.policy_of(layer),
         "unrolled": own.get("unroll") is True,
+        "time_steps": _time_steps(own) if class_name(layer) in _RECURRENT else None,
         "lacks_xla": own.get("supports_jit") is False,
         "off_cudnn": _argument_against_cudnn(layer) if class_name(layer) in _HAVE_CUDNN else None,
     }
+
+
+def _time_steps(own: dict[str, Any]) -> int | None:
+    """Keras 3 keeps the shapes that a layer was built for in a dict, and Keras 2 as a TensorShape."""
+    shapes = own.get("_build_shapes_dict")
+    shape = shapes.get("sequences_shape") if type(shapes) is dict else own.get("_build_input_shape")
+    sizes = shape if type(shape) is tuple else fields(shape).get("_dims")
+    return whole_number(sizes[1]) if type(sizes) is tuple and len(sizes) == 3 else None
 
 
 def _argument_against_cudnn(layer: Any) -> str | None:

@@ -187,3 +187,22 @@ def test_a_layer_of_the_projects_own_gets_larger_batches_only_if_it_keeps_to_eac
         keras.Sequential([Own()]).predict(x)
     """
     assert edited(source, edits.SetEvaluationBatch, "predict", "predict", 512)[0] == answer
+
+
+@pytest.mark.parametrize(
+    ("made", "answer"),
+    [
+        ("keras.Sequential([keras.Input((12, 1)), LAYER])", "safe"),
+        (
+            "keras.Sequential([keras.layers.Embedding(9, 2, input_length=12), keras.layers.Bidirectional(LAYER)])",
+            "safe",
+        ),
+        ("keras.Sequential([LAYER])", "unknown"),
+        ("steps = None if x.any() else 12\nkeras.Sequential([keras.Input((steps, 1)), LAYER])", "unknown"),
+        ("layer = LAYER\nlayer(keras.Input((12, 1)))\nlayer(keras.Input(shape=(None, 1)))", "unknown"),
+    ],
+)
+def test_a_layer_is_unrolled_only_if_its_sequences_have_a_declared_length(made, answer):
+    found, text = edited(made.replace("LAYER", "keras.layers.LSTM(8)"), edits.UnrollLayer, "LSTM", "LSTM")
+    assert found == answer
+    assert answer != "safe" or 'LSTM(8, unroll=not tf.config.list_physical_devices("GPU"))' in text

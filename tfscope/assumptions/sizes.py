@@ -13,6 +13,7 @@ from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.constants import constants, origins, sources_of
 from tfscope.collectors.project.scopes import argument_of, dotted, last_name
+from tfscope.collectors.project.values import Kind
 from tfscope.recording.notes import CallPlace
 from tfscope.recording.verdicts import SAFE, Verdict, unknown
 
@@ -21,6 +22,7 @@ _TAKES_SHAPE = re.compile(
 )
 _SIZE_POSITIONS = dict.fromkeys(("batch", "padded_batch", "window"), slice(1))
 _SIZE_POSITIONS |= dict.fromkeys(("resize", "resize_with_pad", "resize_with_crop_or_pad", "random_crop"), slice(1, 3))
+_DECLARES_SHAPE = ("input_shape", "input_length", "batch_input_shape", "batch_shape")
 _DRAWS_SIZE = ("randint", "randrange", "integers", "choice", "poisson", "geometric")
 
 
@@ -37,6 +39,49 @@ def elements_stay_as_large(analysis: Analysis, place: CallPlace, seen: int) -> V
             question = f"Is there memory for several elements at once, whatever size {shown} gives them?"
             return unknown(f"{shown} may make a later dataset with larger elements", question)
     return SAFE
+
+
+def sequences_keep_their_length(analysis: Analysis, layer: ast.Call) -> Verdict:
+    """Keras refuses other lengths if the model's input has a shape. An unrolled layer cannot do without one."""
+    heap = analysis.heap
+    files = analysis.files
+    question = f"Is the layer at {files.shown(layer)} given sequences of one length only?"
+    shapes = {call: shape for call in heap.calls() if (shape := _declared_shape(call))}
+    for call, shape in shapes.items():
+        if _may_hold_none(analysis, shape):
+            return unknown(f"{files.shown(call)} may take sequences of any length", question)
+    is_in_own_class = any(
+        each.kind is Kind.INSTANCE and heap.is_keras(each) and layer in heap.makers_within(each)
+        for each in set().union(*heap.values.values())
+    )
+    if is_in_own_class or all(files.scope_of[each] is not files.scope_of[layer] for each in shapes):
+        return unknown(f"the model of the layer at {files.shown(layer)} declares no length", question)
+    return SAFE
+
+
+def _may_hold_none(analysis: Analysis, shape: ast.expr) -> bool:
+    pending: list[ast.AST | None] = [shape]
+    for node in pending:  # which grows
+        parts: list[ast.AST | None] = []
+        match node:
+            case ast.Constant(None):
+                return True
+            case ast.Name() | ast.Attribute():
+                parts = origins(analysis.heap, node)
+            case ast.IfExp(_, one, other) | ast.BinOp(one, _, other):
+                parts = [one, other]
+            case ast.Tuple(items) | ast.List(items) | ast.BoolOp(_, items):
+                parts = [*items]
+            case ast.Starred(whole) | ast.Subscript(whole):
+                parts = [whole]
+        pending += [each for each in parts if each not in pending]
+    return False
+
+
+def _declared_shape(call: ast.Call) -> ast.expr | None:
+    if last_name(call.func) in ("Input", "InputLayer") and (shape := argument_of(call, 0, "shape")):
+        return shape
+    return next((each.value for each in call.keywords if each.arg in _DECLARES_SHAPE), None)
 
 
 def _sizes_of_elements(node: ast.AST) -> Iterator[ast.AST]:

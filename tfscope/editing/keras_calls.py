@@ -10,7 +10,7 @@ from functools import partial
 import libcst as cst
 
 from tfscope.analyzers.rules import edits
-from tfscope.assumptions import evaluation, executions, keras_calls, reuse
+from tfscope.assumptions import evaluation, executions, keras_calls, reuse, sizes
 from tfscope.assumptions.wording import not_found
 from tfscope.collectors.project.analysis import Analysis
 from tfscope.collectors.project.scopes import argument_of, last_name
@@ -33,6 +33,7 @@ from tfscope.recording.verdicts import Verdict
 _PURE_CALLS = {"len", "int", "min", "max", "round", "ceil", "floor"}
 # The size of Keras's batches, unless it is given another.
 KERAS_BATCH = 32
+_WITHOUT_GPU = 'not tf.config.list_physical_devices("GPU")'
 _PREDICT_OPTIONS = ("verbose", "batch_size")
 _EVALUATION_BATCH = {"fit": ("validation_batch_size", 14), "evaluate": ("batch_size", 2), "predict": ("batch_size", 1)}
 _FIT_OPTIONS = (*_PREDICT_OPTIONS, "epochs", "shuffle", "sample_weight")
@@ -147,6 +148,18 @@ def set_evaluation_batch(edit: edits.SetEvaluationBatch, editor: Editor) -> None
     editor.rely_on(editor.judge.of_call(edit.place, evaluation.batches_may_be_larger))
     name, position = _EVALUATION_BATCH[edit.method]
     editor.set_argument(edit.place, call, name, str(edit.size), position)
+
+
+def unroll_layer(edit: edits.UnrollLayer, editor: Editor) -> None:
+    call = editor.call(edit.place, edit.kind)
+
+    def judge(analysis: Analysis) -> Verdict:
+        found = analysis.files.call_at(edit.place, edit.kind)
+        return sizes.sequences_keep_their_length(analysis, found) if found else not_found(edit.place)
+
+    editor.rely_on(editor.judge.at(edit.place, judge))
+    editor.set_argument(edit.place, call, "unroll", editor.in_files_names(edit.place, _WITHOUT_GPU))
+    editor.guard = "The diff keeps the loop on a GPU, where cuDNN runs it."
 
 
 def compile_once(edit: edits.CompileOnce, editor: Editor) -> None:

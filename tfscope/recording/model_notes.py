@@ -86,6 +86,8 @@ class BuiltLayer:
     trainable: bool = True
     policy: str | None = None
     unrolled: bool = False
+    time_steps: int | None = None
+    """For a recurrent layer, the length of the sequences that it was built for, if that is fixed."""
     lacks_xla: bool = False
     """Whether Keras 3 turns XLA off for any model that has it."""
     off_cudnn: str | None = None

@@ -55,6 +55,7 @@ def test_a_layer_says_what_keeps_it_from_cudnn_or_xla(recorded, job):
     reasons = [layers[name].off_cudnn for name in ("dropping", "relu", "plain")]
     assert reasons == ["recurrent_dropout=0.25", "activation=relu", None]
     assert (layers["turn"].lacks_xla, layers["relu"].lacks_xla) == (job == "recurrent", False)
+    assert layers["plain"].time_steps == 2
     traced = {each.layer.off_cudnn for each in origins(recorded(job)).values() if each.layer}
     assert traced == set(reasons)
 
