@@ -102,7 +102,7 @@ def test_a_pipe_gets_lines_of_100_columns_with_no_word_cut_and_no_trailing_space
     print_summary(result, None, out)
     lines = out.getvalue().splitlines()
     assert lines[0] == result.verdict.summary and result.findings[0].evidence in " ".join(out.getvalue().split())
-    assert "host code, on rank 2." in lines[0]
+    assert "host code on rank 2." in lines[0]
     assert all(len(line) <= 100 or len(line.split()) == 1 for line in lines[1:])
     assert all(line == line.rstrip() and "\x1b" not in line for line in lines)
 

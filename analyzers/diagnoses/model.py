@@ -40,7 +40,7 @@ def inside_step(job: Job) -> Iterator[ModelWork]:
     )
     # A loop runs so many small ops that most of its cost is their dispatch.
     unrolled = {each.frames for each in work.unrolled if each.through != "rnn"}
-    in_loops = model.with_dispatch(lambda op: op.frames in unrolled or (op.loop is not None and op.through != "rnn"))
+    in_loops = model.with_dispatch(lambda op: op.frames in unrolled or op.loop is not None or op.through == "rnn")
     if max(total(seconds), total(in_loops)) < LOOK_INSIDE_SHARE * work.wall_s:
         return
     if total(seconds) >= COMPUTE_BOUND_SHARE * work.wall_s:

@@ -137,9 +137,9 @@ def _described(layer: Any, place: dict[str, Any]) -> dict[str, Any]:
 
 def _time_steps(own: dict[str, Any]) -> int | None:
     """Keras 3 keeps the shapes that a layer was built for in a dict, and Keras 2 as a TensorShape."""
-    shapes = own.get("_build_shapes_dict")
-    shape = shapes.get("sequences_shape") if type(shapes) is dict else own.get("_build_input_shape")
-    sizes = shape if type(shape) is tuple else fields(shape).get("_dims")
+    shapes: Any = own.get("_build_shapes_dict")
+    shape: Any = dict.get(shapes, "sequences_shape") if dict in mro_of(type(shapes)) else own.get("_build_input_shape")
+    sizes = attempt(lambda: shape._dims) if class_name(shape) == "TensorShape" else shape
     return whole_number(sizes[1]) if type(sizes) is tuple and len(sizes) == 3 else None
 
 

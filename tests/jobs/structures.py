@@ -29,7 +29,8 @@ def recurrent(library=keras):
         layers.LSTM(4, dropout=0.25, name="plain"),
     ]
     turn = layers.RandomRotation(0.1, name="turn")
-    net = library.Sequential([layers.Reshape((2, 2, 1)), turn, layers.Reshape((2, 2)), *rnns, layers.Dense(1)])
+    front = [library.Input((4,)), layers.Reshape((2, 2, 1)), turn, layers.Reshape((2, 2))]
+    net = library.Sequential([*front, *rnns, layers.Dense(1)])
     net.compile("sgd", "mse")
     net.fit(X, Y, verbose=0)
 

@@ -66,11 +66,13 @@ RULE = Rule(
     example=Example(
         setup="sequences = x.reshape(-1, 16, 2)",
         before="""
-            layers = [keras.Input((16, 2)), keras.layers.LSTM(32), keras.layers.Dense(8)]
+            lstm = keras.layers.LSTM(32)
+            layers = [keras.Input((16, 2)), lstm, keras.layers.Dense(8)]
             compiled(keras.Sequential(layers)).fit(sequences, y, batch_size=64, epochs=12, verbose=2)
         """,
         after="""
-            layers = [keras.Input((16, 2)), keras.layers.LSTM(32, unroll=True), keras.layers.Dense(8)]
+            lstm = keras.layers.LSTM(32, unroll=not tf.config.list_physical_devices("GPU"))
+            layers = [keras.Input((16, 2)), lstm, keras.layers.Dense(8)]
             compiled(keras.Sequential(layers)).fit(sequences, y, batch_size=64, epochs=12, verbose=2)
         """,
     ),
