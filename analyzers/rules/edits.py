@@ -200,6 +200,14 @@ class RemoveMetric(GuardedEdit):
 
 
 @dataclass(frozen=True)
+class RunFrozenOnce(GuardedEdit):
+    """Have the `fit` there keep what its model's frozen first layers make of each example."""
+
+    megabytes: int
+    """How much may be kept for training, and as much again for validation."""
+
+
+@dataclass(frozen=True)
 class UnrollLayer(GuardedEdit):
     """Have the recurrent layer that is made there write out its loop, unless there is a GPU."""
 

@@ -206,3 +206,35 @@ def test_a_layer_is_unrolled_only_if_its_sequences_have_a_declared_length(made, 
     found, text = edited(made.replace("LAYER", "keras.layers.LSTM(8)"), edits.UnrollLayer, "LSTM", "LSTM")
     assert found == answer
     assert answer != "safe" or 'LSTM(8, unroll=not tf.config.list_physical_devices("GPU"))' in text
+
+
+@pytest.mark.parametrize(
+    ("source", "answer"),
+    [
+        ("model.fit(x, y, epochs=9, callbacks=[keras.callbacks.EarlyStopping(restore_best_weights=True)])", "safe"),
+        ("model.fit(x, y, epochs=9, callbacks=[Own()])", "safe"),
+        ("model.fit(x, y, epochs=9, callbacks=[Reloading()])", "unknown"),
+        ("import pruning\nmodel.fit(x, y, epochs=9, callbacks=[pruning.Step()])", "unknown"),
+        ("z = keras.Input((4,))\nkeras.Model(z, z - keras.ops.mean(z, axis=0))\nmodel.fit(x, y)", "unknown"),
+        ("z = keras.Input((4,))\nkeras.Model(z, keras.layers.concatenate([z, z]))\nmodel.fit(x, y)", "safe"),
+        ("net = Adversarial()\nnet.fit(x, y, epochs=9)", "unknown"),
+    ],
+)
+def test_frozen_layers_run_once_only_if_an_example_keeps_its_features(source, answer):
+    classes = """
+        class Own(keras.callbacks.Callback):
+            def on_epoch_end(self, epoch, logs):
+                print(epoch)
+
+        class Reloading(keras.callbacks.Callback):
+            def on_epoch_end(self, epoch, logs):
+                self.model.load_weights("other.weights.h5")
+
+        class Adversarial(keras.Model):
+            pass
+
+        model.compile(optimizer, "mse")
+    """
+    found, text = edited(textwrap.dedent(classes) + source, edits.RunFrozenOnce, ".fit", 100)
+    assert found == answer
+    assert answer != "safe" or "with frozen_once(model):" in text

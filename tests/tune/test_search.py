@@ -11,6 +11,7 @@ from tests.tune.virtual import Knob, VirtualJob
 from tfscope.analyzers.compare.turns import Kind, Log
 from tfscope.recording import InputError
 from tfscope.render.tuning import headline, tuning_blocks
+from tfscope.report.text import becomes
 from tfscope.trials import lockstep
 from tfscope.trials.copy import OutOfTime
 from tfscope.tune.budget import Budget, Costs
@@ -60,6 +61,25 @@ def test_the_budget_is_used_while_changes_wait(job, timings):
 def test_a_small_gain_is_found_against_a_kept_baseline(job):
     virtual = job(*USELESS[:2], Knob("slight", 1.1, 0.03), **SMALL)
     assert kept(virtual.tune()) == ["slight"]
+
+
+def test_a_change_that_is_the_users_call_is_still_listed_when_a_lesser_one_takes_its_place(job):
+    virtual = job(Knob("whole", 5.0, 0.8, rival="part", side_effect="it prints less"), Knob("part", 1.5, 0.3), **SMALL)
+    tuning = virtual.tune()
+    assert kept(tuning) == ["part"]
+    assert reasons(tuning)["whole"] == "not tried: it prints less; --accept jit-on tries it first"
+
+
+@pytest.mark.parametrize(
+    ("before_s", "after_s", "words"),
+    [
+        (318, 294.4, "5.3 min becomes 4.9 min"),
+        (318, 20, "5.3 min becomes 20.0 s"),
+        (290, 100, "290.0 s becomes 100.0 s"),
+    ],
+)
+def test_the_whole_jobs_times_are_given_in_one_unit(before_s, after_s, words):
+    assert becomes(before_s, after_s) == words
 
 
 def test_the_results_are_checked_once_for_all_the_changes(job):

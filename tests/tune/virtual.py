@@ -38,6 +38,9 @@ class Knob:
     """`crash`, or `change` the results."""
     needs: str | None = None
     """It is proposed only once this other one has been made."""
+    rival: str | None = None
+    """It is no longer proposed once this other one has been made."""
+    side_effect: str | None = None
     installed: bool = False
     compile_s: float = 0.0
     """What it adds to the first step."""
@@ -120,11 +123,10 @@ class VirtualJob:
         made = [each.name for each in self.made_in(variant)]
         found = []
         for line, knob in enumerate(self.knobs, 1):
-            if knob.name not in made and knob.needs in (None, *made):
+            if knob.name not in made and knob.needs in (None, *made) and knob.rival not in made:
                 place = CallPlace(str(self.package if knob.installed else self.script), line)
-                change = Change(
-                    name=knob.name, place=place, edits=(SetArgument(place, "configure", knob.name, "True"),)
-                )
+                edits = (SetArgument(place, "configure", knob.name, "True"),)
+                change = Change(name=knob.name, place=place, edits=edits, side_effect=knob.side_effect)
                 found.append(Proposal(RULES[knob.rule], change, knob.predicted))
         return sorted(found, key=lambda each: -each.gain)
 

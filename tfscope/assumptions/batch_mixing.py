@@ -32,9 +32,17 @@ _WEIGHING_ARGUMENTS = ("activity_regularizer", "reduction", "ignore_class")
 
 def of_run(analysis: Analysis, run: ast.Call) -> Iterator[Verdict]:
     """Judge a call of `fit`, `evaluate` or `predict`."""
+    return _of_model(analysis, run, has_loss=last_name(run.func) != "predict")
+
+
+def of_layers(analysis: Analysis, run: ast.Call) -> Iterator[Verdict]:
+    """Judge the model's layers alone, without its loss and its metrics."""
+    return _of_model(analysis, run, has_loss=False)
+
+
+def _of_model(analysis: Analysis, run: ast.Call, has_loss: bool) -> Iterator[Verdict]:
     heap = analysis.heap
     models = keras_calls.models_of(analysis, run)
-    has_loss = last_name(run.func) != "predict"
     compiles = keras_calls.calls_on(analysis, models, {"compile"})
     arguments = [each for call in compiles for each in (*call.args, *(keyword.value for keyword in call.keywords))]
     given = {value for each in arguments for value in heap.values[each]}
@@ -43,9 +51,11 @@ def of_run(analysis: Analysis, run: ast.Call) -> Iterator[Verdict]:
     makers = {maker for each in (*models, *given) for maker in heap.makers_within(each)}
     found = [each for each in layers.nodes if _may_mix_rows(heap, each)]
     for call in heap.calls():
-        is_in_model = call in layers or any(SYMBOLIC in heap.values[each] for each in call.args)
+        is_symbolic = any(SYMBOLIC in heap.values[each] for each in call.args)
+        is_in_model = call in layers or is_symbolic
         is_training = is_in_model and constants(heap, argument_of(call, None, "training")) == {True}
-        if is_training or (has_loss and call in makers and _weighs_by_batch(heap, call)):
+        is_across = is_symbolic and _ALONG_AN_AXIS.fullmatch(last_name(call.func)) and _is_op_across_rows(heap, call)
+        if is_training or is_across or (has_loss and call in makers and _weighs_by_batch(heap, call)):
             found.append(call)
     for compiled in compiles if has_loss else ():
         found += [each.node for each in eager_mode.keras_step(analysis, compiled).scopes - layers.scopes]
@@ -75,6 +85,11 @@ def _may_mix_rows(heap: Heap, node: ast.AST) -> bool:
         case ast.Subscript(whole, ast.Tuple([first, *_]) | (ast.Slice() as first)) if GIVEN in heap.values[whole]:
             return ast.unparse(first) not in (":", "...")
     return False
+
+
+def _is_op_across_rows(heap: Heap, call: ast.Call) -> bool:
+    """A layer's function, such as `layers.concatenate`, works along the last axis unless it is given another."""
+    return not (_keeps_to_rows(call) or all(".layers." in each.name for each in heap.called(call)))
 
 
 def _keeps_to_rows(op: ast.Call) -> bool:

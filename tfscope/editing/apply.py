@@ -18,6 +18,7 @@ from tfscope.collectors.project.analysis import Analysis
 from tfscope.editing import compiling, keras_calls
 from tfscope.editing.calls import name_of, parse_call, with_argument
 from tfscope.editing.editor import Editor, Obstacle, PlaceNotFound, shown
+from tfscope.editing.frozen_layers import run_frozen_once
 from tfscope.editing.guards import CACHE_IF_SMALL, KEEPING_NAMES
 from tfscope.editing.model_calls import compile_model, compile_update
 from tfscope.editing.steps import compile_step
@@ -227,6 +228,7 @@ _apply.register(edits.LoadOnce, keras_calls.load_once)
 _apply.register(edits.ConvertOnce, convert_once)
 _apply.register(edits.SetWorkers, set_workers)
 _apply.register(edits.SetEvaluationBatch, keras_calls.set_evaluation_batch)
+_apply.register(edits.RunFrozenOnce, run_frozen_once)
 _apply.register(edits.UnrollLayer, keras_calls.unroll_layer)
 _apply.register(edits.RemoveMetric, compiling.remove_metric)
 _apply.register(edits.UseIntegerLabels, compiling.use_integer_labels)

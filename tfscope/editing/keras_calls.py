@@ -76,14 +76,14 @@ def _set_during(place: CallPlace, most: int, editor: Editor) -> None:
     if any(last_name(each.func) not in _PURE_CALLS for each in inner_calls):
         raise Obstacle(f"the limits of the fit at {shown(place)} cannot be worked out ahead of it")
     listed = f", limits=[{', '.join(map(ast.unparse, limits))}]" if limits else ""
-    _put_under(place, f"{editor.define(place, SEVERAL_STEPS)}({ast.unparse(model)}, {most}{listed})", editor)
+    put_under(place, f"{editor.define(place, SEVERAL_STEPS)}({ast.unparse(model)}, {most}{listed})", editor)
 
 
 def fit_without_autotuner(edit: edits.FitWithoutAutotuner, editor: Editor) -> None:
-    _put_under(edit.place, f"{editor.define(edit.place, AUTOTUNER_OFF)}()", editor)
+    put_under(edit.place, f"{editor.define(edit.place, AUTOTUNER_OFF)}()", editor)
 
 
-def _put_under(place: CallPlace, manager: str, editor: Editor) -> None:
+def put_under(place: CallPlace, manager: str, editor: Editor) -> None:
     """Put the statement of the fit there in a `with` block."""
     call = editor.call(place, "fit")
     file = editor.file(place)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from tfscope.render.blocks import Block, Diff, Heading, Rows
 from tfscope.render.diffs import diff_lines
 from tfscope.report.comparison import Ratio
-from tfscope.report.text import counted, duration
+from tfscope.report.text import becomes, counted, duration
 from tfscope.report.tuning import Rehearsal, Trial, Tuning
 
 FASTER = 1.05
@@ -50,7 +50,7 @@ def headline(tuning: Tuning) -> str:
     results = f"{same} for {counted(tuning.checked_steps, 'step')}" if same else "its results could not be compared"
     steady = f"{times(tuning.speedup)} as fast, {how}; {results}."
     if whole := tuning.whole_job:
-        change = f"about {duration(whole.before_s)} becomes {duration(whole.after_s)} ({whole.speedup:.1f}×)"
+        change = f"about {becomes(whole.before_s, whole.after_s)} ({whole.speedup:.1f}×)"
         return f"The whole job: {change}. Steps alone are {steady}"
     return f"Steps are {steady}"
 
@@ -133,7 +133,7 @@ def tuning_blocks(tuning: Tuning, diff: bool = True) -> Iterator[Block]:
     if tuning.pays_after_steps is not None:
         yield f"It adds {duration(tuning.once_s)} once, which pays after {counted(tuning.pays_after_steps, 'step')}."
     if (whole := tuning.projection) and not tuning.whole_job:
-        change = f"{duration(whole.before_s)} becomes {duration(whole.after_s)}"
+        change = becomes(whole.before_s, whole.after_s)
         yield f"Projected for the job's {counted(whole.steps, 'step')}: {change}."
     if tuning.rehearsal:
         yield rehearsal_sentence(tuning.rehearsal)

@@ -42,6 +42,14 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if size < 7200 else f"{seconds / 3600:.1f} h"
 
 
+def becomes(before_s: float, after_s: float) -> str:
+    """`5.3 min becomes 4.9 min`. Two times that are compared have one unit, unless they are far apart."""
+    texts = [duration(before_s), duration(after_s)]
+    if any(each.endswith("min") for each in texts):
+        texts = [f"{s / 60:.1f} min" if 60 <= s < 300 else duration(s) for s in (before_s, after_s)]
+    return " becomes ".join(texts)
+
+
 def percent_up(share: float) -> str:
     """For an upper bound, which rounding must not lower."""
     return f"{math.ceil(round(100 * share, 6))}%"

@@ -286,6 +286,20 @@ class Search:
         for each in self._candidates.after(self.best, self._costs.original) if self.best.survey else ():
             if each not in self.table:
                 self.table.write([each], reason=each.trial.reason or NOT_TRIED)
+        if self.best.survey and self.best.changes:
+            self._list_displaced()
+
+    def _list_displaced(self) -> None:
+        """A lesser edit that is safe comes first, and may leave no place for one that is the user's call or refused."""
+        rules = {each.trial.remedy for each in self.best.changes}
+        for each in self._candidates.after(self._original, self._costs.original):
+            if each in self.table or each.trial.remedy not in rules:
+                continue
+            if each.trial.reason:
+                self.table.write([each], reason=each.trial.reason)
+            elif not each.verdict.is_safe:
+                reason = f"not tried: {each.verdict.reason}; --accept {each.trial.remedy} tries it first"
+                self.table.write([each], reason=reason)
 
     def _confirm(self) -> None:
         parts = sorted({each.part for each in self.best.changes})

@@ -1,18 +1,25 @@
 """Frozen layers give the same features in every epoch. Run them once, and train only the head.
 
-That holds where nothing before them is random or trainable.
+That holds where nothing before them is random or trainable. For a `fit` without XLA, `tune` keeps each example's
+features in a table, so that the data, the callbacks and the saved model stay as they are.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from tfscope.analyzers.facts import Job
-from tfscope.analyzers.rules import Advice, Blocker, Example, Priority, Rule
+from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, Rule, Search, gains
+from tfscope.analyzers.rules.edits import RunFrozenOnce
 from tfscope.analyzers.simulator import Effect
 from tfscope.analyzers.symptoms.model import ModelWork
 from tfscope.analyzers.timeline import Seconds
 
 # Frozen layers are worth running once from this share of the run.
 FROZEN_SHARE = 0.5
+# A table of features may take this share of the free memory, and no more than this many megabytes.
+TABLE_SHARE = 1 / 8
+MOST_MEGABYTES = 2000
 
 
 def _frozen(model: ModelWork, part: str) -> Seconds:
@@ -41,6 +48,27 @@ def advise(model: ModelWork) -> Advice | None:
     )
 
 
+def _gain(job: Job) -> float:
+    """A profile may be too short to have a second epoch."""
+    seconds = job.seconds_in("compute")
+    origins = {blame: job.work.origins.get(blame.where.op or "") for blame in seconds}
+    frozen = {blame: each for blame, each in origins.items() if each and each.layer and not each.layer.trainable}
+    if not frozen or any(each.part == "backward" for each in frozen.values()):
+        return 0.0
+    share = sum(seconds[blame] for blame in frozen) / sum(seconds[blame] for blame in seconds if blame.where.op)
+    return gains.LATER_PASSES * share * gains.share_of(job, "compute")
+
+
+def changes(job: Job) -> Iterator[Change]:
+    if not _gain(job) or job.survey.backend != "tensorflow":
+        return
+    megabytes = int(min((job.free_bytes or 0) * TABLE_SHARE / 1e6 or MOST_MEGABYTES, MOST_MEGABYTES))
+    for fit in job.survey.fits:
+        if fit.place and not (fit.settings.jit_compile or fit.settings.strategy):
+            edits = (RunFrozenOnce(fit.place, megabytes),)
+            yield Change(name="frozen layers once", place=fit.place, edits=edits, fills_after=0)
+
+
 RULE = Rule(
     id="precompute-features",
     title="Frozen layers, run again and again",
@@ -50,7 +78,8 @@ RULE = Rule(
     priority=Priority.STRUCTURE,
     results="rounding",
     blockers=(Blocker("The inputs are augmented at random.", _augments),),
-    assumptions=("The layers stay frozen.", "The features fit in memory."),
+    assumptions=("The layers stay frozen.", "An example's features do not depend on its batch."),
+    search=Search(changes=changes, gain=_gain),
     advise=advise,
     example=Example(
         setup="""
