@@ -29,6 +29,8 @@ _WORDS: dict[Category, tuple[str, str]] = {
 
 # With less of the time than this, the largest category is not what the job is bound by.
 DOMINANT_SHARE = 1 / 3
+# A phase with no remedy leads the verdict if it is this many times as long as the training.
+DWARFING_TIMES = 20
 _OUTSIDE = {"startup": "before the first step", "warmup": "in warm-up", "shutdown": "after the last step"}
 
 
@@ -51,10 +53,11 @@ def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
     wall_s = sum(ledger.values())
     findings = [finding for finding in findings if finding.id != MemoryGrowth.id]
     first = findings[0] if findings and findings[0].severity == "problem" else None
-    if first and first.phase in _OUTSIDE and first.seconds > wall_s:
-        title, what = _WORDS[first.category]
-        summary = f"{title}: {first.share:.0%} of the run is {first.gist or what} {_OUTSIDE[first.phase]}{_in(first)}"
-        return Verdict(first.category, first.share, summary)
+    for each in findings:
+        if each.phase in _OUTSIDE and each.seconds > wall_s * (1 if each is first else DWARFING_TIMES):
+            title, what = _WORDS[each.category]
+            summary = f"{title}: {each.share:.0%} of the run is {each.gist or what} {_OUTSIDE[each.phase]}{_in(each)}"
+            return Verdict(each.category, each.share, summary)
     if wall_s <= 0:
         return Verdict(None, None, "Nothing to judge: no training time was recorded")
     category = max(ledger, key=ledger.__getitem__)

@@ -76,7 +76,8 @@ class Models:
         if fields(model):
             number = self._numbers.get(model) or self._next()
             self._numbers.put(model, number)
-            self._send(number, place, settings.of_fit(callbacks, loop), self.choices.of_fit(model, loop))
+            found = {**settings.of_fit(callbacks, loop), "builds_optimizer": settings.awaits_building(model)}
+            self._send(number, place, found, self.choices.of_fit(model, loop))
 
     def loop_begins(
         self, number: int, place: Place | None, jit: bool | None, since_ns: int = 0, step: Any = None
@@ -101,9 +102,10 @@ class Models:
         self, number: int, place: Place | None, found: dict[str, Any], choices: list[dict[str, Any]], since_ns: int = 0
     ) -> None:
         fit = records.Fit(0, number, file=place.file if place else None, line=place.line if place else None, **found)
-        if fit in self._sent or len(self._sent) >= MAX_FITS:
+        lasting = fit._replace(builds_optimizer=False)
+        if lasting in self._sent or len(self._sent) >= MAX_FITS:
             return
-        self._sent.add(fit)
+        self._sent.add(lasting)
         self._outbox.send(fit._replace(time_ns=since_ns or now_ns(), choices=tuple(choices)))
         if len(self._sent) <= MAX_LAYER_LISTS:
             described = [_described(layer, place) for layer, place in self._layers.living()[-MAX_LAYERS:]]

@@ -156,6 +156,7 @@ class Fit(NamedTuple):
     longest: int | None = None
     mean_length: int | None = None
     step_limits: tuple[int, ...] = ()
+    builds_optimizer: bool = False
     choices: tuple[dict[str, Any], ...] = ()
 
 

@@ -99,6 +99,13 @@ def of_fit(callbacks: Any, loop: FrameType) -> dict[str, Any]:
     }
 
 
+def awaits_building(model: Any) -> bool:
+    """Tell whether the model's optimizer can be built ahead, and has not been. Keras 2's legacy ones cannot."""
+    optimizer = optimizer_of(model)
+    can_be_built = any("build" in namespace_of(kind) for kind in mro_of(type(optimizer)))
+    return can_be_built and not any(fields(optimizer).get(name) is True for name in ("built", "_built"))
+
+
 def _hears_batches(callback: Any) -> bool:
     own = fields(callback)
     for scope in (own, *map(namespace_of, mro_of(type(callback)))):

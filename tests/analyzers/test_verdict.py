@@ -34,6 +34,13 @@ def test_the_title_does_not_deny_the_reason_that_follows_it():
     assert verdict.summary.startswith("Dispatch-bound: 40% of the time is eager dispatch")
 
 
+@pytest.mark.parametrize(("training_s", "start"), [(0.01, "Compile-bound: 60% of the run"), (4.0, "Input-bound")])
+def test_training_that_is_dwarfed_by_its_warm_up_does_not_give_the_headline(training_s, start):
+    warm_up = {"id": "slow-warmup", "category": "compile", "phase": "warmup", "severity": "info", "error_s": None}
+    finding = replace(analyze(load([FROZEN])).findings[0], seconds=8.0, share=0.6, **warm_up)
+    assert verdict_of({"input": training_s}, [finding]).summary.startswith(start)
+
+
 def test_a_stall_with_no_remedy_is_not_called_waiting_for_input():
     stall = {"id": "input-restarts", "category": "input", "severity": "info", "gist": "a stall"}
     finding = replace(analyze(load([FROZEN])).findings[0], seconds=6.0, share=0.6, **stall)

@@ -64,6 +64,8 @@ class Fit:
     mean_length: int | None = None
     step_limits: tuple[int, ...] = ()
     """The `steps_per_epoch` and `validation_steps` that it was given."""
+    builds_optimizer: bool = False
+    """Whether its first step has to build an optimizer that could have been built ahead."""
     choices: tuple[Choice, ...] = ()
     """Those that were made while the probe was there."""
 
