@@ -24,6 +24,8 @@ DISPATCH_PROBLEM_SHARE = 0.5
 TINY_OP_S = 3e-5
 # Below this share, an eager step's large ops leave a graph little to gain.
 EAGER_PROBLEM_SHARE = 0.2
+# Dispatch that no sample has placed is named from this share of the step's.
+UNPLACED_SHARE = 0.05
 # Keras builds a dataset on every call of these. This many calls, of this few batches each, is a loop around one.
 KERAS_LOOPS = ("predict", "evaluate", "fit")
 LOOP_CALLS = 10
@@ -77,7 +79,10 @@ def eager_step(job: Job) -> Iterator[Symptom]:
     took = duration(total(seconds))
     in_loops = {blame: value for blame, value, trains in _under_eager_step(work) if not trains}
     if not site.api and job.matters(total(in_loops)):
-        took += f" on the lines that run once for each update, besides {duration(total(in_loops))} in other loops"
+        unplaced_s = total({blame: value for blame, value in seconds.items() if blame.where.file is None})
+        took = f"{duration(cost_s - unplaced_s)} on the lines that run once for each update"
+        took += f", besides {duration(total(in_loops))} in other loops"
+        took += f" and {duration(unplaced_s)} whose line is unknown" if unplaced_s >= UNPLACED_SHARE * cost_s else ""
     elif not site.api and len({line_of(blame.where) for blame in seconds}) > 1:
         took += " over all of the step's lines"
     cost = f"and that Python and dispatch take {took}"

@@ -11,6 +11,7 @@ from tfscope.analyzers.symptoms.model import CostliestOps, ModelWork, op_type
 from tfscope.analyzers.symptoms.wording import at
 from tfscope.analyzers.timeline import Blame, Seconds, added
 from tfscope.analyzers.workload import Workload
+from tfscope.analyzers.workload.fits import apart
 from tfscope.analyzers.workload.roofline import arithmetic_of, peaks_of, rated
 from tfscope.report.findings import Where
 
@@ -113,10 +114,18 @@ def _costliest_layer(model: ModelWork, traced: Seconds) -> str:
     if not in_layers:
         return ""
     layer = model.commonest(in_layers, lambda origin: origin.layer)
-    share = total(model.of_ops(lambda origin: origin.layer == layer)) / total(traced)
-    if layer is None or share < LAYER_SHARE:
+    if layer is None:
         return ""
     made = at(Where(layer.file, layer.line))
+    if layer.file and len(apart(model.work)) > 1:  # a line makes a layer for each model
+        line = layer.kind, layer.file, layer.line
+        alike = model.of_ops(lambda each: each.layer and (each.layer.kind, each.layer.file, each.layer.line) == line)
+        share = total(alike) / total(traced)
+        words = f" The models' {layer.kind} layers{made} take {share:.0%} of the traced time."
+        return words if share >= LAYER_SHARE else ""
+    share = total(model.of_ops(lambda origin: origin.layer == layer)) / total(traced)
+    if share < LAYER_SHARE:
+        return ""
     return f" The costliest layer is {layer.name} ({layer.kind}{made}), with {share:.0%} of the traced time."
 
 

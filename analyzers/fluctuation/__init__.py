@@ -126,6 +126,8 @@ def _across_epochs(cycles: Cycles, pattern: Pattern, context: Contrast, findings
     slow_epochs = _slow_epochs(cycles.series, pattern)
     # A drift is one of the steps' own time. The pauses between epochs that fall into it are not its cause.
     with_pauses = pattern.shape not in ("trend", "shift")
+    if len(slow_epochs or ()) > 2 and cycles.has_lone_pause(pattern.slow):  # it is not why the other epochs are slow
+        with_pauses, cycles = False, replace(cycles, after_s=np.zeros_like(cycles.after_s))
     slow, fast = (_stretch(cycles, rows, with_pauses) for rows in (pattern.slow, pattern.fast))
     cause = cause_of(context, slow, fast, findings)
     sentences = [f"{pattern_in_words(cycles, pattern, effect, slow_epochs)} ({certainty(pattern.p_value)})."]

@@ -52,6 +52,10 @@ class Cycles:
         """Return the geometric mean of these rows' steps."""
         return float(np.exp(self.series.level[rows].mean()))
 
+    def has_lone_pause(self, rows: Column) -> bool:
+        """Tell whether one pause is most of what these rows' pauses take."""
+        return bool(self.after_s[rows].max() > self.after_s[rows].sum() / 2)
+
     def extra_share(self, slow: Column, fast: Column) -> float:
         """Return the share of the time that would go if the slow rows were like the fast ones."""
         seconds = self.step_s * self.count + self.after_s

@@ -92,7 +92,8 @@ def origins_of(ops: Iterable[Op], graphs: Sequence[Graph], layers: Sequence[Buil
         if known:  # a GAN's two steps have ops of one name, and the one that no weight needs is never run
             found[label] = min(known, key=lambda each: each.unapplied)
         elif "/" in names[0]:
-            found[label] = Origin(pass_of((op.members or (label,))[0]))
+            layer = readers[0].layer(names[0], may_guess=False) if readers else None  # as of a later model
+            found[label] = Origin(pass_of((op.members or (label,))[0]), layer=layer)
     return found
 
 
@@ -130,7 +131,7 @@ class _Reader:
         own = Origin(
             stack.part,
             _frames(stack),
-            self._layer(name),
+            self.layer(name),
             stack.through,
             node.dtype,
             table=None if _BY_ROWS.search(node.type) else next(filter(self._tables.__contains__, sizes), None),
@@ -155,7 +156,7 @@ class _Reader:
             (each for each in _prefixes(name) if _LOOP.match(getattr(self.flow.nodes.get(each), "type", ""))), None
         )
         sibling = loop or next((self._scopes[each] for each in _prefixes(name) if each in self._scopes), None)
-        if sibling is None or not (loop or self._layer(name) or pass_of(name) != "forward"):
+        if sibling is None or not (loop or self.layer(name) or pass_of(name) != "forward"):
             return None
         return replace(self.origin(sibling), table=None, looks_up=None, one_hot=False, unapplied=False)
 
@@ -178,11 +179,12 @@ class _Reader:
             node = self.flow.nodes.get(next(iter(self.flow.inputs_of(node.name)), ""))
         return node is not None and node.type == "OneHot"
 
-    def _layer(self, name: str) -> BuiltLayer | None:
+    def layer(self, name: str, may_guess: bool = True) -> BuiltLayer | None:
         scopes = name.split("/")[:-1]
         # Some releases of Keras 3 number every scope, so that `dense` is `dense_1`, and `dense_1` is `dense_1_2`.
         names = [re.sub(r"_\d+$", "", scope) for scope in scopes] if self._numbered else scopes
-        names += [re.sub(r"_\d+$", "", scope) for scope in scopes] if not set(names) & self._layers.keys() else []
+        if may_guess and not set(names) & self._layers.keys():
+            names = [re.sub(r"_\d+$", "", scope) for scope in scopes]
         layers = [self._layers[each] for each in names if each in self._layers]
         # `tf.nn.dropout` opens a scope `dropout` inside each Dropout layer, and that is also the first layer's name.
         is_own_scope = len(layers) > 1 and layers[-1].kind == layers[-2].kind and not layers[-1].name[-1].isdigit()

@@ -11,6 +11,7 @@ from tfscope.analyzers.incidents.memory_watch import MemoryWatch
 from tfscope.analyzers.incidents.recent_counters import RecentCounters
 from tfscope.analyzers.incidents.recent_notes import LiveRank, RecentNotes
 from tfscope.analyzers.incidents.recent_stacks import RecentStacks
+from tfscope.analyzers.incidents.recent_work import RecentWork
 from tfscope.analyzers.incidents.sources import FRESH_NS, LoopCounterSource, ProbeSource, ProgressSource, StackSource
 from tfscope.analyzers.incidents.speeds import Speeds
 from tfscope.analyzers.incidents.stalls import stalls_of
@@ -24,7 +25,7 @@ from tfscope.recording import Rank
 from tfscope.recording.health_notes import Incident, IncidentKind, Status
 from tfscope.recording.live_notes import Position, Probed
 from tfscope.recording.model_notes import Fit
-from tfscope.recording.notes import Plan, Runtime
+from tfscope.recording.notes import Plan, Runtime, Site
 from tfscope.recording.tables import Calls, Counters, Frames, Samples, Steps
 from tfscope.report.findings import Where
 from tfscope.report.text import duration
@@ -58,6 +59,7 @@ class IncidentDetector:
         self._notes = RecentNotes()
         self._counters = RecentCounters()
         self._stacks = RecentStacks()
+        self._work = RecentWork()
         self._memory = MemoryWatch(self._notes)
         self._step_blocks = StepBlocks()
         self._counter_spans = CounterSpans()
@@ -93,8 +95,10 @@ class IncidentDetector:
             case Steps():
                 self._step_blocks.add(item)
                 self._memory.add_steps(item)
+                self._work.add_steps(item)
                 self._counted_ns = max(self._counted_ns, int(item.end_ns[-1]))
             case Calls():
+                self._work.add_calls(item)
                 self._counted_ns = max(self._counted_ns, int(item.end_ns[-1]))
             case Counters():
                 self._counters.add(item, self._memory.is_training)
@@ -109,6 +113,8 @@ class IncidentDetector:
         match note:
             case Plan():
                 self.has_plan = True
+            case Site():
+                self._work.add_site(note)
             case Position():
                 self._counters_read_ns = note.time_ns
                 if note.kind is not None:
@@ -164,6 +170,7 @@ class IncidentDetector:
         if not self._updated_ns or now_ns - self._updated_ns > RECORDER_ABSENT_S * 1e9:
             self._ignore_time_until(now_ns)
         self._updated_ns = now_ns
+        self._work.note_totals(now_ns)
         step_spans = self._step_blocks.close_blocks()
         if self._probe:  # otherwise the steps were inferred from readings, which are timed already
             for span in step_spans:
@@ -278,7 +285,7 @@ class IncidentDetector:
         elif line := self._stacks.model_line:
             where = Where(*line)
             explanation = f"The extra time is inside TensorFlow. One of the calls into it is at {where}."
-        explanation = self._counters.outside_cause(since_ns) or explanation
+        explanation = self._work.more_work(since_ns) or self._counters.outside_cause(since_ns) or explanation
         began = f"It began about {duration((now_ns - since_ns) / 1e9)} before it was noted."
         sentences = (f"Slowed {slowdown:.1f}×: {change}.", explanation, began)
         return _incident(now_ns, "slowed", " ".join(filter(None, sentences)), where)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 
+from tfscope.analyzers.workload.fits import apart
 from tfscope.analyzers.workload.model import Workload
 from tfscope.recording.tables import StepKind
 from tfscope.report.machine import Arithmetic, Op, Peak
@@ -56,13 +57,19 @@ def _untraced_rate(work: Workload) -> float | None:
     return (work.step_flops or 0) * int(steps.count[~steps.warm_up].sum()) / compute_s if compute_s else None
 
 
+def _has_one_kind_of_step(work: Workload) -> bool:
+    """A step's arithmetic is counted in one trace. Another model's differs, and so may that of a later fit."""
+    fits = {(each.file, each.line) for each in work.trainings if each.data}
+    return len(fits) < 2 and len(apart(work)) < 2
+
+
 def arithmetic_of(work: Workload) -> Arithmetic | None:
     peaks = peaks_of(work)
     ops = [rated(op, peaks.get(op.device)) for op in work.ops if op.category == "compute"]
     flops: dict[tuple[str, int | None], float] = defaultdict(float)
     for op in ops:
         flops[op.device, op.bits] += op.flops or 0
-    if not work.step_flops or not any(flops.values()):
+    if not (work.step_flops and any(flops.values()) and _has_one_kind_of_step(work)):
         return None
     name, bits = max(flops, key=flops.__getitem__)
     ops = [op for op in ops if op.device == name]

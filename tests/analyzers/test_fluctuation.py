@@ -154,6 +154,16 @@ def test_one_long_pause_is_not_passed_off_as_every_epochs():
     assert "on average (median 400 ms)" in job.report().fluctuation.summary
 
 
+def test_one_long_pause_is_not_the_cause_of_several_slow_epochs():
+    job = Job()
+    for epoch in range(1, 13):
+        for index in range(100):
+            job.step(0.012 if epoch % 2 else 0.01, epoch, index)
+        job.python(2.0 if epoch == 3 else 0.001, "reindex", line=5, caller=18)
+    summary = job.report().fluctuation.summary
+    assert "slower, which costs 9%" in summary and "reindex" not in summary
+
+
 def test_steps_that_get_slower_because_they_call_the_model_more_often_say_so():
     job = Job()
     job.rank.add(Site(9, "model", "call", FILE, 11, "main", eager=True))

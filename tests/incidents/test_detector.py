@@ -9,7 +9,7 @@ from tfscope.analyzers.incidents.detector import IncidentDetector
 from tfscope.analyzers.incidents.odd_rank import odd_one_out
 from tfscope.recording.live_notes import Position
 from tfscope.recording.model_notes import Fit
-from tfscope.recording.notes import Process, Runtime, SourceLine, SourceLoop, Thread
+from tfscope.recording.notes import Process, Runtime, Site, SourceLine, SourceLoop, Thread
 from tfscope.recording.tables import Calls, Counters, FrameInterner, Samples, StepKind, Steps
 
 S, BEGAN, GB = 10**9, 1_800_000_000, 1e9
@@ -35,6 +35,7 @@ class Job:
     length: int = 200
     leak: float = 0.0
     model: int = 1
+    calls_in_step: int = 1
     detector: IncidentDetector = field(default_factory=IncidentDetector)
 
     def __post_init__(self):
@@ -72,7 +73,8 @@ class Job:
         detector, self.looked_at = self.detector, self.now
         if self.rows and self.mode == "probe":
             detector.add(steps := Steps.from_rows(self.rows))
-            detector.add(Calls.of(start_ns=steps.start_ns, end_ns=steps.end_ns))
+            starts, ends = (each.repeat(self.calls_in_step) for each in (steps.start_ns, steps.end_ns))
+            detector.add(Calls.of(start_ns=starts, end_ns=ends))
         self.rows = []
         if self.mode in ("counters", "epochs") and (detector.needs_loop_counters or self.now - self.read_at >= 24):
             self.read_at, step = self.now, self.step if self.mode == "counters" else None
@@ -242,3 +244,12 @@ def test_memory_is_an_incident_only_if_it_will_run_out_soon(leak, kinds):
 )
 def test_the_odd_rank_is_named_only_if_there_is_just_one(places, waiting, odd):
     assert odd_one_out(dict(enumerate(places)), frozenset(waiting))[0] == odd
+
+
+@pytest.mark.parametrize(("calls", "words"), [(20, "extra time is inside TensorFlow"), (80, "now do more work")])
+def test_a_slowdown_says_if_the_steps_call_the_model_more_often(calls, words):
+    job = Job("probe", calls_in_step=20)
+    job.detector.add(Site(0, "model", "call", JOB, 23, "main", eager=True))
+    job.train(100).calls_in_step = calls
+    [incident] = job.train(100, model_s=0.32).incidents
+    assert words in incident.summary

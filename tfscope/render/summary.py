@@ -119,6 +119,11 @@ def _closing_lines(report: Report) -> list[str]:
     return lines
 
 
+def median_of(report: Report) -> str:
+    """With several fits, the median may be that of none of them."""
+    return "median of all fits together" if len(report.fits) > 1 else "median"
+
+
 def speed_line(report: Report) -> str:
     steps, speed, parts = report.steps, report.throughput, []
     if steps.count:
@@ -133,7 +138,7 @@ def speed_line(report: Report) -> str:
     elif steps.median_ms is not None:
         # A log's line may stand for a whole epoch, and then says nothing of its slowest steps.
         p95 = "" if steps.p95_ms is None or steps.source == "log" else f"; p95 {step_time(steps.p95_ms)}"
-        parts.append(f"{step_time(steps.median_ms)} a step (median{p95})")
+        parts.append(f"{step_time(steps.median_ms)} a step ({median_of(report)}{p95})")
     if steps.count == 1:
         return " · ".join(parts)
     mean = "mean"

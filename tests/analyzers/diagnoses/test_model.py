@@ -310,3 +310,22 @@ def test_two_models_with_a_short_last_batch_each_are_no_fault_and_the_first_trac
     first = findings(workload({CONV: 4, tracing: 6}, phases={"warmup": {tracing: 2}}, **counts))[0]
     assert first.evidence.startswith("2 different models") and first.remedy is None
     assert first.evidence.endswith("takes 6.0 s (and 2.0 s in warm-up).")
+
+
+TWO_MODELS = [replace(KERAS_3, time_ns=at * S, model=number, file=FILE, line=50) for number, at in ((1, 0), (2, 5))]
+TWO_FITS = [replace(KERAS_3, model=1, data="arrays", file=FILE, line=line) for line in (50, 60)]
+
+
+@pytest.mark.parametrize("trainings", [TWO_MODELS, TWO_FITS], ids=["another model", "fine-tuning"])
+def test_one_traces_arithmetic_is_not_given_for_steps_of_another_kind(trainings):
+    traced = Op("conv", "Conv2D", "CPU:0", 10, 1.0, category="compute", flops=1e7, bytes=1e3)
+    assert arithmetic_of(workload({CONV: 10}, ops=[traced], step_flops=1e6, trainings=trainings)) is None
+
+
+def test_a_line_that_makes_a_layer_for_each_model_is_given_them_all():
+    first, second = (BuiltLayer(name, "Conv2D", FILE, 7, "build") for name in ("conv", "conv_1"))
+    graph = Graph(0, (GraphNode("net/conv/Conv2D", "Conv2D"),))
+    ops = [Op(f"net/{name}/Conv2D", "Conv2D", "CPU:0", 1, 1.0) for name in ("conv", "conv_1")]
+    seconds = {CONV: 4, blame("compute", op="net/conv_1/Conv2D:Conv2D"): 3, OTHER: 3}
+    work = workload(seconds, origins=origins_of(ops, [graph], [first, second]), trainings=TWO_MODELS)
+    assert "The models' Conv2D layers at train.py:7 take 70% of the traced time." in findings(work)[0].evidence

@@ -140,6 +140,10 @@ def test_a_rollouts_bound_covers_its_loop_over_the_results_and_not_the_calls_tha
     finding = offered(workload(seconds, sites=sites, calls={0: 1000, 1: 20_000}, lines=lines))["graph-step"]
     assert "3.0 s on the lines that run once for each update, besides 7.0 s in other loops" in finding.evidence
     assert 6 <= finding.saving_s.high < 9
+    seconds[blame("framework")] = 2
+    finding = offered(workload(seconds, sites=sites, calls={0: 1000, 1: 20_000}, lines=lines))["graph-step"]
+    assert "3.0 s on the lines that run once for each update" in finding.evidence
+    assert "7.0 s in other loops and 2.0 s whose line is unknown" in finding.evidence
 
 
 def test_a_model_without_weights_is_in_a_loop_of_predict_too():

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tfscope.render.devices import busy_basis, busy_percent
 from tfscope.render.ranks import step_time
+from tfscope.render.summary import median_of
 from tfscope.report import Report
 from tfscope.report.text import counted, duration, size
 
@@ -22,7 +23,8 @@ def key_figures(report: Report) -> Iterator[Figure]:
         yield Figure(duration(whole_s), "in all")
     if report.steps.median_ms is not None:
         yield Figure(
-            step_time(report.steps.median_ms), "its one step" if report.steps.count == 1 else "a step (median)"
+            step_time(report.steps.median_ms),
+            "its one step" if report.steps.count == 1 else f"a step ({median_of(report)})",
         )
     if report.throughput.examples_per_s is not None:
         yield Figure(_rounded(report.throughput.examples_per_s), "examples/s")
