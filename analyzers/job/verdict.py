@@ -26,6 +26,8 @@ _WORDS: dict[Category, tuple[str, str]] = {
     "profiler": ("Too short to judge", "tfscope's own pauses"),
     "unattributed": ("Cause unknown", "not explained by this data"),
 }
+# The time to make or drop an iterator counts as input, but no step waits for data in it.
+_HELD_UP = "Held up outside the steps"
 
 # With less of the time than this, the largest category is not what the job is bound by.
 DOMINANT_SHARE = 1 / 3
@@ -69,6 +71,8 @@ def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
         is_spread = share < DOMINANT_SHARE  # over several categories
         if category == "input" and first.category == "framework":  # Keras builds a dataset for each call
             title = _WORDS["framework"][0]
+        elif first.id == IteratorCost.id:
+            title = _HELD_UP
         elif first.share >= DOMINANT_SHARE and category != "unattributed" and (is_spread or category == "compute"):
             title = _WORDS[first.category][0]
         elif category == "unattributed" != first.category:  # the finding takes in time that the ledger could not split
@@ -91,7 +95,7 @@ def _verdict(ledger: Ledger, findings: list[Finding]) -> Verdict:
     named = (f for f in findings if f.category == category and f.phase not in _OUTSIDE)
     top = first or max(named, key=lambda finding: finding.seconds, default=None)
     if top and top.id == IteratorCost.id and top.gist and top.seconds >= 0.8 * ledger[category]:
-        summary = f"Held up outside the steps: {top.share:.0%} of the time is {top.gist}{_in(top)}"
+        summary = f"{_HELD_UP}: {top.share:.0%} of the time is {top.gist}{_in(top)}"
         return Verdict(category, share, summary)
     if top is not None and str(top.where) and (first or category not in ("compute", "framework")):
         library = {"python": "plain Python"}.get(top.where.library or "", top.where.library)

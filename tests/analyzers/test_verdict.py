@@ -41,8 +41,9 @@ def test_training_that_is_dwarfed_by_its_warm_up_does_not_give_the_headline(trai
     assert verdict_of({"input": training_s}, [finding]).summary.startswith(start)
 
 
-def test_a_stall_with_no_remedy_is_not_called_waiting_for_input():
-    stall = {"id": "input-restarts", "category": "input", "severity": "info", "gist": "a stall"}
+@pytest.mark.parametrize("severity", ["info", "problem"])
+def test_a_stall_on_dropping_an_iterator_is_not_called_waiting_for_input(severity):
+    stall = {"id": "input-restarts", "category": "input", "severity": severity, "gist": "a stall"}
     finding = replace(analyze(load([FROZEN])).findings[0], seconds=6.0, share=0.6, **stall)
     assert verdict_of({"input": 6.0, "compute": 4.0}, [finding]).summary.startswith("Held up outside the steps: 60%")
 

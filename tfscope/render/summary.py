@@ -157,7 +157,7 @@ def speed_line(report: Report) -> str:
     if len(report.fits) > 1:
         parts.append(counted(len(report.fits), "fit" if steps.source == "log" else "model"))
     if evaluated := report.phases["eval"].steps:
-        parts.append(counted(evaluated, "evaluation step"))
+        parts.append(f"{counted(evaluated, 'step')} of evaluation or prediction")
     return " · ".join(parts)
 
 
