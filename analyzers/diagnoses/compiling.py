@@ -232,7 +232,7 @@ def _repeated_setup(job: Job, seconds: Seconds, where: Where, site: Site) -> Rep
     times = _times_compiled(work, site)
     retrace = _commonest_retrace(work, site)
     traced = sum(work.tracing_calls.get(id, 0) for id in _sites_of_function(work, site))
-    name = where.function
+    name = where.function or "A function"
     if site.api:
         name = f"The step of {site.api}"
     elif site.kind == "trace":

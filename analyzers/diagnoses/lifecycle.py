@@ -8,6 +8,7 @@ from tfscope.analyzers.diagnoses.grouping import by_function, total
 from tfscope.analyzers.diagnoses.pipeline import STALL_CAUSE, STALL_IS_RARE
 from tfscope.analyzers.facts import Job
 from tfscope.analyzers.symptoms.lifecycle import SlowPhase, SlowShutdown, SlowStartup, SlowWarmup
+from tfscope.analyzers.symptoms.wording import at
 from tfscope.analyzers.timeline import DROP, Seconds, ledger_of
 from tfscope.report.findings import Where
 from tfscope.report.text import duration
@@ -56,7 +57,7 @@ def _slow_phase(job: Job, phase: str, phase_s: float, where: Where, seconds: Sec
     code = str(where) or "unknown code"
     explanation = "It is paid once in each run, however long that is."
     if where.op == DROP and job.work.is_autotuned:
-        what = f"in dropping the iterator at {where.place}. {STALL_CAUSE}"
+        what = f"in dropping the iterator{at(where)}. {STALL_CAUSE}"
         explanation = STALL_IS_RARE
     elif category == "compile":
         what = f"in tracing and compiling, called from {code}."

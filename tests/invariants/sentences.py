@@ -92,6 +92,13 @@ def no_sentence_is_empty_of_meaning(report, text, recording):
     assert not re.search(r"from (\d[\d.,]* [kMG]?B) to \1|took (\d[\d.]* \w+) to \2,", text)
 
 
+def no_missing_value_is_printed(report, text, recording):
+    sentences = [report.verdict.summary, *report.warnings]
+    sentences += [part for each in report.findings for part in (each.evidence, each.fix)]
+    # A None that is meant follows a bracket, a comma or an equals sign, or is advised "as" a length.
+    assert not [each for each in sentences if re.search(r"(^|[\w.] |`)None\b(?! as )", each)]
+
+
 CHECKS = (
     the_ledger_is_the_sum_of_its_phases,
     the_verdict_gives_a_share_that_the_report_has,
@@ -103,4 +110,5 @@ CHECKS = (
     steps_that_are_called_slow_are_slow_in_the_rows,
     level_memory_is_level_in_the_readings,
     no_sentence_is_empty_of_meaning,
+    no_missing_value_is_printed,
 )

@@ -11,6 +11,7 @@ from tests.recorded import analyzed, tfscope
 from tests.written import KERAS_3, workload
 from tfscope.analyzers.advice import findings_in
 from tfscope.analyzers.facts import Job
+from tfscope.analyzers.symptoms.input import InputWait
 from tfscope.analyzers.timeline import Blame
 from tfscope.collectors.source.lines import Sources
 from tfscope.live.source_edits import notes_for
@@ -148,6 +149,15 @@ def test_workers_are_said_to_keep_the_results_only_if_they_would(file, factor, r
     )
     finding = first_finding(work)
     assert (finding.remedy.id, finding.remedy.results) == ("workers", results) and finding.fix.endswith(ending)
+
+
+def test_batches_that_only_a_trace_shows_to_be_made_in_python_name_no_library(file, monkeypatch):
+    monkeypatch.setattr(InputWait, "traced_ops", {"EagerPyFunc": 9.0})
+    work = workload(
+        {Blame("input", Where(str(file), 4, "__getitem__", stage="Generator")): 9},
+        fit=replace(KERAS_3, data="sequence"),
+    )
+    assert "mostly in code that lets other threads run" in first_finding(work).evidence
 
 
 JOB = """import numpy as np

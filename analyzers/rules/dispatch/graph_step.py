@@ -42,7 +42,7 @@ def _is_one_function(step: EagerStep) -> bool:
     """Tell whether one function holds the whole step, and no loop around it."""
     functions = {site.function for site in step.work.sites.values() if site.eager and site.kind == "train"}
     source = step.work.line_at(step.where)
-    return len(functions) <= 1 and step.where.function != "<module>" and not (source and source.loops)
+    return len(functions) <= 1 and step.where.function not in (None, "<module>") and not (source and source.loops)
 
 
 def advise(step: EagerStep) -> Advice | None:

@@ -49,11 +49,13 @@ def advise(wait: InputWait) -> Advice | None:
     elif wait.idle:
         why = "It waits for storage or the network, for one batch at a time."
     else:
-        why = f"It makes one batch at a time, in {wait.where.library} code that lets other threads run."
-    code = _as_code(_arguments(count, processes=wait.holds_gil))
-    fix = (
-        f"Call super().__init__({code}) in the PyDataset's __init__." if wait.fit.is_keras_3 else f"Pass {code} to fit."
-    )
+        code = "code" if wait.where.library is None else f"{wait.where.library} code"
+        why = f"It makes one batch at a time, mostly in {code} that lets other threads run."
+    arguments = _as_code(_arguments(count, processes=wait.holds_gil))
+    if wait.fit.is_keras_3:
+        fix = f"Call super().__init__({arguments}) in the PyDataset's __init__."
+    else:
+        fix = f"Pass {arguments} to fit."
     gil_s = wait.gil.training_s if wait.holds_gil else sum(wait.gil)
     return Advice(why=why, fix=fix, effect=wait.spread_over(count, gil_s))
 
