@@ -17,6 +17,10 @@ MIN_CYCLES, MAX_CYCLES, MAX_PLACES = 3, 256, 2048
 POOLED_PLACES = 4
 # No real timing is steadier than this, and a synthetic one that is must not divide by zero.
 LEAST_NOISE = 1e-3
+# A place stands out at this level, with all places allowed for.
+PLACE_ALPHA = 0.05
+# Slow places recur if they keep this share of their lead in cycles that had no part in choosing them.
+RECURRING_SHARE = 0.5
 
 
 def within_epoch(series: Series) -> Pattern | None:
@@ -52,11 +56,10 @@ def fixed_place(level: Column, cycle: Column, position: Column, places: int) -> 
     fit = 0.0
     for count in widths:
         place = np.minimum((position[used] * count).astype(np.int64), count - 1)
-        p_value, profile = _test(means(cycle[used] * count + place, flat, cycles * count).reshape(cycles, count))
+        p_value, slow = _test(means(cycle[used] * count + place, flat, cycles * count).reshape(cycles, count))
         best_p = min(best_p, p_value * len(widths))
-        slow = upper_half(profile)
         # A finer width must do clearly better, since it can also fit noise.
-        if p_value < 0.05 and (
+        if p_value < PLACE_ALPHA and (
             better := explained_by(flat - means(cycle[used], flat, cycles)[cycle[used]], slow[place])
         ) > 1.05 * fit + count / len(flat):
             fit, chosen = better, (count, slow)
@@ -66,7 +69,7 @@ def fixed_place(level: Column, cycle: Column, position: Column, places: int) -> 
 
 
 def _test(table: Column) -> tuple[float, Column]:
-    """`table` is cycles by places, with NaN where nothing counts."""
+    """Return the p-value and a mask of the slow places. `table` is cycles by places, with NaN where nothing counts."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # empty rows and columns
         profile = np.zeros(table.shape[1])
@@ -77,9 +80,31 @@ def _test(table: Column) -> tuple[float, Column]:
         counts, own = (~np.isnan(table)).sum(axis=0), np.nanvar(centred, axis=0, ddof=1)
         usable = counts >= MIN_CYCLES
         if usable.sum() < 2:
-            return 1.0, profile
+            return 1.0, np.zeros(len(profile), bool)
         # Its own variance keeps one outlier from counting; the shared one keeps a lucky, quiet place from counting.
         noise = np.maximum(np.maximum(own[usable], own[usable].mean()), LEAST_NOISE**2)
     freedom = (counts[usable] - 1) * min(usable.sum() - 1, POOLED_PLACES)
     p_values = two_sided(profile[usable] / np.sqrt(noise / counts[usable]), freedom)
-    return float(p_values.min() * usable.sum()), np.where(usable, profile, np.nan)
+    slow = upper_half(np.where(usable, profile, np.nan))
+    if not _recur(centred[:, usable], slow[usable]):
+        slow[usable] = (p_values * usable.sum() < PLACE_ALPHA) & (profile[usable] > 0)
+    return float(p_values.min() * usable.sum()), slow
+
+
+def _recur(table: Column, slow: Column) -> bool:
+    """Tell whether the places that the other cycles show as slow are also slow in each cycle that is left out.
+
+    The test vouches for one place. The slower half of all places may still be noise, which only looks slow because it
+    was chosen for that.
+    """
+    if slow.all() or not slow.any():
+        return False
+    known = ~np.isnan(table)
+    sums, counts = np.nansum(table, axis=0), known.sum(axis=0)
+    profile = sums / counts
+    border = (profile[slow].min() + profile[~slow].max()) / 2
+    by_others = (sums - table) / (counts - 1) > border
+    picked, rest = table[known & by_others], table[known & ~by_others]
+    if not (len(picked) and len(rest)):
+        return False
+    return bool(picked.mean() - rest.mean() >= RECURRING_SHARE * (profile[slow].mean() - profile[~slow].mean()))

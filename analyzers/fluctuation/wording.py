@@ -9,12 +9,13 @@ import numpy as np
 from tfscope.analyzers.fluctuation.rows import Cycles
 from tfscope.analyzers.fluctuation.series import Pattern
 from tfscope.analyzers.fluctuation.typical_epoch import Feature
+from tfscope.recording.tables import Column
 from tfscope.report.text import counted, duration
 
 # A longer list of steps or epochs is cut short.
 MAX_NAMED = 6
-# A mean of this many times the median comes from a few long pauses.
-SKEWED = 1.5
+# Pauses are uneven if the longest takes this many times as long as the shortest.
+UNEVEN = 3
 
 
 def certainty(p_value: float) -> str:
@@ -31,9 +32,8 @@ def feature_in_words(cycles: Cycles, feature: Feature, usual_s: float, epoch_ste
     cost = _cost(cycles, feature.share)
     if feature.kind == "pause":
         besides = " besides the steps of evaluation" if cycles.has_evaluation else ""
-        median_s = float(np.median(cycles.after_s[feature.rows]))
-        median = f" (median {duration(median_s)})" if feature.seconds > SKEWED * median_s else ""
-        return f"After each epoch, training pauses for {took} on average{median}{besides}, {cost}"
+        spread = _spread(cycles.after_s[feature.rows])
+        return f"After each epoch, training pauses for {took} on average{spread}{besides}, {cost}"
     count = sum(last - first + 1 for first, last in feature.steps)
     steps = _steps_in_words(feature.steps, count, epoch_steps)
     verb = "takes" if count == 1 else "take"
@@ -41,6 +41,14 @@ def feature_in_words(cycles: Cycles, feature: Feature, usual_s: float, epoch_ste
         return f"{steps} {verb} only {took}, against the usual {duration(usual_s)}"
     slower = _slower(feature.seconds / usual_s - 1)
     return f"{steps} {verb} {took} against the usual {duration(usual_s)}: {slower}, {cost}"
+
+
+def _spread(pauses_s: Column) -> str:
+    """Say how unlike the pauses are, where their mean alone would suggest that they are alike."""
+    least_s, median_s, most_s = np.percentile(pauses_s, [0, 50, 100]).tolist()
+    if most_s < UNEVEN * least_s:
+        return ""
+    return f" ({duration(least_s)} to {duration(most_s)}, median {duration(median_s)})"
 
 
 def _steps_in_words(runs: Sequence[tuple[int, int]], count: int, epoch_steps: int) -> str:

@@ -310,12 +310,22 @@ def epoch_spans(times: StepTimes, marks: list[Mark], over_ns: int) -> list[Epoch
     after = training[-1] + np.flatnonzero(steps.epoch[training[-1] :] != indices[-1])
     if len(heads) > 1:  # the last epoch has as many evaluation steps as the one before it
         after = after[after >= training[-1] + training[heads[-1]] - training[heads[-1] - 1]]
-    last_ns = ended.get(indices[-1], int(steps.start_ns[after[0]]) if len(after) else over_ns)
+    evaluated_ns = int(steps.start_ns[after[0]]) if len(after) else over_ns
+    last_ns = ended.get(indices[-1], evaluated_ns)
+    if len(heads) > 1 and _each_epoch_is_a_fit(marks):
+        last_ns = max(last_ns, evaluated_ns)
     ends = [*starts[1:], max(last_ns, starts[-1])]
     for end_ns in _ends_of_fits(marks):
         if (at := bisect(starts, end_ns) - 1) >= 0:
             ends[at] = min(ends[at], end_ns)
     return [EpochSpan(*each) for each in zip(indices, starts, ends, counts.tolist(), strict=True)]
+
+
+def _each_epoch_is_a_fit(marks: list[Mark]) -> bool:
+    """Tell whether a loop calls `fit` for each epoch. The evaluation after a fit then belongs to its epoch."""
+    kinds = [mark.kind for mark in marks if mark.kind.startswith(("epoch", "loop"))]
+    before_epochs = [kind for kind, following in pairwise(kinds) if following == "epoch_begin"]
+    return bool(before_epochs) and all(kind != "epoch_end" for kind in before_epochs)
 
 
 def _ends_of_fits(marks: list[Mark]) -> Iterator[int]:

@@ -14,6 +14,10 @@ from tfscope.report.machine import Arithmetic, Op, Peak
 IMPOSSIBLE = 1.15
 # An op's rate is well measured from this share of compute.
 COSTLY_SHARE = 0.005
+# An elementwise op's arithmetic is not counted. It does about one operation for this many bytes that it moves.
+BYTES_PER_OPERATION = 12
+# A step's arithmetic is unknown where such ops may add this share to it, as a dense update of a large table does.
+UNCOUNTED_SHARE = 0.25
 
 
 def peaks_of(work: Workload) -> dict[str, Peak]:
@@ -70,6 +74,8 @@ def arithmetic_of(work: Workload) -> Arithmetic | None:
     for op in ops:
         flops[op.device, op.bits] += op.flops or 0
     if not (work.step_flops and any(flops.values()) and _has_one_kind_of_step(work)):
+        return None
+    if sum(op.bytes or 0 for op in ops if not op.flops) / BYTES_PER_OPERATION > UNCOUNTED_SHARE * sum(flops.values()):
         return None
     name, bits = max(flops, key=flops.__getitem__)
     ops = [op for op in ops if op.device == name]

@@ -66,6 +66,8 @@ class Holdings:
         self._visited: set[int] = set()
         self._counted: set[int] = set()
         self._opaque = False
+        # The arrays that were found and are views, under the array that owns their memory.
+        self._views: dict[int, list[int]] = {}
 
     def take(self, frame: FrameType | None) -> list[dict[str, Any]]:
         """Return the largest collections that can be reached from this thread's frames and the user's modules."""
@@ -88,8 +90,15 @@ class Holdings:
                 ways = self._found[key]["generators" if reached.is_in_generator else "aliases"]
                 if len(ways) < MAX_ALIASES:
                     ways.append((reached.file, reached.name))
+        self._count_views_once()
         ranked = sorted(self._found.values(), key=lambda each: -each["bytes"] - 1000 * each["items"] * each["opaque"])
         return ranked[:MOST_KEPT]
+
+    def _count_views_once(self) -> None:
+        """An array's memory counts for the array if that was found, and is otherwise shared among its views."""
+        for owner, views in self._views.items():
+            for view in views:
+                self._found[view]["bytes"] = 0 if owner in self._found else self._found[view]["bytes"] // len(views)
 
     def _measure(self, reached: _Reached) -> None:
         """Add the value to what has been found, if it is something that can grow."""
@@ -104,6 +113,10 @@ class Holdings:
         elif kind is not None:
             items, size = kind.__len__(value), self._size(value, 0)
             most = vars(deque)["maxlen"].__get__(value) if kind is deque else None
+        elif _owner_of_view(value) is not None:
+            owner = _owner_of_view(value)
+            items, size = 0, self._size(owner, 0)
+            self._views.setdefault(id(owner), []).append(id(value))
         elif _array_class(value) is not None or is_library_object(value, "pandas", "DataFrame"):
             items, size = 0, self._size(value, 0)
         elif is_a(value, "GradientTape") and fields(value).get("_persistent") is True:
@@ -175,6 +188,11 @@ def _array_class(value: Any) -> Any:
         if name_of_class(kind) == "ndarray" and module_of(kind) == "numpy":
             return kind
     return None
+
+
+def _owner_of_view(value: Any) -> Any:
+    array = _array_class(value)
+    return None if array is None else array.base.__get__(value)
 
 
 def _file_of(kind: type) -> str | None:

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from tests.built import FILE, Job
 from tests.series import EPOCHS, KINDS, fluctuation_of, noise, planted, recording_of
@@ -151,7 +152,7 @@ def test_one_long_pause_is_not_passed_off_as_every_epochs():
         for index in range(50):
             job.step(0.01, epoch, index)
         job.python(8.0 if epoch == 7 else 0.4, "reindex", line=5, caller=18)
-    assert "on average (median 400 ms)" in job.report().fluctuation.summary
+    assert "on average (400 ms to 8.0 s, median 400 ms)" in job.report().fluctuation.summary
 
 
 def test_one_long_pause_is_not_the_cause_of_several_slow_epochs():
@@ -247,3 +248,11 @@ def test_pauses_are_called_the_only_difference_only_where_they_are_nearly_all_of
         for index, (wall_s, own_s) in enumerate(times, 1)
     ]
     assert ("own pauses" in _of_epochs(epochs, False, 0.0, 0.0).summary) == is_blamed
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_slow_first_step_does_not_vouch_for_the_other_steps_that_chance_made_slow(seed):
+    rng = np.random.default_rng(seed)
+    wandering = lfilter([0.08], [1, -0.9], rng.standard_normal(7000)) + 0.1 * rng.standard_normal(7000)
+    found = fluctuation_of(wandering + np.log(4) * (np.arange(7000) % 1400 == 0), 1400)
+    assert sum(last - first + 1 for first, last in found.slow_steps or ()) <= 1

@@ -92,3 +92,29 @@ def test_a_loop_that_predicts_one_batch_at_a_time_is_evaluation_with_its_set_up(
         job.step(0.01, index=0, kind=StepKind.EVAL)
         job.spend(0.09, [(FILE, 30, "test")])
     assert job.report().phases["eval"].wall_s == approx(eval_s)
+
+
+def test_where_each_epoch_is_a_fit_the_last_has_the_predictions_after_it_like_the_others():
+    job = Job()
+    for epoch in (1, 2, 3, 4):
+        job.rank.add(Mark(job.now_ns, "epoch_begin", epoch))
+        for index in range(10):
+            job.step(0.1, epoch, index)
+        job.rank.add(Mark(job.now_ns, "epoch_end", epoch), Mark(job.now_ns, "loop_end", epoch))
+        for _ in range(20):
+            job.step(0.1, 0, 0, StepKind.EVAL)
+    assert [epoch.wall_s for epoch in job.report().epochs[1:]] == approx([3, 3, 3])
+
+
+def test_a_pause_after_the_last_epoch_is_not_said_to_be_between_epochs():
+    job = Job()
+    for epoch in (1, 2, 3):
+        job.rank.add(Mark(job.now_ns, "epoch_begin", epoch))
+        for index in range(10):
+            job.step(0.1, epoch, index)
+        job.python(2)
+        job.rank.add(Mark(job.now_ns, "epoch_end", epoch))
+    job.rank.add(Mark(job.now_ns, "loop_end", 3))
+    job.python(2)
+    job.step(0.1, 0, 0, StepKind.EVAL)
+    assert "between and after epochs 8.0 s" in phase_line(job.report())

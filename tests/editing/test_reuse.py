@@ -169,6 +169,7 @@ def test_a_prediction_goes_through_a_graph():
         ("self.dense(tf.nn.relu(rows)) * 2", "safe"),
         ("tf.reduce_sum(tf.nn.softmax(rows[:, 1:]), axis=1)", "safe"),
         ("rows - tf.reduce_mean(rows)", "unknown"),
+        ("tf.maximum(rows, tf.keras.backend.epsilon())", "safe"),
         ("tf.nn.softmax(rows, axis=0)", "unknown"),
         ("rows @ tf.transpose(rows)", "unknown"),
         ("rows[::-1]", "unknown"),

@@ -118,6 +118,18 @@ def test_an_array_that_many_views_share_is_counted_once(monkeypatch):
     assert next(each["bytes"] for each in scope["found"] if each["name"] == "rows") == pytest.approx(10e6, rel=0.1)
 
 
+@pytest.mark.parametrize("names", [("left", "right"), ("left", "pairs", "right")])
+def test_named_views_and_their_array_are_counted_once_in_all(monkeypatch, names):
+    monkeypatch.setattr(holdings, "MOST_S", 10)
+    pairs = np.ones((2000, 5000), "uint8")
+    arrays = {"pairs": pairs, "left": pairs[:, 0], "right": pairs[:, 1]}
+    scope = dict(zip(names, map(arrays.get, names), strict=True), take=holdings.Holdings().take)
+    del pairs, arrays  # this frame is searched too
+    exec(compile("found = take(__import__('sys')._getframe())", "/job/train.py", "exec"), scope)
+    sizes = {each["name"]: each["bytes"] for each in scope["found"] if each["name"] in names}
+    assert sum(sizes.values()) == 10e6 == sizes.get("pairs", 10e6)
+
+
 def test_a_key_is_kept_only_if_it_reads_as_a_name():
     from tfscope.collectors.probe.holdings import _parts
 

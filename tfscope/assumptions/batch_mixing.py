@@ -21,6 +21,7 @@ _ELEMENTWISE = re.compile(
     r"abs|add|cast|clip\w*value|clip|cos|divide|\w*elu\d?|exp|identity|log(1p)?|m(ax|in)imum|multiply|pow|r?sqrt"
     r"|sigmoid|silu|sin|soft(plus|sign)|square|subtract|swish|tanh|where|(ones|zeros)_like|embedding_lookup"
 )
+_SETTINGS = ("epsilon", "floatx", "image_data_format", "backend", "executing_eagerly")
 # These work along the last axis, unless they are given another.
 _ALONG_LAST_AXIS = ("softmax", "log_softmax")
 _ALONG_AN_AXIS = re.compile(
@@ -95,7 +96,7 @@ def _is_op_across_rows(heap: Heap, call: ast.Call) -> bool:
 def _keeps_to_rows(op: ast.Call) -> bool:
     name = last_name(op.func)
     axis = argument_of(op, 1, "axis")
-    if _ELEMENTWISE.fullmatch(name) or (name in _ALONG_LAST_AXIS and axis is None):
+    if _ELEMENTWISE.fullmatch(name) or name in _SETTINGS or (name in _ALONG_LAST_AXIS and axis is None):
         return True
     takes_axis = name in _ALONG_LAST_AXIS or _ALONG_AN_AXIS.fullmatch(name)
     return bool(takes_axis and axis and re.fullmatch(r"-1|[1-9]", ast.unparse(axis)))

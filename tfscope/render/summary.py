@@ -38,6 +38,8 @@ GPU_GAIN_SHARE = 0.3
 LEAST_DEVICE_GAIN = 1.05
 MOST_DEVICE_GAIN = 20
 NOTABLE_COMPUTE_SHARE = 0.3
+# Time after the last epoch is named if it may be this share of the time between steps.
+AFTER_EPOCHS_SHARE = 0.1
 NOTABLE_PAUSE_SHARE = 0.05
 # A bound on the share of a peak says nothing from here on.
 TELLING_PEAK_SHARE = 0.8
@@ -171,7 +173,7 @@ def _between_steps(report: Report) -> str:
         return "outside the steps"
     # Evaluation is not taken off, since the epochs already hold their validation.
     outside_s = report.wall_s - sum(epoch.wall_s for epoch in report.epochs)
-    is_after = outside_s > report.phases["between_epochs"].wall_s / 2
+    is_after = outside_s > AFTER_EPOCHS_SHARE * report.phases["between_epochs"].wall_s
     return "between and after epochs" if is_after else "between epochs"
 
 

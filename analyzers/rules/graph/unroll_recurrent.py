@@ -36,7 +36,10 @@ def advise(model: ModelWork) -> Advice | None:
         return None
     first = layers[0]
     return Advice(
-        why=f"{share:.0%} of the run is recurrent layers, and {first.name} loops over only {first.time_steps} steps.",
+        why=(
+            f"{share:.0%} of the run is recurrent layers and their dispatch, "
+            f"and {first.name} loops over only {first.time_steps} steps."
+        ),
         fix="Try unroll=True in them, which helps most where they are narrow.",
         effect=AtStake(sum(seconds.values()), doubtful=True),
         where=Where(first.file, first.line, first.function),

@@ -14,7 +14,7 @@ def advise(work: PythonWork) -> Advice | None:
     if not work.repeated or not (work.where.library == "matplotlib" or work.line_calling(".savefig")):
         return None
     return Advice(
-        fix=f"Keep the numbers and plot them once at the end, or draw only every {EVERY}th time.",
+        fix=f"Draw only every {EVERY}th time, or keep the numbers and draw one figure of them all at the end.",
         effect=work.less_often(EVERY),
     )
 

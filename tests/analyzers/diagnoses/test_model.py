@@ -259,6 +259,12 @@ def test_models_that_take_long_turns_are_one_training(calls, fits):
     assert len(fits_of(work)) == fits
 
 
+def test_a_step_whose_arithmetic_is_mostly_elementwise_has_no_count():
+    product = Op("dot", "MatMul", "CPU:0", 10, 0.1, category="compute", flops=1e5, bytes=1e3)
+    update = Op("adam/Mul", "Mul", "CPU:0", 10, 1.0, category="compute", bytes=6e7)
+    assert arithmetic_of(workload({CONV: 10}, ops=[product, update], step_flops=1e4)) is None
+
+
 def test_an_op_that_beats_the_measured_peak_raises_it():
     quick = Op("dense", "MatMul", "CPU:0", 10, 1.0, category="compute", flops=4e8, bytes=1e3, bits=32)
     use = arithmetic_of(workload({CONV: 10}, ops=[quick], step_flops=1e6, cpu_peak=CpuPeak(1e8, 1e10)))
