@@ -110,6 +110,17 @@ def test_a_kept_baseline_is_not_started_again_and_its_rival_catches_up(job):
     assert pairs[0].a is pairs[1].a and pairs[0].joined == 0 < pairs[1].joined < pairs[1].b.reached
 
 
+def test_a_trial_that_is_long_undecided_goes_on_with_the_same_two_copies(job, monkeypatch):
+    monkeypatch.setattr(lockstep, "LONGEST_PAIR_S", 0.5)
+    place = Place(choose("auto", job), job, time.monotonic() + 250)
+    variants = tuple(Variant([sys.executable, "job.py", step_s, "9999"]) for step_s in ("0.01", "0.011"))
+    with contextlib.ExitStack() as stack:
+        stack.callback((kept := KeptCopies()).end)
+        played = lockstep.Match(place, variants, (job / "a.log", job / "b.log"), lockstep.Needs(True), kept=kept)
+        assert played.time(4).in_turns
+    assert len(played.pairs) == 1
+
+
 def test_nvml_says_that_a_copy_uses_a_gpu_and_that_a_later_one_fell_back(job, monkeypatch):
     readings = iter([0, 2**30])
     monkeypatch.setattr(cards, "card_uses", lambda _: [CardUse(0, "GPU-0", next(readings, 0), ())])

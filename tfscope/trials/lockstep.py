@@ -129,6 +129,8 @@ class Match:
             if own is None or own.steps < least_steps:
                 return own is not None and is_decided(own) and own.speedup.high < 1 and (own.in_turns or own.is_clear)
             self._note_start(pairs[-1])
+            if self._kept:  # a search's trial is one start, and leaves fresh pairs to the confirmation
+                return is_over()
             has_had_its_share = own.in_turns and own.turns > 3 and _spent_s(pairs[-1:]) >= pair_s
             has_had_its_share = has_had_its_share and self._has_time_for_a_pair()
             if has_had_its_share and len(pairs) >= least_pairs and needs_more(own):

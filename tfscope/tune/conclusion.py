@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tfscope.analyzers.compare.turns import Kind, Timing
+from tfscope.report import Report
 from tfscope.report.tuning import Projection, Trial, Tuning, WholeJob
 from tfscope.tune import judging
 from tfscope.tune.laboratory import Check
@@ -59,3 +60,11 @@ def _caveats(timing: Timing, original: Check) -> list[str]:
             "The estimate leaves out TensorFlow's random stalls after each pass. The interval allows for them."
         )
     return caveats
+
+
+def verdict_of_profile(report: Report) -> str | None:
+    """Compiling that is paid once may fill a short profile, and then the verdict says nothing of the whole job."""
+    is_repeated = any(each.remedy for each in report.findings if each.category == "compile" and each.phase != "warmup")
+    if report.verdict.category == "profiler" or (report.verdict.category == "compile" and not is_repeated):
+        return None
+    return report.verdict.displaced or report.verdict.summary

@@ -14,7 +14,7 @@ from tfscope.trials.copy import OutOfTime
 from tfscope.tune import judging
 from tfscope.tune.budget import PROFILE, Costs
 from tfscope.tune.candidates import Candidates, budget_to_reach
-from tfscope.tune.conclusion import concluded
+from tfscope.tune.conclusion import concluded, verdict_of_profile
 from tfscope.tune.journal import Journal
 from tfscope.tune.laboratory import Laboratory
 from tfscope.tune.patches import Files
@@ -65,14 +65,8 @@ class Search:
 
     @property
     def verdict(self) -> str | None:
-        """Compiling that has no remedy is paid once. It may fill a short profile, and says nothing of the job."""
         report = self._original.report
-        if report is None or report.verdict.category == "profiler":
-            return None
-        has_remedy = any(each.remedy for each in report.findings if each.category == "compile")
-        if report.verdict.category == "compile" and not has_remedy:
-            return None
-        return report.verdict.displaced or report.verdict.summary
+        return None if report is None else verdict_of_profile(report)
 
     def run(self) -> None:
         """Whenever it stops, `result` gives what has been proved."""
