@@ -4,7 +4,8 @@
 name in that list. Each checkout has a `cmd.sh` that goes to its folder and ends in `exec "$@" python SCRIPT ...`.
 
 The original and the patched program run as plain processes, which are stopped in turn. Their speed is the updates that
-their optimizers make in a second, once both are training. A program with no patch counts as 1.
+their optimizers make in a second, once both are training and the patched one has paid what it adds once, such as the
+pass that fills a cache. A program with no patch counts as 1.
 """
 
 from __future__ import annotations
@@ -33,7 +34,8 @@ LONGEST_START_S = 180
 class PlainRun:
     """A program that runs only in its turns."""
 
-    def __init__(self, checkout: Path, variables: Mapping[str, str], stack: ExitStack) -> None:
+    def __init__(self, checkout: Path, variables: Mapping[str, str], stack: ExitStack, warm_up: int = 0) -> None:
+        """It is first run until it has made more than `warm_up` updates."""
         self._file = Path(stack.enter_context(tempfile.NamedTemporaryFile()).name)  # noqa: SIM115
         self._job = subprocess.Popen(
             ["bash", checkout / "cmd.sh"],
@@ -46,7 +48,7 @@ class PlainRun:
         self.turns: list[int] = []
         """The updates in each turn."""
         deadline = time.monotonic() + LONGEST_START_S
-        while not self._updates():
+        while self._updates() <= warm_up:
             if self._job.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{checkout.name} was not seen to train")
             time.sleep(0.05)
@@ -94,7 +96,7 @@ def measured_speedup(checkout: Path, tuning: Mapping[str, Any], turns: int) -> f
         return 1.0
     with ExitStack() as stack:
         with applied(tuning["patch"], tuning["working_directory"]):
-            after = PlainRun(checkout, tuning["environment"], stack)
+            after = PlainRun(checkout, tuning["environment"], stack, tuning["pays_after_steps"] or 0)
         before = PlainRun(checkout, {}, stack)
         for _ in range(turns):
             before.take_turn()

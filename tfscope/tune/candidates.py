@@ -12,6 +12,7 @@ from tfscope.analyzers.facts import Job
 from tfscope.analyzers.facts.survey import Survey
 from tfscope.analyzers.rules import Change
 from tfscope.analyzers.rules.catalogue import RULES
+from tfscope.analyzers.symptoms.model import ModelWork
 from tfscope.analyzers.workload import Workload
 from tfscope.analyzers.workload.fits import current
 from tfscope.assumptions.judge import SourceJudge
@@ -101,7 +102,7 @@ class Candidates:
         profile = best.profile
         if profile is None:
             return proposals_for(self._job(best, Workload()), None, (), self.wishes.rules)
-        advised = self._still_in_place(profile, best.variant.files)
+        advised = [each for source in _advice_for(best) for each in self._still_in_place(source, best.variant.files)]
         return proposals_for(self._job(best, profile.work), profile.report, advised, self.wishes.rules)
 
     def why_ruled_out(self, best: Version) -> dict[str, str]:
@@ -246,6 +247,23 @@ class Candidates:
             if candidate.variant and masked(key_of(candidate)) == (trial.name, trial.where):
                 return candidate.variant.files
         return None
+
+
+def _advice_for(best: Version) -> Iterator[Profile]:
+    """Yield its profile, and then the earlier ones with only their untried advice on the model's ops.
+
+    A change to the input or to dispatch leaves those ops as they were, but may hide them from the next profile.
+    """
+    assert best.profile
+    yield best.profile
+    known = {each.rule.id for each in best.profile.advised} | {each.trial.remedy for each in best.changes}
+    version = best.previous
+    while version:
+        if version.profile:
+            on_ops = [each for each in version.profile.advised if ModelWork in each.rule.symptoms]
+            yield replace(version.profile, advised=[each for each in on_ops if each.rule.id not in known])
+            known |= {each.rule.id for each in on_ops}
+        version = version.previous
 
 
 def _survey_of(version: Version) -> Survey:
