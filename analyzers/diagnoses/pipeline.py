@@ -35,6 +35,8 @@ RIVAL_SHARE = 0.25
 # Every job makes and drops iterators. From these shares of the run, that is worth a word, and then a problem.
 RESTARTS_SHARE = 0.1
 RESTARTS_PROBLEM_SHARE = 0.3
+# The autotuner's stall is pure waste and has a cure, so it is named sooner.
+STALL_SHARE = 0.05
 # Input that nobody waits for still slows a CPU model if it takes this share of cores that are this full.
 COMPETING_SHARE = 0.2
 CORES_FULL = 0.8
@@ -249,7 +251,7 @@ def iterator_costs(job: Job) -> Iterator[Symptom]:
     own = {blame: seconds for blame, seconds in _iterator_seconds(job).items() if line_of(blame.where) not in looped}
     for is_drop, seconds in grouped(own, lambda where: where.op == DROP).items():
         cost_s = total(seconds)
-        if cost_s < RESTARTS_SHARE * work.wall_s:
+        if cost_s < (STALL_SHARE if is_drop and work.is_autotuned else RESTARTS_SHARE) * work.wall_s:
             continue
         _, at_line = largest(seconds, line_of)
         where = replace(costliest(at_line), op=None)

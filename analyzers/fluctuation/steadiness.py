@@ -40,6 +40,8 @@ STALLS_SHARE = 0.5
 LEAST_CHANGE = 0.02
 # Pauses are called the only difference between epochs if at most this share of it is left without them.
 LEFT_UNEXPLAINED = 0.2
+# The slowest epoch's compiling is named if it is this share of the time by which that epoch exceeds the usual one.
+COMPILING_SHARE = 0.25
 _BUT_WARM_UP = ", apart from warm-up"
 _NO_PATTERN = "and no trend or pattern could be shown"
 
@@ -116,7 +118,11 @@ def _slowest_epochs(epochs: list[Epoch]) -> str:
     stretches = [run for run in runs if len(run) >= LEAST_STRETCH]
     if not stretches:
         slowest = max(epochs, key=lambda each: each.wall_s)
-        return f"Epoch {slowest.index:,} took the {duration(slowest.wall_s)}."
+        compile_s = slowest.ledger.get("compile", 0.0)
+        extra_s = compile_s - median(each.ledger.get("compile", 0.0) for each in epochs)
+        is_why = extra_s > COMPILING_SHARE * (slowest.wall_s - usual_s)
+        compiling = f", with {duration(compile_s)} of compiling" if is_why else ""
+        return f"Epoch {slowest.index:,} took the {duration(slowest.wall_s)}{compiling}."
     longest = max(stretches, key=len)
     span = f"{longest[0].index:,} to {longest[-1].index:,}"
     figures = f"{duration(fmean(each.wall_s for each in longest))} on average, against the usual {duration(usual_s)}"

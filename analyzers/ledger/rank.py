@@ -203,7 +203,19 @@ class RankAnalysis:
     @cached_property
     def epochs(self) -> list[EpochSpan]:
         over_ns = self.loops_end_ns or (int(self.spans[1][-1]) if len(self.spans[1]) else 0)
-        return ph.epoch_spans(self.times, self.rank.notes(Mark), over_ns)
+        marks = self.rank.notes(Mark)
+        spans = ph.epoch_spans(self.times, marks, over_ns)
+        is_own_loop = self.probed and not any(mark.kind.startswith("epoch") for mark in marks)
+        if is_own_loop and spans and spans[-1].end_ns < over_ns:
+            spans[-1] = replace(spans[-1], end_ns=self._left_loop_ns(spans[-1].end_ns))
+        return spans
+
+    def _left_loop_ns(self, before_ns: int) -> int:
+        """Return when the job was last in a step or in its loop, before a step that follows the loop."""
+        stepped_ns = int(self.times.until_ns[self.times.rows.start_ns < before_ns].max())
+        samples = self.stacks.training
+        between = samples[(samples.end_ns > stepped_ns) & (samples.end_ns <= before_ns)]
+        return int(between.end_ns[self.stacks.flag("in_loop", between)].max(initial=stepped_ns))
 
     @cached_property
     def gpus(self) -> GpuUse:

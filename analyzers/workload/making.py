@@ -16,7 +16,7 @@ from tfscope.analyzers.ledger import phases as ph
 from tfscope.analyzers.ledger.extrapolation import Observed
 from tfscope.analyzers.ledger.rank import RankAnalysis
 from tfscope.analyzers.ledger.sampled_lines import sampled_lines
-from tfscope.analyzers.timeline import FOREVER, added, clip, covered, ledger_of, length_s, union
+from tfscope.analyzers.timeline import DROP, FOREVER, added, clip, covered, ledger_of, length_s, union
 from tfscope.analyzers.trace import TraceSummary, combine
 from tfscope.analyzers.workload.model import EpochPart, Workload
 from tfscope.analyzers.workload.readings import readings_in
@@ -142,7 +142,9 @@ def _with_validation(work: Workload, analysis: RankAnalysis, start_ns: int, end_
     rows &= (steps.epoch > 0) | (position < training[-1])  # a final test is not validation
     ledger = ledger_of(analysis.timeline.over(*times.intervals(rows)))
     first = passes[rows[passes]]  # each pass has to start its input pipeline before its first step
-    ledger["input"] += ledger_of(analysis.timeline.over(times.until_ns[first - 1], steps.start_ns[first]))["input"]
+    before = analysis.timeline.over(times.until_ns[first - 1], steps.start_ns[first])
+    # An iterator that is dropped there is training's.
+    ledger["input"] += ledger_of({blame: s for blame, s in before.items() if blame.where.op != DROP})["input"]
     return replace(work, validation=ledger, validation_passes=len(passes))
 
 

@@ -165,7 +165,7 @@ class CallLog:
         if self._manual.in_step:
             steps.extend(end_ns)
         elif not (call.place.in_keras_loop or self._manual.in_use):
-            self.inference.finish(call.place, kind, call.name, end_ns)
+            self.inference.finish(call.place, kind, call.name, call.start_ns, end_ns)
 
     def _habit_for(self, call: Call, subject: Any) -> Habit:
         habits = call.place.habits

@@ -137,7 +137,7 @@ class LoopInference:
     def in_training_loop(self, place: Place) -> bool:
         return any(loop.kind == TRAIN for loop in place.loops)
 
-    def finish(self, place: Place, kind: str, name: str, end_ns: int) -> None:
+    def finish(self, place: Place, kind: str, name: str, start_ns: int, end_ns: int) -> None:
         """A call has returned: it makes a step, extends one, or does neither."""
         loop = place.loops[-1] if place.loops else self._no_loop
         if kind == "train" and self._usual == (place, name) and loop.stepped_tick != loop.tick:
@@ -153,8 +153,15 @@ class LoopInference:
                 self._usual = place, name
         elif kind == "model" and place.loops and loop.kind != TRAIN and not loop.routine:
             self._step(loop, EVAL, place, end_ns)
+        elif kind == "model" and not place.loops and loop.kind != TRAIN and self._log.trained_ns:
+            self._lone_prediction(start_ns, end_ns)
         elif self._stepping in place.loops and self._stepping.stepped_tick == self._stepping.tick:
             self._log.extend(end_ns)
+
+    def _lone_prediction(self, start_ns: int, end_ns: int) -> None:
+        """Once a model has trained, a call of it outside any loop is a step by itself. Its batch's size is not read."""
+        self._log.batch_size, self._stepping = 0, None
+        self._log.add(start_ns, end_ns, EVAL, 0, 0)
 
     def _training_loop(self, loop: Loop, name: str) -> Loop:
         """The loop whose iteration is the step that this training call belongs to."""

@@ -14,7 +14,7 @@ from tfscope.analyzers.workload.roofline import rated
 from tfscope.recording.notes import Graph, GraphNode
 from tfscope.recording.tables import Steps
 from tfscope.recording.trace import Processor
-from tfscope.render.devices import limit_of
+from tfscope.render.devices import limit_of, ran_on
 from tfscope.report.machine import Op, Peak
 
 
@@ -93,3 +93,14 @@ def test_the_arithmetic_of_a_loop_is_counted_only_from_many_steps(steps, flops):
 def test_an_op_on_a_cpu_is_given_its_rate_and_no_share_of_a_peak_that_it_may_have_set_itself():
     op = Op("dense", "MatMul", "CPU:0", 10, 2.0, flops=4e11, bytes=1e9, bits=32)
     assert limit_of(rated(op, Peak("measured", 2e11, None, 1e10))) == "arithmetic, at 200 GFLOP/s"
+
+
+@pytest.mark.parametrize(("flops", "limit"), [(4e10, ""), (4e9, "neither arithmetic nor memory")])
+def test_an_op_on_a_cpu_is_not_said_to_be_limited_by_a_peak_that_it_is_far_from(flops, limit):
+    op = Op("dense", "MatMul", "CPU:0", 10, 2.0, flops=flops, bytes=1e8, bits=32)
+    assert limit_of(rated(op, Peak("measured", 2e11, None, 1e10))) == limit
+
+
+def test_an_op_of_the_input_pipeline_is_marked_among_the_steps_ops():
+    assert ran_on(Op("load", "PyFunc", "CPU:0", 10, 2.0, category="input")) == "CPU:0, for input"
+    assert ran_on(Op("dense", "MatMul", "CPU:0", 10, 2.0)) == "CPU:0"

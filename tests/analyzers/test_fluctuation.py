@@ -256,3 +256,12 @@ def test_a_slow_first_step_does_not_vouch_for_the_other_steps_that_chance_made_s
     wandering = lfilter([0.08], [1, -0.9], rng.standard_normal(7000)) + 0.1 * rng.standard_normal(7000)
     found = fluctuation_of(wandering + np.log(4) * (np.arange(7000) % 1400 == 0), 1400)
     assert sum(last - first + 1 for first, last in found.slow_steps or ()) <= 1
+
+
+@pytest.mark.parametrize(("compile_s", "words"), [(1.5, "the 3.0 s, with 1.5 s of compiling."), (0.1, "the 3.0 s.")])
+def test_the_slowest_epoch_is_said_to_have_compiled_if_that_is_much_of_its_excess(compile_s, words):
+    epochs = [
+        SimpleNamespace(index=index, wall_s=wall_s, ledger={"compile": compile_s * (index == 4)})
+        for index, wall_s in enumerate([1.0, 1.0, 1.3, 3.0, 1.0, 1.1, 1.0], 1)
+    ]
+    assert _of_epochs(epochs, True, 0.0, 0.0).summary.endswith(f"Epoch 4 took {words}")

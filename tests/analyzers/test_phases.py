@@ -46,8 +46,9 @@ def test_the_drop_of_the_training_iterator_is_no_part_of_the_evaluation_that_fol
         job.spend(4, [(FILE, 10, "main")])
         job.step(0.05, epoch, epoch - 1, StepKind.EVAL, site=MODEL)
         job._steps[-1] = (began_ns, *job._steps[-1][1:])
-    phases = job.report().phases
-    assert (phases["eval"].wall_s, phases["between_epochs"].wall_s) == approx((0.15, 12))
+    report = job.report()
+    assert (report.phases["eval"].wall_s, report.phases["between_epochs"].wall_s) == approx((0.15, 12))
+    assert "validation-dominates" not in [each.id for each in report.findings]
 
 
 def test_a_job_without_epochs_has_no_time_between_them():
@@ -118,3 +119,14 @@ def test_a_pause_after_the_last_epoch_is_not_said_to_be_between_epochs():
     job.python(2)
     job.step(0.1, 0, 0, StepKind.EVAL)
     assert "between and after epochs 8.0 s" in phase_line(job.report())
+
+
+def test_the_last_epoch_of_a_loop_ends_with_the_loop_although_a_prediction_follows():
+    job = Job()
+    for epoch in (1, 2, 3):
+        for index in range(10):
+            job.step(0.1, epoch, index)
+        job.python(1)
+    job.python(5, caller=30)
+    job.step(0.1, 0, 0, StepKind.EVAL)
+    assert [epoch.wall_s for epoch in job.report().epochs[1:]] == approx([2, 2])

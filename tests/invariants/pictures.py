@@ -23,7 +23,7 @@ from tfscope.analyzers.timeline import covered
 from tfscope.export import Subject, dot, html, markdown, parquet, pprof, speedscope
 from tfscope.recording import Recording
 from tfscope.recording.ownership import library_of
-from tfscope.render.devices import ranked_ops
+from tfscope.render.devices import ran_on, ranked_ops
 from tfscope.report.options import Options
 from tfscope.report.text import duration
 
@@ -194,7 +194,7 @@ def the_first_op_is_the_same_everywhere_and_is_the_steps_own(data: Exported) -> 
     row = re.search(r'class="wide ops".*?</tr>(.*?)</tr>', data.page)[1]
     assert all(part in unescape(row) for part in (f'title="{first.name}"', first.device, duration(first.self_s)))
     in_markdown = re.search(r"\| op \| type .*\n.*\n(.*)", data.written(markdown).read_text())[1]
-    assert in_markdown.endswith(f"| {first.device} | {first.count} | {duration(first.self_s)} |")
+    assert in_markdown.endswith(f"| {ran_on(first)} | {first.count} | {duration(first.self_s)} |")
     rows = pq.read_table(data.written(parquet, "ops")).to_pylist()
     assert approx(first.self_s) in [row["self_s"] for row in rows if row["name"] == first.name]
 

@@ -13,6 +13,7 @@ from tfscope.analyzers.drilldown import Drilldown
 from tfscope.analyzers.job.analysis import analyze
 from tfscope.render.blocks import as_markdown
 from tfscope.render.diffs import Role, diff_lines
+from tfscope.render.findings import finding_views
 from tfscope.render.html import as_html
 from tfscope.render.report_blocks import finding_blocks
 from tfscope.render.summary import print_summary, summary
@@ -149,3 +150,9 @@ def test_added_lines_are_green_and_removed_ones_red():
 def test_source_that_starts_like_a_header_is_not_one():
     lines = diff_lines("--- a/x.py\n+++ b/x.py\n@@ -1 +1 @@\n--- a comment in SQL\n+++ counter\n")
     assert [line.role for line in lines] == [Role.FILE, Role.FILE, Role.HUNK, Role.REMOVED, Role.ADDED]
+
+
+@pytest.mark.parametrize(("high_s", "is_explained"), [(1.0, False), (1.3, True)])
+def test_a_range_that_passes_the_time_that_is_blamed_says_why(high_s, is_explained):
+    [view] = finding_views(report_with(replace(CACHE, saving_s=Saving(0.9, 0.6, high_s, "simulated"))))
+    assert view.gain.endswith("The upper end allows for other work that it slows down.") == is_explained

@@ -10,6 +10,8 @@ from tfscope.report.text import flops, percent_up, size
 
 # An op that reaches less than this share of a peak is not limited by it.
 LIMITING_SHARE = 0.05
+# Between that share and this one, an op on a CPU may be held back by a peak, or by sharing the cores with other ops.
+CPU_LIMITING_SHARE = 0.5
 _BOUND = "at most"
 IDLE = {
     "input": "waiting for input",
@@ -40,7 +42,10 @@ def busy_percent(devices: Sequence[Device]) -> str:
 
 
 def limit_of(op: Op) -> str:
-    """Return such as `memory, at 40% of its peak`. A CPU's peak is too roughly known, so its ops get their rate."""
+    """Return such as `memory, at 40% of its peak`, or nothing if that is unknown.
+
+    A CPU's peak is too roughly known for a share, so its ops get their rate, and a limit only when they are near one.
+    """
     if op.bound is None:
         return ""
     if op.share_of_peak is None:
@@ -49,9 +54,16 @@ def limit_of(op: Op) -> str:
         return "neither arithmetic nor memory"
     if not op.device.startswith("CPU"):
         return f"{op.bound}, at {op.share_of_peak:.0%} of its peak"
+    if op.share_of_peak < CPU_LIMITING_SHARE:
+        return ""
     if op.bound == "arithmetic":
         return f"arithmetic, at {flops(op.flops_per_s or 0)}/s"
     return f"memory, at {size((op.bytes or 0) / op.self_s)}/s"
+
+
+def ran_on(op: Op) -> str:
+    """Return the op's device. An op of the input pipeline is no part of the step, and is marked."""
+    return f"{op.device}, for input" if op.category == "input" else op.device
 
 
 def split_ops(ops: Iterable[Op]) -> tuple[list[Op], list[Op]]:

@@ -160,6 +160,8 @@ def _gain(finding: Finding, wall_s: float) -> str:
         gain = f"Could save nearly all of the {duration(whole_s)}."
     elif (saving.high if saving.basis == "bound" else saving.estimate) > LEAST_SPEED_UP * finding.seconds:
         gain += " That allows for other work that it slows down."
+    elif saving.high > LEAST_SPEED_UP * finding.seconds:
+        gain += " The upper end allows for other work that it slows down."
     if finding.remedy and finding.remedy.results == "changes":
         gain += " It can change what the job computes."
     return gain

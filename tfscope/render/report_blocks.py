@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfscope.render.blocks import Block, Diff, Heading
-from tfscope.render.devices import ranked_ops
+from tfscope.render.devices import ran_on, ranked_ops
 from tfscope.render.findings import FindingView, explain_hint, finding_views
 from tfscope.render.health import under_headline
 from tfscope.render.stages import shown_stages
@@ -60,7 +60,7 @@ def detail_blocks(report: Report) -> Iterator[Block]:
         "Costliest ops, while traced": (
             ["op", "type", "device", "count", "time"],
             [
-                [scoped(op.name), op.type, op.device, str(op.count), duration(op.self_s)]
+                [scoped(op.name), op.type, ran_on(op), str(op.count), duration(op.self_s)]
                 for op in ranked_ops(report.ops)
             ],
         ),

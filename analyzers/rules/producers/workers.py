@@ -18,12 +18,15 @@ from tfscope.analyzers.facts.assumptions import BatchesAreIndependent
 from tfscope.analyzers.facts.survey import FitCall
 from tfscope.analyzers.rules import Advice, Blocker, Change, Example, Priority, Rule, Search, gains
 from tfscope.analyzers.rules.edits import SetArgument, SetWorkers
+from tfscope.analyzers.simulator import Effect
 from tfscope.analyzers.symptoms.input import InputWait
 from tfscope.recording.verdicts import UNCHECKED
 
 MAX_WORKERS = 8
 # Threads that only wait for storage can be more than the cores, so a trial has at least this many.
 LEAST_THREADS = 4
+# A saving that leaves out evaluation says so, unless it still covers this share of the wait.
+MOST_OF_THE_WAIT = 0.9
 
 
 def _arguments(count: int, processes: bool) -> dict[str, object]:
@@ -57,7 +60,18 @@ def advise(wait: InputWait) -> Advice | None:
     else:
         fix = f"Pass {arguments} to fit."
     gil_s = wait.gil.training_s if wait.holds_gil else sum(wait.gil)
-    return Advice(why=why, fix=fix, effect=wait.spread_over(count, gil_s))
+    effect = wait.spread_over(count, gil_s)
+    if wait.fit.is_keras_3 and wait.phase != "eval":  # validation has a PyDataset of its own
+        effect = _for_training_alone(wait, effect)
+        if sum(effect.moved.values()) < MOST_OF_THE_WAIT * wait.cost_s:
+            fix += " The saving is for training's batches alone."
+    return Advice(why=why, fix=fix, effect=effect)
+
+
+def _for_training_alone(wait: InputWait, effect: Effect) -> Effect:
+    evaluating = wait.work.by_phase.get("eval", {})
+    moved = {blame: max(seconds - evaluating.get(blame, 0.0), 0.0) for blame, seconds in effect.moved.items()}
+    return replace(effect, moved=moved, work_s=effect.work_s - (wait.cost_s - sum(moved.values())))
 
 
 def _change(job: Job, fit: FitCall, arguments: dict[str, object]) -> Change:

@@ -164,6 +164,15 @@ def test_workers_are_threads_or_processes_as_the_gil_requires_in_this_kerass_wor
     assert words in finding.fix and finding.saving_s.estimate == pytest.approx(8)
 
 
+@pytest.mark.parametrize(("keras", "saved_s"), [(KERAS_3, 8), (KERAS_2, 10.5)])
+def test_workers_save_validations_wait_only_where_they_make_its_batches_too(keras, saved_s):
+    validating = {blame("input", 4, "make", library="sleep", stage="Generator"): 4}
+    work = produced("sleep", replace(keras, data="sequence", workers=1), phases={"eval": validating})
+    finding = offered(work)["workers"]
+    assert finding.saving_s.estimate == pytest.approx(saved_s, abs=1.5)
+    assert ("for training's batches alone." in finding.fix) == (keras is KERAS_3)
+
+
 def test_workers_are_not_advised_twice():
     assert "workers" not in offered(
         produced("python", replace(KERAS_3, data="sequence", workers=4, multiprocessing=True))
@@ -181,7 +190,7 @@ def test_a_read_of_hdf5_is_not_blamed_on_the_gil():
 
 
 @pytest.mark.parametrize(
-    ("stall_s", "expected"), [(0.5, []), (2, [("info", "no-autotune")]), (5, [("problem", "no-autotune")])]
+    ("stall_s", "expected"), [(0.3, []), (0.8, [("info", "no-autotune")]), (5, [("problem", "no-autotune")])]
 )
 def test_the_stall_on_dropping_an_iterator_counts_only_where_it_matters(stall_s, expected):
     work = piped(SOURCE, BATCH, seconds={COMPUTE: 10 - stall_s, blame("input", 50, "<module>", op=DROP): stall_s})

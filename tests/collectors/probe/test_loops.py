@@ -1,11 +1,14 @@
 """The probe finds steps, epochs and batch sizes in unchanged jobs."""
 
+import sys
+
 import numpy as np
 import pytest
 
-from tests.recorded import counts_of, expected_loops, record_each, selected
+from tests.recorded import counts_of, expected_loops, record_each, selected, tfscope
 from tfscope.recording.notes import Graph, Pipeline, Site
 from tfscope.recording.tables import CallFlag, StepKind
+from tfscope.storage.load import load
 
 # The newest TensorFlow has no Estimator; benchmarks/compatibility.py runs it on those that do.
 EXPECTED = {name: counts for name, counts in expected_loops().items() if name != "estimator"}
@@ -64,3 +67,24 @@ def test_every_call_of_a_long_loop_is_recorded_at_its_own_line(recordings, name)
     assert np.flatnonzero(by_line[0].flags & CallFlag.TRACED).tolist() == [0, 200, 351, 401]
     assert steps.batch_size.tolist() == ([10] * 200 + [5]) * 3
     assert steps.index.tolist() == list(range(201)) * 3
+
+
+LONE_CALLS = """
+import keras, numpy as np
+x = np.ones((10, 4), "float32")
+base = keras.Sequential([keras.Input((4,)), keras.layers.Dense(4)])
+base.compile("sgd", "mse")
+base(x)  # before any training, this only tries the model out
+for _ in range(30):
+    base.train_on_batch(x, x)
+inputs = keras.Input((4,))
+model = keras.Model(inputs, base(inputs))  # this builds a model, and predicts nothing
+base(x)
+model(x)
+"""
+
+
+def test_once_a_model_has_trained_each_call_of_it_outside_a_loop_is_a_prediction(tmp_path):
+    done = tfscope("run", "-q", "-o", tmp_path / "run", "--", sys.executable, "-c", LONE_CALLS)
+    assert done.returncode == 0, done.stderr
+    assert counts_of(load([tmp_path / "run"])) == (30, 0, 2, 10)

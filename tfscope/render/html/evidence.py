@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tfscope.render.blocks import Block, Heading
-from tfscope.render.devices import IDLE, busy_basis, busy_percent, limit_of, split_ops
+from tfscope.render.devices import IDLE, busy_basis, busy_percent, limit_of, ran_on, split_ops
 from tfscope.render.html.pipelines import StageBox, last_stages
 from tfscope.render.ranks import fit_lines, rank_lines, rate_lines
 from tfscope.render.report_blocks import health_blocks
@@ -45,6 +45,7 @@ class ShareRow:
 class OpRow:
     op: Op
     name: str
+    device: str
     relative_time: float
     """Its time over that of the costliest op in its table."""
     limit: str
@@ -167,7 +168,9 @@ def _step_parts(report: Report) -> list[ShareRow]:
 
 
 def _op_rows(ops: list[Op]) -> list[OpRow]:
-    return [OpRow(op, scoped(op.name), op.self_s / (ops[0].self_s or 1), limit_of(op)) for op in ops[:MAX_OPS]]
+    return [
+        OpRow(op, scoped(op.name), ran_on(op), op.self_s / (ops[0].self_s or 1), limit_of(op)) for op in ops[:MAX_OPS]
+    ]
 
 
 def _by_heading(blocks: Iterable[Block]) -> dict[str, list[Block]]:
