@@ -55,5 +55,5 @@ def counts_of(recording):
 
 def selected(request, parameter):
     """The values that it takes in those of the module's tests that are going to run."""
-    tests = [item for item in request.session.items if item.module is request.module]
+    tests = [item for item in request.session.items if item.module is request.module and hasattr(item, "callspec")]
     return list(dict.fromkeys(test.callspec.params[parameter] for test in tests if parameter in test.callspec.params))

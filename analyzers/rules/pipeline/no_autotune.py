@@ -40,7 +40,7 @@ def advise(stall: IteratorStall) -> Advice | None:
     return Advice(
         fix=(
             "Turn the autotuner off (options = tf.data.Options(); options.autotune.enabled = False; "
-            "data = data.with_options(options)). TensorFlow then adds no parallel maps or prefetching by itself."
+            "data = data.with_options(options)). A stage then runs in parallel or ahead only if you ask it to."
         ),
         effect=AtStake(stall.cost_s, idle=True),
         gist=stall.gist,
