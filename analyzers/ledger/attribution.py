@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tfscope.analyzers.ledger.drops import timed_drops
+from tfscope.analyzers.ledger.drops import taken_in_drops, timed_drops
 from tfscope.analyzers.ledger.extrapolation import DEVICE, Evidence, Observed, borrowed, call_mix, gap_mix, site_where
 from tfscope.analyzers.ledger.phases import STARTUP, Phases, StepTimes, pauses_of
 from tfscope.analyzers.ledger.queue import Queue, queues_work
@@ -161,7 +161,7 @@ def _drops(rank: Rank, stacks: Stacks, sites: dict[int, Site]) -> Pieces:
     """Each line that dropped an iterator is added to `sites`."""
     rows = []
     ids: dict[Where, int] = {}
-    for start_ns, end_ns, user in timed_drops(rank, stacks):
+    for start_ns, end_ns, user, *_ in timed_drops(rank, stacks):
         if user not in ids:
             ids[user] = max([*sites, int(rank.calls.site.max(initial=0))]) + 1
             sites[ids[user]] = Site(ids[user], "input", "close", user.file, user.line, user.function)
@@ -305,6 +305,7 @@ def _classify_gaps(pieces: Pieces, phases: Phases, stacks: Stacks) -> tuple[Colu
     depth_ns = np.minimum(samples.start_ns - gaps.start_ns[gap_of], gaps.end_ns[gap_of] - samples.start_ns)
     # A call that never returned has no row, so its samples lie deep in a gap.
     keep = ~stacks.flag("in_call", samples) | (depth_ns > CLOCK_ERROR_NS)
+    keep &= ~taken_in_drops(stacks, CLOCK_ERROR_NS)
     samples, gap_of = samples[keep], gap_of[keep]
     order = np.argsort(classes[gap_of], kind="stable")
     bounds = np.searchsorted(classes[gap_of][order], np.arange(len(first) + 1))

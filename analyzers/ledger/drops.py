@@ -11,6 +11,7 @@ from tfscope.analyzers.ledger.stacks import Stacks
 from tfscope.analyzers.timeline import FOREVER
 from tfscope.recording import Rank
 from tfscope.recording.notes import Drop, Mark
+from tfscope.recording.tables import Column
 from tfscope.report.findings import Where
 
 # Keras's loop returns, and so drops its iterator, within this long of telling its callbacks that it has ended.
@@ -22,6 +23,9 @@ class TimedDrop(NamedTuple):
     end_ns: int
     user: Where
     """The user's line that was running."""
+    file: str
+    line: int
+    """The innermost line, which may be a library's."""
 
 
 def timed_drops(rank: Rank, stacks: Stacks) -> Iterator[TimedDrop]:
@@ -41,7 +45,18 @@ def timed_drops(rank: Rank, stacks: Stacks) -> Iterator[TimedDrop]:
                 break
         if last is not None:
             end_ns = int(min(samples.end_ns[last], until_ns))
-            yield TimedDrop(drop.time_ns, end_ns, stacks.readings[samples.frame[last]].user)
+            yield TimedDrop(drop.time_ns, end_ns, stacks.readings[samples.frame[last]].user, drop.file, drop.line)
+
+
+def taken_in_drops(stacks: Stacks, error_ns: int) -> Column:
+    """Tell for each of the training thread's samples whether it shows a drop. Its time may be off by `error_ns`."""
+    samples, frames = stacks.training, stacks.rank.frames
+    taken = np.zeros(len(samples), bool)
+    for drop in timed_drops(stacks.rank, stacks):
+        near = slice(*np.searchsorted(samples.start_ns, [drop.start_ns - error_ns, drop.end_ns + error_ns]))
+        at = samples.frame[near]
+        taken[near] |= (frames.file[at] == drop.file) & (frames.line[at] == drop.line)
+    return taken
 
 
 def last_drop_end_ns(rank: Rank, stacks: Stacks, loop_end_ns: int) -> int:

@@ -163,6 +163,10 @@ def _with_shorter_stalls(work: Workload, effect: Effect, left_s: float) -> float
     stalls_s = work.dropping_s
     if not 0 < stalls_s < min(left_s, work.wall_s) or any(blame.where.op == DROP for blame in effect.removed):
         return left_s
+    gone = {**effect.removed, **effect.moved}
+    between = work.by_phase.get("between_epochs", {})
+    if gone and all(between.get(blame, 0.0) >= work.seconds.get(blame, 0.0) > 0 for blame in gone):
+        return left_s  # no pass gets shorter
     return (left_s - stalls_s) * work.wall_s / (work.wall_s - stalls_s)
 
 

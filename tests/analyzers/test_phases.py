@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from tests.built import FILE, TRAIN, Job
+from tests.built import FILE, SAVE, TRAIN, Job
 from tfscope.recording.notes import Drop, Mark, Site
 from tfscope.recording.tables import StepKind
 from tfscope.render.summary import phase_line
@@ -130,3 +130,18 @@ def test_the_last_epoch_of_a_loop_ends_with_the_loop_although_a_prediction_follo
     job.python(5, caller=30)
     job.step(0.1, 0, 0, StepKind.EVAL)
     assert [epoch.wall_s for epoch in job.report().epochs[1:]] == approx([2, 2])
+
+
+def test_a_sample_of_a_drop_does_not_stand_for_the_work_that_follows_it():
+    job = Job()
+    for epoch in (1, 2, 3):
+        for index in range(20):
+            job.step(0.1, epoch, index)
+        job.rank.add(Drop(job.now_ns + 1000, FILE, 10))
+        job.spend(1, [(FILE, 10, "main")])
+        job.call(0.01, SAVE)
+        job._samples[-1] = (*job._samples[-1][:-1], job._samples[-2][-1])  # it was read a little late
+        job.now_ns += 2 * 10**8
+        job.call(0.01, SAVE)
+        job.python(0.5)
+    assert [each.where.line for each in job.report().findings if each.category == "host"] == [3]

@@ -101,6 +101,8 @@ def changes(job: Job) -> Iterator[Change]:
 
 def edit(wait: InputWait) -> Change | None:
     fit = next(iter(wait.job.survey.fits), None)
+    if wait.fit.is_keras_3 and wait.phase == "eval":  # the edit may reach only the PyDataset that is trained on
+        return None
     return _change(wait.job, fit, _arguments(_count(wait), processes=wait.holds_gil)) if fit else None
 
 

@@ -107,3 +107,8 @@ def test_without_a_probe_a_bound_allows_for_the_time_that_stacks_do_not_explain(
 def test_no_more_is_saved_than_the_passes_that_shrink_take():
     work = workload({COMPUTE: 9, HOST: 1})
     assert saving_of(work, Effect({HOST: 0.9}, whole_steps=True, out_of_s=1.0)).high == 1.0
+
+
+def test_less_work_between_epochs_leaves_the_stall_as_long_as_it_was():
+    work = workload({COMPUTE: 6}, phases={"between_epochs": {blame("input", 9, op=DROP): 2, HOST: 2}})
+    assert saving_of(work, Effect({HOST: 2})).estimate == pytest.approx(2)
