@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from tfscope.analyzers.trace.blame import SLOW_LAUNCH_NS
 from tfscope.analyzers.workload import Workload
+from tfscope.report.findings import Where
+from tfscope.report.machine import Op
+from tfscope.report.text import duration
 
 # More of the ledger unexplained than this needs a word on why.
 UNATTRIBUTED_SHARE = 0.05
-# A CPU that runs the model's ops for this share of a trace does more than launch kernels.
+# A CPU that runs the model's ops for this share of a trace, its waits for input aside, does more than launch kernels.
 CPU_SHARE = 0.5
 STACKS_ALONE = (
     "From stacks alone, a TensorFlow op or function cannot be told from its dispatch, or from compiling with XLA."
@@ -29,10 +33,15 @@ def caveats(work: Workload) -> Iterator[str]:
     if work.runtime and work.runtime.gpus and work.device_tracing == {False}:
         yield "GPU kernels were not traced, since that can hang a job with several GPUs. --trace-devices turns it on."
     gpus_unseen = {device.in_use for device in work.devices if device.kind == "gpu"} == {None}
-    if gpus_unseen and any(device.kind == "cpu" and (device.busy_share or 0) > CPU_SHARE for device in work.devices):
+    if gpus_unseen and _computes_on_cpu(work):
         yield (
             "The trace shows the model's ops on the CPU, although there is a GPU. "
             "If that is not meant, see whether tf.config.list_physical_devices('GPU') finds it."
+        )
+    if launch := _slow_launch(work):
+        yield (
+            f"Launching {Where(op=f'{launch.name}:{launch.type}')} took {duration(launch.self_s)}, for no reason that "
+            "the trace shows. A library such as cuDNN may have been starting, which is paid once."
         )
     if work.bounds:
         yield (
@@ -54,6 +63,20 @@ def caveats(work: Workload) -> Iterator[str]:
     unknown_s = work.ledger["unattributed"]
     if unknown_s > UNATTRIBUTED_SHARE * work.wall_s and not work.from_traces:
         yield f"{unknown_s / work.wall_s:.0%} of the time is unattributed: {_remedy(work)}."
+
+
+def _computes_on_cpu(work: Workload) -> bool:
+    unfed_share = work.ledger["input"] / (work.wall_s or 1)
+    return any(each.kind == "cpu" and (each.busy_share or 0) > CPU_SHARE * (1 - unfed_share) for each in work.devices)
+
+
+def _slow_launch(work: Workload) -> Op | None:
+    """Return the op whose one launch is most of the time that is unexplained."""
+    unknown_s = work.ledger["unattributed"]
+    if not work.on_accelerator or unknown_s < max(SLOW_LAUNCH_NS / 1e9, UNATTRIBUTED_SHARE * work.wall_s):
+        return None
+    lone = (op for op in work.ops if op.category == "framework" and op.count == 1)
+    return next((op for op in lone if unknown_s / 2 <= op.self_s <= 2 * unknown_s), None)
 
 
 def _remedy(work: Workload) -> str:

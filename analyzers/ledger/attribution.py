@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tfscope.analyzers.ledger.drops import taken_in_drops, timed_drops
+from tfscope.analyzers.ledger.drops import samples_for_gaps, timed_drops
 from tfscope.analyzers.ledger.extrapolation import DEVICE, Evidence, Observed, borrowed, call_mix, gap_mix, site_where
 from tfscope.analyzers.ledger.phases import STARTUP, Phases, StepTimes, pauses_of
 from tfscope.analyzers.ledger.queue import Queue, queues_work
@@ -300,12 +300,11 @@ def _classify_gaps(pieces: Pieces, phases: Phases, stacks: Stacks) -> tuple[Colu
     own[longest] = np.arange(1, len(longest) + 1)
     _, first, classes = np.unique(_group(alike, own), return_index=True, return_inverse=True)
 
-    samples = stacks.training
+    samples = samples_for_gaps(stacks, CLOCK_ERROR_NS)
     gap_of = _nearest(gaps, samples.start_ns)
     depth_ns = np.minimum(samples.start_ns - gaps.start_ns[gap_of], gaps.end_ns[gap_of] - samples.start_ns)
     # A call that never returned has no row, so its samples lie deep in a gap.
     keep = ~stacks.flag("in_call", samples) | (depth_ns > CLOCK_ERROR_NS)
-    keep &= ~taken_in_drops(stacks, CLOCK_ERROR_NS)
     samples, gap_of = samples[keep], gap_of[keep]
     order = np.argsort(classes[gap_of], kind="stable")
     bounds = np.searchsorted(classes[gap_of][order], np.arange(len(first) + 1))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from tfscope.analyzers.ledger.stacks import Stacks
 from tfscope.analyzers.timeline import FOREVER
 from tfscope.recording import Rank
 from tfscope.recording.notes import Drop, Mark
-from tfscope.recording.tables import Column
+from tfscope.recording.tables import Column, Samples
 from tfscope.report.findings import Where
 
 # Keras's loop returns, and so drops its iterator, within this long of telling its callbacks that it has ended.
@@ -48,7 +49,22 @@ def timed_drops(rank: Rank, stacks: Stacks) -> Iterator[TimedDrop]:
             yield TimedDrop(drop.time_ns, end_ns, stacks.readings[samples.frame[last]].user, drop.file, drop.line)
 
 
-def taken_in_drops(stacks: Stacks, error_ns: int) -> Column:
+def samples_for_gaps(stacks: Stacks, error_ns: int) -> Samples:
+    """Return the training thread's samples. One of a drop looks like host work, so the next real work stands in."""
+    samples = stacks.training
+    is_host = np.array([each.blame.category == "host" and not each.in_call for each in stacks.readings], bool)[
+        samples.frame
+    ]
+    taken = _taken_in_drops(stacks, error_ns)
+    real, false = np.flatnonzero(is_host & ~taken), np.flatnonzero(is_host & taken)
+    if not len(real):
+        return samples
+    frame = samples.frame.copy()
+    frame[false] = frame[real[np.minimum(np.searchsorted(real, false), len(real) - 1)]]
+    return replace(samples, frame=frame)
+
+
+def _taken_in_drops(stacks: Stacks, error_ns: int) -> Column:
     """Tell for each of the training thread's samples whether it shows a drop. Its time may be off by `error_ns`."""
     samples, frames = stacks.training, stacks.rank.frames
     taken = np.zeros(len(samples), bool)

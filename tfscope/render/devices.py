@@ -62,8 +62,9 @@ def limit_of(op: Op) -> str:
 
 
 def ran_on(op: Op) -> str:
-    """Return the op's device. An op of the input pipeline is no part of the step, and is marked."""
-    return f"{op.device}, for input" if op.category == "input" else op.device
+    """Return the op's device, and what it did there if that was not the model's work."""
+    doing = {"input": "for input", "framework": "as dispatch"}.get(op.category)
+    return f"{op.device}, {doing}" if doing else op.device
 
 
 def split_ops(ops: Iterable[Op]) -> tuple[list[Op], list[Op]]:

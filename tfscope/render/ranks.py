@@ -32,7 +32,7 @@ def rate_lines(report: Report) -> list[str]:
 
 
 def _spread_line(spread: Spread, unit: str) -> str:
-    if spread.stdev is None:
+    if spread.stdev is None or rate(spread.min) == rate(spread.max):
         return f"{rate(spread.mean)} {unit}"
     figures = f"by time: median {rate(spread.median)}, deviation {rate(spread.stdev)}"
     return f"{rate(spread.mean)} {unit} ({figures}, from {rate(spread.min)} to {rate(spread.max)})"

@@ -182,10 +182,21 @@ def phase_line(report: Report) -> str:
     if list(phases) == ["train"] and not report.steps.count:  # nothing shows that it was all training
         return f"{duration(phases['train'])} in all"
     names = _PHASE_NAMES | {"between_epochs": _between_steps(report)}
-    if report.steps.source == "log" and report.epochs and not report.steps.count:  # it cannot split an epoch
-        names["warmup"] = "first epochs" if len(report.fits) > 1 else "first epoch"
+    whole = "in all"
+    if report.steps.source == "log":  # the job may have done much else, before or after
+        names["warmup"], whole = _logged_warm_up(report), "of logged training"
     parts = ", ".join(f"{names.get(name, name)} {duration(seconds)}" for name, seconds in phases.items())
-    return f"{duration(sum(phases.values()))} in all: {parts}" if phases else ""
+    return f"{duration(sum(phases.values()))} {whole}: {parts}" if phases else ""
+
+
+def _logged_warm_up(report: Report) -> str:
+    """A log cannot split one of its lines, so what is left out as warm-up may be mostly ordinary training."""
+    steps = report.throughput.warmup_steps
+    if report.steps.count and steps > 1 and len(report.fits) < 2:
+        return f"first {steps:,} steps"
+    if report.epochs and not report.steps.count:
+        return "first epochs" if len(report.fits) > 1 else "first epoch"
+    return "first steps"
 
 
 def device_sentence(report: Report) -> str:

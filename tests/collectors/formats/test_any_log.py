@@ -12,6 +12,8 @@ from tests.recorded import tfscope
 from tests.saved import clocked_log, report, said, stamp, write
 from tfscope.api import analyze
 from tfscope.recording import InputError
+from tfscope.render.ranks import rate_lines
+from tfscope.render.summary import phase_line
 
 
 @pytest.fixture
@@ -375,3 +377,15 @@ def test_a_stated_time_that_is_a_part_of_every_step_gives_way_to_the_clock(log):
     result = log("".join(f"{stamp(1.5 * n)} step {n} step_time: 0.05{n % 7} s\n" for n in range(1, 41)))
     assert (result.steps.median_ms, result.phases["between_epochs"].wall_s) == (approx(1500), 0)
     assert said(result, "s for each step, which is less than its clock shows")
+
+
+def test_an_estimators_rates_are_said_to_include_its_checkpoints(log):
+    rates = "INFO:tensorflow:global_step/sec: 5.8\n" * 6
+    result = log("".join(f"INFO:tensorflow:Saving checkpoints for {at} into m.\n{rates}" for at in (0, 600, 1200)))
+    assert said(result, "include the time of 2 checkpoints")
+
+
+def test_a_log_that_always_gives_one_rate_has_no_deviation_and_claims_no_whole_job(log):
+    result = log("".join(f"Epoch {at}/9\n399/399 [======] - 32s 79ms/step - loss: 1.0\n" for at in range(1, 10)))
+    assert rate_lines(result)[0] == "12.66 steps/s"
+    assert " of logged training: first 399 steps " in phase_line(result)

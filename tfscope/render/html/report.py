@@ -119,4 +119,4 @@ def _without_problems(report: Report, findings: Sequence[FindingView]) -> str:
         return "No change is sure to help, but these may."
     if report.ledger["unattributed"] < report.wall_s / 2:
         return "No fault was found for which a change is advised."
-    return "This data cannot say."
+    return "No change is advised, since most of the time could not be explained."
