@@ -70,7 +70,7 @@ def _host_symptom(job: Job, where: Where, seconds: Seconds) -> Symptom:
         origin = work.origins.get(where.op)
         if origin and origin.frames:
             where = replace(origin.frames[0], op=where.op)
-    elif _waits_for_gil(work, where):
+    elif waits_for_gil(work, where):
         return GilWait(
             job=job,
             category="host",
@@ -106,7 +106,7 @@ def _when(job: Job, seconds: Seconds) -> str:
     return f"on the training thread, {duration(own_s)} of it {_WHEN[phase]}"
 
 
-def _waits_for_gil(work: Workload, where: Where) -> bool:
+def waits_for_gil(work: Workload, where: Where) -> bool:
     """A line that only takes a batch from a dataset runs next to no Python of its own."""
     source = work.line_at(where)
     takes_batches = any(site.kind == "input" and line_of(site) == line_of(where) for site in work.sites.values())

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tfscope.analyzers.diagnoses.dispatch import looped_calls
 from tfscope.analyzers.diagnoses.grouping import by_function, costliest, grouped, largest, line_of, total
+from tfscope.analyzers.diagnoses.host import waits_for_gil
 from tfscope.analyzers.facts.job import PROBLEM_SHARE, Job
 from tfscope.analyzers.facts.refills import lone_shuffle, shuffles_before_the_work, work_behind
 from tfscope.analyzers.facts.survey import Stage, Stages
@@ -172,10 +173,15 @@ def _wait(job: Job, seconds: Seconds, own_seconds: Seconds, is_refill: bool) -> 
         traced=traced,
         pipeline=pipeline,
         stage=stage,
+        held_up_s=_gil_waits_s(job) if where.library == "python" else 0.0,
     )
     if not pipeline and wait.fills_cache:
         return replace(wait, explanation="That stage feeds a cache, so this wait ends once a whole pass has filled it.")
     return wait
+
+
+def _gil_waits_s(job: Job) -> float:
+    return sum(seconds for blame, seconds in job.seconds_in("host").items() if waits_for_gil(job.work, blame.where))
 
 
 def _who_waits(work: Workload, seconds: Seconds) -> str:

@@ -49,6 +49,13 @@ class PythonWork(Symptom):
 
     repeated: bool = True
     """Whether it runs in every step or epoch, as start-up does not."""
+    held_up_s: float = 0.0
+    """For how long the training thread waits elsewhere for the GIL that this work holds."""
+
+    @property
+    def stake_s(self) -> float:
+        """Return all that would go with this work."""
+        return self.cost_s + self.held_up_s
 
     def draws_nothing(self, line: Line) -> bool:
         """Tell whether the line's function is known to draw nothing at random."""

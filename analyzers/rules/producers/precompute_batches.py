@@ -24,7 +24,7 @@ def advise(wait: InputWait) -> Advice | None:
         why = f"The time is inside {wait.where.library}."
         if wait.fit.data != "sequence":
             fix += ", or spread its calls over a thread pool"
-    return Advice(why=why, fix=f"{fix}.", effect=AtStake(wait.cost_s))
+    return Advice(why=why, fix=f"{fix}.", effect=AtStake(wait.stake_s))
 
 
 RULE = Rule(

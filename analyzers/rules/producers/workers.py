@@ -65,7 +65,16 @@ def advise(wait: InputWait) -> Advice | None:
         effect = _for_training_alone(wait, effect)
         if sum(effect.moved.values()) < MOST_OF_THE_WAIT * wait.cost_s:
             fix += " The saving is for training's batches alone."
-    return Advice(why=why, fix=fix, effect=effect)
+    return Advice(why=why, fix=fix, effect=_without_first_batches(wait, effect))
+
+
+def _without_first_batches(wait: InputWait, effect: Effect) -> Effect:
+    """Each pass waits for its first batch, however many workers there are."""
+    work = wait.work
+    passes = len(work.epochs) + max(work.evaluation_passes, work.validation_passes)
+    first_s = wait.work_s * passes / max(int(work.steps.count.sum()), 1)
+    share = max(1 - first_s / wait.cost_s, 0.0)
+    return replace(effect, moved={blame: seconds * share for blame, seconds in effect.moved.items()})
 
 
 def _for_training_alone(wait: InputWait, effect: Effect) -> Effect:

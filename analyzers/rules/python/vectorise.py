@@ -33,13 +33,13 @@ def advise(work: PythonWork) -> Advice | None:
         return Advice(
             why=f"It is called from a loop{at(where)}.",
             fix=f"If that loop goes over single examples, vectorise it: do the whole batch in one operation{other}.",
-            effect=AtStake(work.cost_s),
+            effect=AtStake(work.stake_s),
             title="A function that is called from a loop",
         )
     return Advice(
         why=f"A loop {does} for {items}.",
         fix=f"Vectorise the loop{at(where)}: do it for the whole batch in one numpy array operation{other}.",
-        effect=AtStake(work.cost_s),
+        effect=AtStake(work.stake_s),
     )
 
 

@@ -161,7 +161,11 @@ def produced(library, fit, gil=None, host_s=0.0, **fields):
 )
 def test_workers_are_threads_or_processes_as_the_gil_requires_in_this_kerass_words(library, gil, keras, words):
     finding = offered(produced(library, replace(keras, data="sequence", workers=1), gil))["workers"]
-    assert words in finding.fix and finding.saving_s.estimate == pytest.approx(8)
+    assert words in finding.fix and finding.saving_s.estimate == pytest.approx(8 * 0.99)
+
+
+def test_workers_are_not_advised_where_each_wait_is_for_the_first_batch_of_a_pass():
+    assert "workers" not in offered(produced("numpy", replace(KERAS_3, data="sequence", workers=1), steps=10))
 
 
 @pytest.mark.parametrize(("keras", "saved_s"), [(KERAS_3, 8), (KERAS_2, 10.5)])
