@@ -80,7 +80,7 @@ def cause_of(
         return Cause(finding, counters.strip())
     shuffle = lone_shuffle(work) if opens_epoch else None
     input_s = sum(change.delta_s for change in found if change.category == "input")
-    clauses = [_in_words(part) for part in parts]
+    clauses = [_in_words(part, work.is_autotuned) for part in parts]
     if shuffle and parts[0].category == "input":
         parts = [replace(parts[0], where=place_of(shuffle), delta_s=input_s)]
         clauses = [f"input: {refill_in_words(work, shuffle)}"]
@@ -152,10 +152,11 @@ def _without_lone_op(change: Change) -> Change:
     return change
 
 
-def _in_words(change: Change) -> str:
+def _in_words(change: Change, is_autotuned: bool) -> str:
     where = change.where
     if where.op == DROP:
-        return f"input: dropping the dataset's iterator, at {replace(where, op=None)}"
+        stall = ", which stalls in some passes and not in others" if is_autotuned else ""
+        return f"input: dropping the dataset's iterator at {replace(where, op=None)}{stall}"
     if not str(where):
         return f"{change.category}, in no one place"
     lines = {part.where.line for part in change.parts}

@@ -19,6 +19,8 @@ from tfscope.report.text import counted, duration
 # Times are steady if the longest is at most this many times the shortest, and there are this many of them.
 STEADY_RATIO = 1.25
 LEAST_STEADY = 3
+# From this ratio, steady times are given with their range.
+NOTABLE_RATIO = 1.1
 # Where a few epochs differ by more than this, noise is no likelier a cause than a pattern.
 UNEVEN_RATIO = 1.75
 # Without epochs, the run is judged in this many parts. Its slow steps may take this many times the median one.
@@ -73,11 +75,11 @@ def _of_epochs(epochs: list[Epoch], was_tested: bool, warm_up_s: float, stalls_s
     lengths_s = [each.wall_s for each in epochs]
     kind: Literal["none", "insufficient_data"] = "none" if was_tested else "insufficient_data"
     if _are_steady(lengths_s):
-        return Fluctuation(kind, summary=f"Epochs are steady{aside}.")
+        return Fluctuation(kind, summary=f"Epochs are steady{_range_if_notable(lengths_s)}{aside}.")
     if _are_steady(lengths_s[1:]):
         first = "the first" if epochs[0].index == 1 else f"epoch {epochs[0].index:,}"  # earlier ones may be all warm-up
-        summary = f"Epochs after {first} are steady, at {duration(median(lengths_s[1:]))}."
-        return Fluctuation(kind, summary=summary)
+        level = _range_if_notable(lengths_s[1:]) or f", at {duration(median(lengths_s[1:]))}"
+        return Fluctuation(kind, summary=f"Epochs after {first} are steady{level}.")
     own_s = [each.wall_s - each.ledger.get("profiler", 0.0) for each in epochs]
     if _are_steady(own_s) and np.ptp(own_s) <= LEFT_UNEXPLAINED * np.ptp(lengths_s):
         return Fluctuation(kind, summary=f"Epochs differ only by tfscope's own pauses{aside}.")
@@ -101,6 +103,10 @@ def _of_epochs(epochs: list[Epoch], was_tested: bool, warm_up_s: float, stalls_s
         return Fluctuation("none", summary=f"Epochs took {spread}{aside}, each {than} than the one before.{stalls}")
     summary = f"Epochs took {spread}{aside}, {_NO_PATTERN}. {_slowest_epochs(epochs)}"
     return Fluctuation("none", summary=summary + stalls)
+
+
+def _range_if_notable(lengths_s: list[float]) -> str:
+    return f", within {_spread(lengths_s)}" if max(lengths_s) > NOTABLE_RATIO * min(lengths_s) else ""
 
 
 def _spread(lengths_s: list[float]) -> str:

@@ -76,12 +76,13 @@ def attribute(
     phases: Phases,
     stacks: Stacks,
     windows: Sequence[TracedWindow],
+    producers: Mix,
     asynchronous: bool,
     earlier: Observed,
     utilisation: float | None = None,
 ) -> Attributed:
     """`earlier` is what windows outside this data showed. `utilisation` is NVML's, for a GPU that none of them saw."""
-    sites, producers = {site.id: site for site in rank.notes(Site)}, stacks.producers()
+    sites = {site.id: site for site in rank.notes(Site)}
     pieces = cut(rank, int(phases.start_ns[0]), int(phases.end_ns[-1]), _drops(rank, stacks, sites))
     length_ns = pieces.end_ns - pieces.start_ns
     # Lengths within a factor of 1.4 share a bin.

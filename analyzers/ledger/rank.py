@@ -18,8 +18,9 @@ from tfscope.analyzers.ledger.drops import last_drop_end_ns
 from tfscope.analyzers.ledger.extrapolation import Observed
 from tfscope.analyzers.ledger.gpu_use import GpuUse, gpu_use
 from tfscope.analyzers.ledger.phases import EpochSpan, Phases, StepTimes
+from tfscope.analyzers.ledger.producer_calls import usual_call_s
 from tfscope.analyzers.ledger.stacks import Stacks
-from tfscope.analyzers.timeline import FOREVER, Blame, Intervals, Seconds, Timeline, ledger_of, union
+from tfscope.analyzers.timeline import FOREVER, Blame, Intervals, Mix, Seconds, Timeline, ledger_of, union
 from tfscope.analyzers.trace import Totals, TraceSummary, combine, locate, summarise
 from tfscope.recording import Rank
 from tfscope.recording.live_notes import Position, Probed
@@ -75,8 +76,16 @@ class RankAnalysis:
 
     @cached_property
     def totals(self) -> Totals:
-        totals = combine(self.summaries)
-        return replace(totals, pipeline=locate(totals.pipeline, self.rank.notes(Pipeline), self.stacks.producers()))
+        totals = self._traced
+        return replace(totals, pipeline=locate(totals.pipeline, self.rank.notes(Pipeline), self.producers))
+
+    @cached_property
+    def _traced(self) -> Totals:
+        return combine(self.summaries)
+
+    @cached_property
+    def producers(self) -> Mix:
+        return self.stacks.producers(usual_call_s(self._traced.ops))
 
     @cached_property
     def structure(self) -> Structure:
@@ -232,7 +241,15 @@ class RankAnalysis:
         use = [] if self.device_seen else self.gpus.utilisation(self.phases.ledger())
         busy = sum(use) / len(use) if use else None
         return attribute(
-            self.rank, self.times, self.phases, self.stacks, self.windows, self.asynchronous, earlier, busy
+            self.rank,
+            self.times,
+            self.phases,
+            self.stacks,
+            self.windows,
+            self.producers,
+            self.asynchronous,
+            earlier,
+            busy,
         )
 
     @property

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tfscope.analyzers.ledger.producer_calls import while_at_work
 from tfscope.analyzers.timeline import FETCH, UNKNOWN, Blame, Mix, Timeline, covered, shares, union
 from tfscope.recording import Rank
 from tfscope.recording.file_notes import BUILT_IN, UNLISTED
@@ -140,8 +141,11 @@ class Stacks:
         mixes = [refine_input({blame: 1.0}, producers) for blame in self.blames]
         return Timeline(rows.start_ns, ends, self.blame_of_frame[rows.frame], mixes)
 
-    def producers(self) -> Mix:
-        """The user's lines that run to produce batches: generators, PyDatasets and py_functions, in any thread."""
+    def producers(self, call_s: float = 0.0) -> Mix:
+        """The user's lines that run to produce batches: generators, PyDatasets and py_functions, in any thread.
+
+        `call_s` is how long one call of such a function takes, if a trace has shown that.
+        """
         samples = self.rank.samples
         users = np.array([reading.user.file is not None for reading in self.readings], bool)[samples.frame]
         idle = np.array([reading.blame.where.library == "lock" for reading in self.readings], bool)[samples.frame]
@@ -157,7 +161,7 @@ class Stacks:
         if not chosen.any():
             return {}
         seconds: dict[Blame, float] = defaultdict(float)
-        for blame, share in self.mix(samples[chosen]).items():
+        for blame, share in self.mix(while_at_work(samples[chosen], call_s)).items():
             seconds[Blame("input", blame.where)] += share
         return seconds
 

@@ -115,7 +115,8 @@ def _steady(memory: Memory, growth: Growth) -> str:
     if growth.shape == "level" and growth.bytes >= VISIBLE_BYTES:
         return f"{_peak(memory)} It rose by {size(growth.bytes)}, which is too little to judge."
     if growth.shape == "filled" and not growth.has_levelled:
-        return f"{_peak(memory)} It grew by {size(growth.bytes)}, and was not rising steadily at the last readings."
+        grown = size(growth.bytes)
+        return f"{_peak(memory)} It grew by {grown} and had not levelled off. Whether that is a leak is unknown."
     return _peak(memory) + course.get(growth.shape, "")
 
 

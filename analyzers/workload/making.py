@@ -79,7 +79,7 @@ def workload_of(
             for phase, name in enumerate(PHASES)
         },
         counted=list(zip(counted[0].tolist(), counted[1].tolist(), strict=True)),
-        producers={blame: share * (length_s(spans) or 1) for blame, share in analysis.stacks.producers().items()},
+        producers={blame: share * (length_s(spans) or 1) for blame, share in analysis.producers.items()},
         fits=sum(plan.kind == StepKind.TRAIN and start_ns <= plan.time_ns < end_ns for plan in rank.notes(Plan)),
         retraces=[note for note in rank.notes(Retrace) if start_ns <= note.time_ns < end_ns],
         censuses=[note for note in rank.notes(Census) if start_ns <= note.time_ns < end_ns],

@@ -265,3 +265,8 @@ def test_the_slowest_epoch_is_said_to_have_compiled_if_that_is_much_of_its_exces
         for index, wall_s in enumerate([1.0, 1.0, 1.3, 3.0, 1.0, 1.1, 1.0], 1)
     ]
     assert _of_epochs(epochs, True, 0.0, 0.0).summary.endswith(f"Epoch 4 took {words}")
+
+
+def test_steady_epochs_that_differ_by_a_fifth_are_given_with_their_range():
+    epochs = [SimpleNamespace(wall_s=wall_s) for wall_s in (10, 12, 9.9, 10.1)]
+    assert _of_epochs(epochs, True, 0.0, 0.0).summary == "Epochs are steady, within 9.9 s to 12.0 s."

@@ -231,7 +231,7 @@ def test_the_imports_of_a_job_that_took_no_step_are_no_leak():
 
 def test_a_jump_at_the_very_end_has_not_levelled_off():
     used = (1000 + 500.0 * (T > 190)) * MB
-    assert "not rising steadily" in memory_of(evidence(counters={"memory.used_bytes": used})).summary
+    assert "had not levelled off" in memory_of(evidence(counters={"memory.used_bytes": used})).summary
 
 
 @pytest.mark.parametrize(("added_each_second", "is_incident"), [(0, True), (1, False)])

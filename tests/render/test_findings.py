@@ -156,3 +156,9 @@ def test_source_that_starts_like_a_header_is_not_one():
 def test_a_range_that_passes_the_time_that_is_blamed_says_why(high_s, is_explained):
     [view] = finding_views(report_with(replace(CACHE, saving_s=Saving(0.9, 0.6, high_s, "simulated"))))
     assert view.gain.endswith("The upper end allows for other work that it slows down.") == is_explained
+
+
+@pytest.mark.parametrize(("expected_s", "is_doubted"), [(0.75, False), (0.05, True)])
+def test_a_bound_on_a_doubtful_change_is_not_given_alone(expected_s, is_doubted):
+    [view] = finding_views(report_with(replace(CACHE, saving_s=Saving(expected_s, 0.0, 1.0, "bound"))))
+    assert view.gain.endswith("It may well gain nothing.") == is_doubted

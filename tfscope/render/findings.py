@@ -24,6 +24,8 @@ LEAST_SPEED_UP = 1.05
 # With a larger gain, the time that remains is too uncertain to divide by.
 MOST_SPEED_UP = 20
 NEARLY_ALL = 1 - 1 / MOST_SPEED_UP
+# A change is doubtful if it is expected to save less than this share of the time at stake.
+DOUBTFUL_SHARE = 0.1
 _PHASES_OUTSIDE_LEDGER = ("startup", "warmup", "shutdown")
 
 
@@ -162,6 +164,8 @@ def _gain(finding: Finding, wall_s: float) -> str:
         gain += " That allows for other work that it slows down."
     elif saving.high > LEAST_SPEED_UP * finding.seconds:
         gain += " The upper end allows for other work that it slows down."
+    if saving.basis == "bound" and saving.estimate < DOUBTFUL_SHARE * min(saving.high, finding.seconds):
+        gain += " It may well gain nothing."
     if finding.remedy and finding.remedy.results == "changes":
         gain += " It can change what the job computes."
     return gain

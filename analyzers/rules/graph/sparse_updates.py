@@ -44,10 +44,13 @@ def advise(model: ModelWork) -> Advice | None:
             f"Update the embedding table with an optimizer that touches only the rows in use ({sparse}; no weight "
             "decay or clipping), or make the table smaller"
         )
+    cost_s = sum(seconds.values())
+    # Another optimizer does away with this one's other ops too, and each op that goes takes its dispatch with it.
+    replaced = model.with_dispatch(lambda origin: origin.table or origin.part == "optimizer")
     return Advice(
         why=why,
         fix=f"{fix}.",
-        effect=AtStake(sum(seconds.values())),
+        effect=AtStake(cost_s, perhaps_s=max(sum(replaced.values()) - cost_s, 0.0)),
         where=_place_of_table(model, table_size) or model.place_of(seconds),
         seconds=seconds,
         gist="dense work on an embedding table",

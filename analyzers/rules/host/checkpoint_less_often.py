@@ -20,9 +20,10 @@ def advise(saving: Checkpointing) -> Advice | None:
     if saves == 1:
         return None
     every = min(EVERY, saves or EVERY)
+    best = " If it is the best model that is saved, keep its weights in memory instead, and save those at the end."
     return Advice(
         why=f"It saves {counted(saves, 'time')}." if saves else "",
-        fix=f"Save less often: one time in {every}, and at the end.",
+        fix=f"Save less often: one time in {every}, and at the end.{best}",
         effect=saving.less_often(every),
     )
 

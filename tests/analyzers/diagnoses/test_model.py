@@ -335,3 +335,12 @@ def test_a_line_that_makes_a_layer_for_each_model_is_given_them_all():
     seconds = {CONV: 4, blame("compute", op="net/conv_1/Conv2D:Conv2D"): 3, OTHER: 3}
     work = workload(seconds, origins=origins_of(ops, [graph], [first, second]), trainings=TWO_MODELS)
     assert "The models' Conv2D layers at train.py:7 take 70% of the traced time." in findings(work)[0].evidence
+
+
+def test_the_bound_on_sparse_updates_takes_in_the_rest_of_the_optimizer():
+    def bound_s(part):
+        origins = {"adam:Square": Origin("optimizer", table=10**7), "other:Mul": Origin(part)}
+        seconds = {CONV: 4, blame("compute", op="adam:Square"): 4, blame("compute", op="other:Mul"): 2}
+        return offered(workload(seconds, origins=origins))["sparse-updates"].saving_s.high
+
+    assert bound_s("optimizer") > max(bound_s("forward"), 6)
