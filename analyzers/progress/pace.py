@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tfscope.analyzers.ledger.phases import MAX_WARMUP_ROWS
 from tfscope.analyzers.ledger.running_ahead import as_the_device_ran, still_queued
 from tfscope.recording import Rank
 from tfscope.recording.live_notes import Position
@@ -124,6 +125,7 @@ def pace_of(rank: Rank, kind: int | None) -> Pace:
     whole = chosen & (has_successor | (steps.count > 1))
     if whole.any():
         chosen = whole
+    chosen &= ~_first_steps(rank, steps, chosen)
     untraced = chosen.copy()
     for window in rank.notes(Window):
         untraced[np.searchsorted(end_ns, window.open_ns) : np.searchsorted(steps.start_ns, window.closed_ns)] = False
@@ -152,6 +154,16 @@ def pace_of(rank: Rank, kind: int | None) -> Pace:
         earlier_passes_step_s = mean_step_s(slice(0, earlier_rows))
     longest_step_s = float((seconds / np.maximum(counts, 1))[recent].max())
     return Pace(mean_step_s(recent), earlier_passes_step_s, longest_step_s)
+
+
+def _first_steps(rank: Rank, steps: Steps, chosen: Column) -> Column:
+    """Return the first steps of the job that traced or compiled, once there are others to go by."""
+    found = np.zeros(len(steps), bool)
+    compiled_ns = rank.calls.start_ns[rank.calls.flags != 0]
+    for row in np.flatnonzero(chosen)[:-1][:MAX_WARMUP_ROWS]:
+        has_compiled = ((compiled_ns >= steps.start_ns[row]) & (compiled_ns < steps.end_ns[row])).any()
+        found[row] = has_compiled and steps.index[row] < MAX_WARMUP_ROWS
+    return found
 
 
 def epoch_period_s(rank: Rank) -> float | None:

@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 
 from tests.built import FILE, SAVE, TRAIN, Job
+from tfscope.analyzers.progress.pace import pace_of
 from tfscope.recording.notes import Drop, Mark, Site
 from tfscope.recording.tables import StepKind
 from tfscope.render.summary import phase_line
@@ -145,3 +146,11 @@ def test_a_sample_of_a_drop_does_not_stand_for_the_work_that_follows_it():
         job.call(0.01, SAVE)
         job.python(0.5)
     assert [each.where.line for each in job.report().findings if each.category == "host"] == [3]
+
+
+def test_the_pace_of_a_job_that_has_just_begun_leaves_out_its_compiling():
+    job = Job()
+    job.step(3.5, flags=1)
+    for _ in range(20):
+        job.step(0.1)
+    assert pace_of(job.recording().ranks[0], StepKind.TRAIN).step_s == approx(0.1)

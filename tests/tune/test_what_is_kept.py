@@ -8,6 +8,7 @@ import pytest
 from tests.processes import tfscope
 from tests.sandboxes import any_sandbox
 from tests.tune.copies import JOBS
+from tfscope.analyzers.facts import Job
 from tfscope.render.tuning import tuning_blocks
 
 pytestmark = [any_sandbox, pytest.mark.timeout(900)]
@@ -124,3 +125,13 @@ def test_a_patch_that_compiles_a_step_which_draws_is_kept_in_a_job_without_end(t
     tuner.path.write_text(re.sub(r"(?m)^for _ in range\(\d+\)", "for _ in range(10**7)", source))
     [trial] = tuner.tune(patches=[tuner.patch("compile.patch", *edits)]).trials
     assert (trial.kept, trial.reason) == (True, "kept")
+
+
+@pytest.mark.slow
+def test_fewer_threads_on_a_busy_machine_are_the_users_call_beside_a_patch(tuner, monkeypatch):
+    monkeypatch.setattr(Job, "shares_its_cores", True)
+    tuner.write(EAGER_FIT.format("pass"))
+    tuning = tuner.tune("eager-off", "fewer-threads", late=1)
+    threads = next(each for each in tuning.trials if each.remedy == "fewer-threads")
+    assert tuning.patch and tuning.environment == {}
+    assert (threads.kept, threads.patch) == (False, None) and "as busy" in threads.question

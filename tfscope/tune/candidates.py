@@ -226,7 +226,7 @@ class Candidates:
     def _from_change(self, trial: Trial, change: Change, best: Version) -> Candidate:
         variant = replace(best.variant, environment={**best.variant.environment, **change.environment})
         if not change.edits:
-            return Candidate(trial, change, variant, Part.ENVIRONMENT)
+            return Candidate(trial, change, variant, Part.ENVIRONMENT, verdict=change.verdict)
         try:
             edited = apply_edits(change.edits, self._judge(best))
         except Obstacle as obstacle:

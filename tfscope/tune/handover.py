@@ -34,7 +34,7 @@ def with_patches(tuning: Tuning, search: Search, project: Project, directory: Pa
     for number, trial in enumerate(trials):
         if trial.question and trial.remedy is None:
             trials[number] = replace(trial, patch=trial.where.file)
-        elif files := calls.get(number):
+        elif (files := calls.get(number)) and files != best.variant.files:  # a variable has no patch
             changed = {path: content for path, content in files.items() if content != best.variant.files.get(path)}
             root = packages_directory(changed) if project.is_in_package(changed) else base
             diff = project.diff(changed, root, since=best.variant.files)
