@@ -17,7 +17,7 @@ from tfscope.report.findings import Where
 from tfscope.report.text import duration
 
 # Steps are small when they are this short and dispatch takes this share. From the second share on it is a problem.
-SMALL_STEP_S = 0.01
+SMALL_STEP_S = 0.02
 DISPATCH_SHARE = 0.3
 DISPATCH_PROBLEM_SHARE = 0.4
 # XLA ran ops this short five times as fast on a CPU when several steps were one call, so they count with dispatch.
