@@ -162,3 +162,10 @@ def test_a_range_that_passes_the_time_that_is_blamed_says_why(high_s, is_explain
 def test_a_bound_on_a_doubtful_change_is_not_given_alone(expected_s, is_doubted):
     [view] = finding_views(report_with(replace(CACHE, saving_s=Saving(expected_s, 0.0, 1.0, "bound"))))
     assert view.gain.endswith("It may well gain nothing.") == is_doubted
+
+
+def test_a_bound_on_the_speed_up_is_rounded_up():
+    report = report_with(CACHE)
+    bound = Saving(0.4, 0.0, report.wall_s * (1 - 1 / 1.13), "bound")
+    [view] = finding_views(replace(report, findings=[replace(CACHE, saving_s=bound)]))
+    assert "at most 1.2× as fast" in view.gain

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from textwrap import dedent
@@ -179,7 +180,10 @@ def _speed_up(saving: Saving, whole_s: float) -> str:
         qualifier = "about"
         left_s = whole_s - saving.estimate
     if whole_s / MOST_SPEED_UP < left_s < whole_s / LEAST_SPEED_UP:
-        return f": {qualifier} {whole_s / left_s:.1f}× as fast"
+        times = whole_s / left_s
+        if saving.basis == "bound":  # rounding must not make it too low
+            times = math.ceil(round(times * 10, 6)) / 10
+        return f": {qualifier} {times:.1f}× as fast"
     return ""
 
 
