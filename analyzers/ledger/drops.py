@@ -52,9 +52,8 @@ def timed_drops(rank: Rank, stacks: Stacks) -> Iterator[TimedDrop]:
 def samples_for_gaps(stacks: Stacks, error_ns: int) -> Samples:
     """Return the training thread's samples. One of a drop looks like host work, so the next real work stands in."""
     samples = stacks.training
-    is_host = np.array([each.blame.category == "host" and not each.in_call for each in stacks.readings], bool)[
-        samples.frame
-    ]
+    hosts = np.array([each.blame.category == "host" and not each.in_call for each in stacks.readings], bool)
+    is_host = hosts[samples.frame]
     taken = _taken_in_drops(stacks, error_ns)
     real, false = np.flatnonzero(is_host & ~taken), np.flatnonzero(is_host & taken)
     if not len(real):

@@ -216,14 +216,14 @@ class RankAnalysis:
         spans = ph.epoch_spans(self.times, marks, over_ns)
         is_own_loop = self.probed and not any(mark.kind.startswith("epoch") for mark in marks)
         if is_own_loop and spans and spans[-1].end_ns < over_ns:
-            spans[-1] = replace(spans[-1], end_ns=self._left_loop_ns(spans[-1].end_ns))
+            spans[-1] = replace(spans[-1], end_ns=self._left_loop_ns(spans[-1]))
         return spans
 
-    def _left_loop_ns(self, before_ns: int) -> int:
-        """Return when the job was last in a step or in its loop, before a step that follows the loop."""
-        stepped_ns = int(self.times.until_ns[self.times.rows.start_ns < before_ns].max())
+    def _left_loop_ns(self, last: EpochSpan) -> int:
+        """Return when the job was last in a step or in its loop. `last` reaches to a step that follows the loop."""
+        stepped_ns = int(self.times.until_ns[self.times.rows.start_ns < last.end_ns].max(initial=last.start_ns))
         samples = self.stacks.training
-        between = samples[(samples.end_ns > stepped_ns) & (samples.end_ns <= before_ns)]
+        between = samples[(samples.end_ns > stepped_ns) & (samples.end_ns <= last.end_ns)]
         return int(between.end_ns[self.stacks.flag("in_loop", between)].max(initial=stepped_ns))
 
     @cached_property

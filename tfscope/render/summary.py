@@ -182,11 +182,15 @@ def phase_line(report: Report) -> str:
     if list(phases) == ["train"] and not report.steps.count:  # nothing shows that it was all training
         return f"{duration(phases['train'])} in all"
     names = _PHASE_NAMES | {"between_epochs": _between_steps(report)}
-    whole = "in all"
-    if report.steps.source == "log":  # the job may have done much else, before or after
-        names["warmup"], whole = _logged_warm_up(report), "of logged training"
+    if report.steps.source == "log":
+        names["warmup"] = _logged_warm_up(report)
     parts = ", ".join(f"{names.get(name, name)} {duration(seconds)}" for name, seconds in phases.items())
-    return f"{duration(sum(phases.values()))} {whole}: {parts}" if phases else ""
+    return f"{duration(sum(phases.values()))} {whole_time_label(report)}: {parts}" if phases else ""
+
+
+def whole_time_label(report: Report) -> str:
+    """A job may have done much before or after the training that its log times."""
+    return "of logged training" if report.steps.source == "log" else "in all"
 
 
 def _logged_warm_up(report: Report) -> str:

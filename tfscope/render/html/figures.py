@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tfscope.render.devices import busy_basis, busy_percent
 from tfscope.render.ranks import step_time
-from tfscope.render.summary import median_of
+from tfscope.render.summary import median_of, whole_time_label
 from tfscope.report import Report
 from tfscope.report.text import counted, duration, size
 
@@ -20,7 +20,7 @@ class Figure(NamedTuple):
 def key_figures(report: Report) -> Iterator[Figure]:
     """Yield those that the data has."""
     if (whole_s := sum(phase.wall_s for phase in report.phases.values())) > 0:
-        yield Figure(duration(whole_s), "in all")
+        yield Figure(duration(whole_s), whole_time_label(report))
     if report.steps.median_ms is not None:
         yield Figure(
             step_time(report.steps.median_ms),
