@@ -112,12 +112,14 @@ def _within_epoch(
 def _cause_of_feature(
     cycles: Cycles, epoch: TypicalEpoch, feature: Feature, context: Contrast, findings: list[Finding]
 ) -> Cause | None:
-    own = _stretch(cycles, feature.rows, with_pauses=feature.kind == "pause")
+    own = _stretch(cycles, feature.rows, with_pauses=False)
     usual = _stretch(cycles, epoch.usual & ~feature.rows, with_pauses=False)
     if feature.kind == "fast":
         return cause_of(context, usual, own, findings, "The other steps' extra time")
     if feature.kind == "pause":
-        return cause_of(context, own, usual, findings, "The pause")
+        # An epoch's last step may be unlike the others, as when a short batch is traced. That is no part of the pause.
+        pauses = own[1], cycles.end_ns[feature.rows], own[2]
+        return cause_of(context, pauses, (usual[0], usual[0], usual[2]), findings, "The pause")
     return cause_of(context, own, usual, findings, opens_epoch=feature.steps[-1][0] == 1)
 
 

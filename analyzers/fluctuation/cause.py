@@ -88,7 +88,8 @@ def cause_of(
         what = clauses[0]
     else:
         what = "; and ".join(
-            f"{min(part.delta_s / extra_s, 1):.0%} {clause}" for part, clause in zip(parts, clauses, strict=True)
+            f"{min(part.delta_s / extra_s, 1):.0%} {_as_part(part, clause)}"
+            for part, clause in zip(parts, clauses, strict=True)
         )
     evidence = f"The slow steps take {duration(extra_s)} more in all, and that is {what}.{counters}"
     top = next((part for part in parts if str(part.where)), parts[0])
@@ -164,6 +165,12 @@ def _in_words(change: Change, is_autotuned: bool) -> str:
     if not where.op and len(lines) > 1 and on_line_s < NEARLY_ALL_SHARE * change.delta_s:
         return f"{change.category}: {where} and other lines"
     return f"{change.category}: {where}"
+
+
+def _as_part(change: Change, clause: str) -> str:
+    """A share is of the place that is named, and the category may have more elsewhere."""
+    category, _, place = clause.partition(": ")
+    return f"{category} in {place}" if place and not change.where.stage else clause
 
 
 def _finding(work: Workload, top: Change, extra_s: float, evidence: str, findings: list[Finding]) -> Finding:

@@ -40,6 +40,8 @@ class Cycles:
     """Whether the job has steps of evaluation, which `after_s` leaves out."""
     compiles_long: bool = False
     """Whether compiling, which `total_s` leaves out, is a notable part of training."""
+    pause_share: float = 0.0
+    """The share of the training time that follows the epochs' last steps. Steps that were traced count here too."""
 
     @cached_property
     def total_s(self) -> float:
@@ -90,7 +92,11 @@ def cycles_of(work: Workload, pauses: Intervals, pauses_from_ns: int) -> Cycles:
     cycles = Cycles(series, start_ns, end_ns, until_ns, count, step_s, after_s, epoch_steps, work.step_unit)
     compile_s = work.ledger_in("train")["compile"]
     has_evaluation = bool(len(work.steps.of_kind(StepKind.EVAL)))
-    return replace(cycles, has_evaluation=has_evaluation, compiles_long=compile_s > NOTABLE_COMPILING * cycles.total_s)
+    compiles_long = compile_s > NOTABLE_COMPILING * cycles.total_s
+    paused_s = steps.after_ns[(np.diff(epoch, append=-1) != 0) & ~steps.warm_up].sum() / 1e9
+    whole_s = length_ns[~steps.warm_up].sum() / 1e9 - compile_s * compiles_long
+    pause_share = float(paused_s / max(whole_s, cycles.total_s)) if paused_s else 0.0
+    return replace(cycles, has_evaluation=has_evaluation, compiles_long=compiles_long, pause_share=pause_share)
 
 
 def epoch_cycles(work: Workload, cycles: Cycles) -> Cycles | None:

@@ -172,4 +172,4 @@ def _pause(cycles: Cycles) -> Feature | None:
     share = float(cycles.after_s[rows].sum()) / cycles.total_s
     if share < LEAST_COST:
         return None
-    return Feature("pause", rows, [], float(cycles.after_s[rows].mean()), share)
+    return Feature("pause", rows, [], float(cycles.after_s[rows].mean()), cycles.pause_share)

@@ -15,12 +15,12 @@ import numpy as np
 
 from tfscope.analyzers.ledger.drops import samples_for_gaps, timed_drops
 from tfscope.analyzers.ledger.extrapolation import DEVICE, Evidence, Observed, borrowed, call_mix, gap_mix, site_where
-from tfscope.analyzers.ledger.phases import STARTUP, Phases, StepTimes, pauses_of
+from tfscope.analyzers.ledger.phases import BETWEEN, SHUTDOWN, STARTUP, Phases, StepTimes, pauses_of
 from tfscope.analyzers.ledger.queue import Queue, queues_work
 from tfscope.analyzers.ledger.stacks import Stacks, refine_input
-from tfscope.analyzers.timeline import UNKNOWN, Blame, Mix, Seconds, Timeline, added, covered, shares, union
+from tfscope.analyzers.timeline import FOREVER, UNKNOWN, Blame, Mix, Seconds, Timeline, added, covered, shares, union
 from tfscope.recording import Rank
-from tfscope.recording.notes import Pipeline, Site, Window
+from tfscope.recording.notes import Mark, Pipeline, Site, Window
 from tfscope.recording.tables import Column, Table, column
 from tfscope.report.findings import Where
 
@@ -34,6 +34,8 @@ TINY_GAP_NS = 500_000
 # Tracing is taken to add at most this share to a step, and this much for each event, so that a real slowdown in a
 # window is not explained away.
 MAX_OVERHEAD, MAX_EVENT_NS = 0.5, 3000
+# Gaps after the last epoch are pooled apart from those of every phase.
+AFTER_EPOCHS = SHUTDOWN + 1
 # Stages that only hand over what is already in memory.
 _IN_MEMORY = frozenset({"Tensor", "TensorSlice", "Range", "Batch", "Prefetch", "Repeat", "Shuffle", "Zip", "Take"})
 
@@ -94,7 +96,7 @@ def attribute(
     lenders = {sites[site]: each for site, each in traced.items() if site in sites and not asynchronous}
     evidence = Evidence(asynchronous, _input_in_memory(rank), shares(observed.waits) if observed.waits else {})
     overheads = [_overhead(each, times, pieces) for each in windows]
-    gap_class, gap_mixes = _classify_gaps(pieces, phases, stacks)
+    gap_class, gap_mixes = _classify_gaps(pieces, phases, stacks, _trained_ns(rank))
 
     gil = stacks.gil_held_by_producers(phases.ledger())
 
@@ -287,13 +289,15 @@ def _with_overhead(mix: Mix, overhead: float) -> Mix:
     return {**{b: share * kept[b.category == "framework"] for b, share in mix.items()}, Blame("profiler"): overhead}
 
 
-def _classify_gaps(pieces: Pieces, phases: Phases, stacks: Stacks) -> tuple[Column, list[Mix]]:
+def _classify_gaps(pieces: Pieces, phases: Phases, stacks: Stacks, trained_ns: int) -> tuple[Column, list[Mix]]:
     """For each piece, which of the returned mixes the stacks give it, were it a gap."""
     rows = np.flatnonzero(pieces.site == GAP)
     gaps = pieces[rows]
     if not len(gaps):
         return np.zeros(len(pieces), np.int64), []
     length_ns, phase = gaps.end_ns - gaps.start_ns, phases.at((gaps.start_ns + gaps.end_ns) // 2)
+    # What the job does after its last epoch says nothing of what it does between them.
+    phase = np.where((phase == BETWEEN) & (gaps.end_ns > trained_ns), AFTER_EPOCHS, phase)
     alike = _group(phase, np.log2(np.maximum(length_ns, TINY_GAP_NS // 2) / TINY_GAP_NS * 4).astype(np.int64) // 2)
     own = np.zeros(len(gaps), np.int64)
     long = np.flatnonzero(length_ns >= LONG_GAP_NS)
@@ -332,6 +336,12 @@ def _classify_gaps(pieces: Pieces, phases: Phases, stacks: Stacks) -> tuple[Colu
     gap_class = np.zeros(len(pieces), np.int64)
     gap_class[rows] = classes
     return gap_class, mixes
+
+
+def _trained_ns(rank: Rank) -> int:
+    """Return when the last epoch ended, if Keras or the job has said so."""
+    marks = [mark for mark in rank.notes(Mark) if mark.kind.startswith("epoch")]
+    return marks[-1].time_ns if marks and marks[-1].kind == "epoch_end" else FOREVER
 
 
 def _nearest(gaps: Pieces, time_ns: Column) -> Column:

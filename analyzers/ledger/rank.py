@@ -223,8 +223,8 @@ class RankAnalysis:
         """Return when the job was last in a step or in its loop. `last` reaches to a step that follows the loop."""
         stepped_ns = int(self.times.until_ns[self.times.rows.start_ns < last.end_ns].max(initial=last.start_ns))
         samples = self.stacks.training
-        between = samples[(samples.end_ns > stepped_ns) & (samples.end_ns <= last.end_ns)]
-        return int(between.end_ns[self.stacks.flag("in_loop", between)].max(initial=stepped_ns))
+        between = samples[(samples.end_ns > stepped_ns) & (samples.start_ns < last.end_ns)]
+        return min(int(between.end_ns[self.stacks.flag("in_loop", between)].max(initial=stepped_ns)), last.end_ns)
 
     @cached_property
     def gpus(self) -> GpuUse:

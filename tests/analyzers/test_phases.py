@@ -154,3 +154,38 @@ def test_the_pace_of_a_job_that_has_just_begun_leaves_out_its_compiling():
     for _ in range(20):
         job.step(0.1)
     assert pace_of(job.recording().ranks[0], StepKind.TRAIN).step_s == approx(0.1)
+
+
+def test_what_follows_the_last_epoch_does_not_stand_in_for_pauses_that_no_sample_saw():
+    job = Job()
+    for epoch in (1, 2, 3):
+        job.rank.add(Mark(job.now_ns, "epoch_begin", epoch))
+        for index in range(10):
+            job.step(0.1, epoch, index)
+        job.now_ns += 2 * 10**8
+        job.rank.add(Mark(job.now_ns, "epoch_end", epoch))
+    job.python(0.2, caller=30)
+    job.step(0.1, 0, 0, StepKind.EVAL)
+    assert [epoch.ledger["host"] for epoch in job.report().epochs[:-1]] == [0, 0]
+
+
+def test_the_last_epoch_keeps_work_in_its_loop_whose_sample_stands_until_a_later_prediction():
+    job = Job()
+    for epoch in (1, 2, 3):
+        for index in range(10):
+            job.step(0.1, epoch, index)
+        job.python(1)
+    job._samples[-1] = (job._samples[-1][0], job.now_ns + 10**7, *job._samples[-1][2:])
+    job.step(0.1, 0, 0, StepKind.EVAL)
+    assert job.report().epochs[-1].wall_s == approx(2)
+
+
+def test_a_pause_is_explained_without_the_slow_step_before_it():
+    job = Job()
+    for epoch in range(1, 9):
+        for index in range(40):
+            job.step(0.1 + 2 * (epoch == 2 and index == 39), epoch, index)
+        job.python(1)
+    found = job.report().fluctuation
+    assert "The pause is host: prepare (train.py:3)." in found.summary
+    assert found.share == approx(8 / 41.9, rel=0.01)

@@ -24,7 +24,7 @@ def advise(saving: Checkpointing) -> Advice | None:
     return Advice(
         why=f"It saves {counted(saves, 'time')}." if saves else "",
         fix=f"Save less often: one time in {every}, and at the end.{best}",
-        effect=saving.less_often(every),
+        effect=saving.less_often(saves / (saves // every + 1) if saves > 2 else every),
     )
 
 

@@ -17,7 +17,6 @@ from tfscope.collectors.formats.source import Source
 from tfscope.recording import Rank
 from tfscope.recording.file_notes import Logged
 from tfscope.recording.tables import Column
-from tfscope.report.text import counted
 
 DEFAULT_INTERVAL = 100  # RunConfig's log_step_count_steps
 MAX_ROWS, MIN_ROWS_EACH = 400_000, 1_000  # over all ranks; beyond it, neighbouring lines are averaged
@@ -175,8 +174,8 @@ class Estimator:
             notices.append(f"{label} reached step {saved:,}. Only the steps that its rates cover are counted.")
         if saves := sum(stream.first_line < before <= stream.last_line for before in self._checkpoints.values()):
             notices.append(
-                f"{label}: its rates include the time of {counted(saves, 'checkpoint')}, and of any evaluation that "
-                "the same process ran after one."
+                f"{label}: its rates include the time of {saves:,} checkpoint{'s' * (saves > 1)}, and of any evaluation "
+                "that the same process ran after one."
             )
         index = first + np.cumsum(counts) - counts
         rows = rows_of(counts, counts * rounds, ends_ns, index=index, batch_size=_batch_size(stream))

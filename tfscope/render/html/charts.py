@@ -259,7 +259,7 @@ def _epoch_plot(work: Workload) -> Plot | None:
     if work.epochs_per_line > 1:
         notes = [f"The log gives only the mean of every {work.epochs_per_line:,} epochs, and the bars show those."]
     if work.probed:
-        notes.append("A bar's height is exact. Its parts are estimated from samples and traces of the whole run.")
+        notes.append("A bar's parts are estimated from samples and traces of the whole run.")
     legend: dict[str, str] = {box.kind: box.kind for box in boxes if box.height > LEAST_SHARE}
     return Plot("epochs", "Each epoch's time", x, y, x_title, [Line(tops, "unseen")], boxes, legend=legend, notes=notes)
 
