@@ -174,8 +174,8 @@ class Estimator:
             notices.append(f"{label} reached step {saved:,}. Only the steps that its rates cover are counted.")
         if saves := sum(stream.first_line < before <= stream.last_line for before in self._checkpoints.values()):
             notices.append(
-                f"{label}: its rates include the time of {saves:,} checkpoint{'s' * (saves > 1)}, and of any evaluation "
-                "that the same process ran after one."
+                f"{label}: its rates include the time of {saves:,} checkpoint{'s' * (saves > 1)}, and of any "
+                "evaluation that the same process ran after one."
             )
         index = first + np.cumsum(counts) - counts
         rows = rows_of(counts, counts * rounds, ends_ns, index=index, batch_size=_batch_size(stream))
