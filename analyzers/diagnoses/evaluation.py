@@ -198,7 +198,7 @@ def small_batches(job: Job) -> Iterator[Passes]:
         seconds={b: s for b, s in seconds.items() if b.category in ("framework", "compute", "input", "io")},
         where=_where(work, site),
         phase="eval",
-        evidence=f"In batches of {size}, evaluation spends {duration(cost_s)} in dispatch.",
+        evidence=f"With a usual batch of {size}, evaluation spends {duration(cost_s)} in dispatch.",
         site=site,
         steps=_steps_in_evaluation(work),
         batch_size=size,

@@ -11,7 +11,7 @@ import numpy as np
 from tfscope.analyzers.ledger.stacks import Stacks
 from tfscope.analyzers.timeline import FOREVER
 from tfscope.recording import Rank
-from tfscope.recording.notes import Drop, Mark
+from tfscope.recording.notes import Drop, Mark, Site
 from tfscope.recording.tables import Column, Samples
 from tfscope.report.findings import Where
 
@@ -30,11 +30,14 @@ class TimedDrop(NamedTuple):
 
 
 def timed_drops(rank: Rank, stacks: Stacks) -> Iterator[TimedDrop]:
-    """A drop lasts as long as the stack stays on its line."""
+    """Unless the probe saw it end, a drop lasts as long as the stack stays on its line."""
     samples = stacks.training
     frames = rank.frames
     next_call_ns = np.append(rank.calls.start_ns, FOREVER)
     for drop in dict.fromkeys(rank.notes(Drop)):  # two of the probe's threads may each have sent it
+        if drop.end_ns and (user := _last_caller(rank, stacks, drop.time_ns)):
+            yield TimedDrop(drop.time_ns, drop.end_ns, user, drop.file, drop.line)
+            continue
         until_ns = next_call_ns[np.searchsorted(next_call_ns, drop.time_ns)]
         first = int(np.searchsorted(samples.end_ns, drop.time_ns, "right"))
         last = None
@@ -47,6 +50,13 @@ def timed_drops(rank: Rank, stacks: Stacks) -> Iterator[TimedDrop]:
         if last is not None:
             end_ns = int(min(samples.end_ns[last], until_ns))
             yield TimedDrop(drop.time_ns, end_ns, stacks.readings[samples.frame[last]].user, drop.file, drop.line)
+
+
+def _last_caller(rank: Rank, stacks: Stacks, time_ns: int) -> Where | None:
+    """Return the user's line from which the last call before this time was made."""
+    earlier = rank.calls.site[: np.searchsorted(rank.calls.start_ns, time_ns)]
+    site = next((each for each in rank.notes(Site) if len(earlier) and each.id == earlier[-1]), None)
+    return stacks.where(site.file, site.line, site.function) if site else None
 
 
 def samples_for_gaps(stacks: Stacks, error_ns: int) -> Samples:

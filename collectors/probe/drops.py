@@ -14,6 +14,7 @@ from typing import Any
 
 from . import records
 from .outbox import EPOCH_NS, Outbox
+from .ownership import is_users
 
 # A drop that is followed by a call this soon did not wait.
 MIN_WAIT_NS = 20_000_000
@@ -35,12 +36,16 @@ class Drops:
         sightings = zip(map(attrgetter("f_code.co_filename", "f_lineno"), frames), iter(monotonic_ns, None))
         self._watched.append(weakref.ref(iterator, partial(next, map(self.seen.append, sightings))))
 
-    def send(self, until_ns: int) -> None:
-        """The training thread made no call between the drops so far and `until_ns`."""
+    def send(self, until_ns: int, in_keras: bool = False) -> None:
+        """The training thread made no call between the drops so far and `until_ns`.
+
+        `in_keras` says that Keras has reached an epoch's end. It does next to nothing between its own drop and that.
+        """
         while self.seen:
             (file, line), time_ns = self.seen.popleft()
             if until_ns - time_ns - EPOCH_NS >= MIN_WAIT_NS and time_ns > self._sent_early_ns:
-                self._outbox.send(records.Drop(time_ns + EPOCH_NS, file, line or 0))
+                end_ns = until_ns if in_keras and not is_users(file) else None
+                self._outbox.send(records.Drop(time_ns + EPOCH_NS, file, line or 0, end_ns))
 
     def send_those_under_way(self) -> None:
         """This is for the probe's own thread, so it leaves `seen` as it is."""

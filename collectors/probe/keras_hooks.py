@@ -144,6 +144,8 @@ class KerasHooks:
             this.sizes.epoch_begins()
 
     def epoch_end(self, callbacks: Any, *_: Any) -> Underway:
+        if self._calls.drops.seen and self._calls.is_outermost():
+            self._calls.drops.send(now_ns(), in_keras=True)
         self._journal.windows.end_marker()
         return on_return(self._epoch_ended, callbacks)
 

@@ -180,6 +180,7 @@ class Drop(NamedTuple):
     time_ns: int
     file: str
     line: int
+    end_ns: int | None = None
 
 
 @_record("Thread")

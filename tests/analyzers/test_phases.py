@@ -189,3 +189,14 @@ def test_a_pause_is_explained_without_the_slow_step_before_it():
     found = job.report().fluctuation
     assert "The pause is host: prepare (train.py:3)." in found.summary
     assert found.share == approx(8 / 41.9, rel=0.01)
+
+
+def test_a_drop_whose_end_the_probe_saw_needs_no_sample():
+    job = Job()
+    for epoch in (1, 2, 3):
+        for index in range(10):
+            job.step(0.1, epoch, index)
+        job.rank.add(Drop(job.now_ns, "/env/keras/trainer.py", 452, job.now_ns + 2 * 10**8))
+        job.now_ns += 2 * 10**8
+    job.step(0.1, 4, 0)
+    assert job.report().ledger["input"] == approx(0.6)

@@ -235,6 +235,8 @@ class Drop:
     time_ns: int
     file: str
     line: int
+    end_ns: int | None = None
+    """When it was over. That is known only where Keras's own loop went straight on to the end of an epoch."""
 
 
 @note("Loop")

@@ -17,3 +17,12 @@ def test_a_drop_that_is_still_waiting_is_sent_once_and_before_the_next_call():
     assert [each.line for each in sent] == [7]
     drops.send(now_ns() + 200 * UNDER_WAY_NS)
     assert [each.line for each in sent] == [7, 8]
+
+
+def test_only_a_drop_of_kerass_own_is_known_to_be_over_at_the_epochs_end():
+    sent = []
+    drops = Drops(SimpleNamespace(send=sent.append))
+    for file in ("/env/lib/python3.11/site-packages/keras/src/trainer.py", "/home/user/train.py"):
+        drops.seen.append(((file, 7), monotonic_ns()))
+    drops.send(until_ns := now_ns() + UNDER_WAY_NS, in_keras=True)
+    assert [each.end_ns for each in sent] == [until_ns, None]
