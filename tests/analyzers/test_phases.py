@@ -122,12 +122,17 @@ def test_a_pause_after_the_last_epoch_is_not_said_to_be_between_epochs():
     assert "between and after epochs 8.0 s" in phase_line(job.report())
 
 
-def test_the_last_epoch_of_a_loop_ends_with_the_loop_although_a_prediction_follows():
+def loop_with_work_after_each_epoch():
     job = Job()
     for epoch in (1, 2, 3):
         for index in range(10):
             job.step(0.1, epoch, index)
         job.python(1)
+    return job
+
+
+def test_the_last_epoch_of_a_loop_ends_with_the_loop_although_a_prediction_follows():
+    job = loop_with_work_after_each_epoch()
     job.python(5, caller=30)
     job.step(0.1, 0, 0, StepKind.EVAL)
     assert [epoch.wall_s for epoch in job.report().epochs[1:]] == approx([2, 2])
@@ -170,11 +175,7 @@ def test_what_follows_the_last_epoch_does_not_stand_in_for_pauses_that_no_sample
 
 
 def test_the_last_epoch_keeps_work_in_its_loop_whose_sample_stands_until_a_later_prediction():
-    job = Job()
-    for epoch in (1, 2, 3):
-        for index in range(10):
-            job.step(0.1, epoch, index)
-        job.python(1)
+    job = loop_with_work_after_each_epoch()
     job._samples[-1] = (job._samples[-1][0], job.now_ns + 10**7, *job._samples[-1][2:])
     job.step(0.1, 0, 0, StepKind.EVAL)
     assert job.report().epochs[-1].wall_s == approx(2)

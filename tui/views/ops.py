@@ -150,7 +150,8 @@ class Ops(View):
             made = f" Made at {Where(op.file, op.line).place}; press Enter to see it." if op.file else ""
             yield f"{duration(op.self_s / max(op.count, 1))} a run on {op.device}, counted as {op.category}.{made}"
             rate = f"It reaches {flops(op.flops_per_s)}/s. " if op.flops_per_s else ""
-            yield rate + f"It is limited by {limit_of(op)}." * bool(limit_of(op))
+            limit = limit_of(op)
+            yield rate + (f"It is limited by {limit}." if limit else "")
             yield f"XLA fused these into it: {', '.join(op.members)}" if op.members else ""
 
     def _layer_facts(self) -> Iterator[str]:

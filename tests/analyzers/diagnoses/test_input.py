@@ -194,7 +194,8 @@ def test_a_read_of_hdf5_is_not_blamed_on_the_gil():
 
 
 @pytest.mark.parametrize(
-    ("stall_s", "expected"), [(0.3, []), (0.8, [("info", "no-autotune")]), (5, [("problem", "no-autotune")])]
+    ("stall_s", "expected"),
+    [(0.3, []), (0.8, [("info", "no-autotune")]), (2, [("info", "no-autotune")]), (5, [("problem", "no-autotune")])],
 )
 def test_the_stall_on_dropping_an_iterator_counts_only_where_it_matters(stall_s, expected):
     work = piped(SOURCE, BATCH, seconds={COMPUTE: 10 - stall_s, blame("input", 50, "<module>", op=DROP): stall_s})
